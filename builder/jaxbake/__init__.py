@@ -1,0 +1,1 @@
+"""Locked, verified container images for JAX and PyTorch."""

@@ -1,0 +1,30 @@
+"""Every failure that ends a command. Each class carries its exit code."""
+
+
+class JaxbakeError(Exception):
+    """A failure with a cause and, where one is known, a way out."""
+
+    exit_code = 1
+
+    def __init__(self, cause: str, way_out: str = "") -> None:
+        super().__init__(f"{cause}\n{way_out}" if way_out else cause)
+        self.cause = cause
+        self.way_out = way_out
+
+
+class CheckFailed(JaxbakeError):
+    """A check failed or a cell was refused."""
+
+    exit_code = 1
+
+
+class BadInput(JaxbakeError):
+    """The user's file, flag or setting is wrong."""
+
+    exit_code = 2
+
+
+class OutsideTrouble(JaxbakeError):
+    """The daemon, network, disk or credentials failed: no verdict on the cell."""
+
+    exit_code = 3

@@ -1,0 +1,27 @@
+"""Where jaxbake keeps things."""
+
+import os
+from pathlib import Path
+
+
+def shipped_dir() -> Path:
+    """The folder with the default matrix, the templates and the scripts that run in images."""
+    package = Path(__file__).resolve().parent
+    in_wheel = package / "shipped"
+    return in_wheel if in_wheel.is_dir() else package.parents[1]
+
+
+def cache_dir() -> Path:
+    """Downloads and metadata: safe to delete."""
+    return _user_dir("JAXBAKE_CACHE", "XDG_CACHE_HOME", ".cache")
+
+
+def state_dir() -> Path:
+    """Reports and build records: a GPU run cannot be downloaded again."""
+    return _user_dir("JAXBAKE_STATE", "XDG_STATE_HOME", ".local/state")
+
+
+def _user_dir(override: str, xdg: str, under_home: str) -> Path:
+    if chosen := os.environ.get(override):
+        return Path(chosen).expanduser().absolute()
+    return Path(os.environ.get(xdg) or Path.home() / under_home) / "jaxbake"

@@ -1,0 +1,13 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_state(tmp_path_factory):
+    """Keep reports out of the developer's own state. The download cache is shared on purpose."""
+    os.environ["JAXBAKE_STATE"] = str(tmp_path_factory.mktemp("state"))
