@@ -1,13 +1,18 @@
 """One image as the matrix asks for it."""
 
-from dataclasses import dataclass
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from jaxbake.compat.model import Gpu
+from jaxbake.matrix.versions import AUTO as AUTO
+from jaxbake.matrix.versions import NONE, id_spelling
 
-AUTO = "auto"
 BOOTSTRAP = "bootstrap"
+AXES = ("cuda", "cudnn", "jax", "python", "torch", "flavor")
 
 
 @dataclass(frozen=True)
@@ -34,3 +39,56 @@ class Cell:
     name: str | None = None
     # Relative paths start here. It is no part of the cell's identity.
     folder: Path = Path()
+    # The keys that the matrix's `defaults` set. Nor is this part of the identity.
+    inherited: tuple[str, ...] = field(default=(), compare=False, repr=False)
+
+    @property
+    def id(self) -> str:
+        parts = [f"cuda{self.cuda}"]
+        for label, version in (("cudnn", self.cudnn), ("jax", self.jax), ("py", self.python)):
+            if version != AUTO:
+                parts.append(label + id_spelling(version))
+        if self.torch:
+            parts.append(f"torch{id_spelling(self.torch)}")
+        if self.flavor == "devel":
+            parts.append(self.flavor)
+        if self.name:
+            parts.append(self.name)
+        return "-".join(parts)
+
+    def entry(self, *, standalone: bool = False) -> dict[str, Any]:
+        """The entry that gives this cell when pasted into the cell's own matrix.
+
+        A key at its default is left out, unless that matrix's `defaults` would change it.
+        With `standalone` it is always left out, so that equal cells give equal entries.
+        """
+        entry: dict[str, Any] = {}
+        for key, default in _DEFAULTS.items():
+            value = getattr(self, key)
+            if value != default or (key in self.inherited and not standalone):
+                entry[key] = list(value) if isinstance(value, tuple) else value
+        if "gpus" in entry:
+            entry["gpus"] = [gpu.name for gpu in self.gpus]
+        if "torch" in entry:
+            entry["torch"] = self.torch or NONE
+        return entry
+
+
+_DEFAULTS = {
+    key.name: key.default for key in fields(Cell) if key.name not in ("folder", "inherited")
+}
+_YAML_WORDS = frozenset({"null", "true", "false", "yes", "no", "on", "off", "y", "n"})
+
+
+def format_entry(entry: Mapping[str, object]) -> str:
+    """One line of YAML, without the dash, that any YAML reader takes for the same text."""
+    return "{" + ", ".join(f"{key}: {_flow(value)}" for key, value in entry.items()) + "}"
+
+
+def _flow(value: object) -> str:
+    if isinstance(value, list | tuple):
+        return "[" + ", ".join(map(_flow, value)) + "]"
+    is_word = isinstance(value, str) and re.fullmatch(r"[A-Za-z][A-Za-z0-9_.-]*", value)
+    if is_word and str(value).lower() not in _YAML_WORDS:
+        return str(value)
+    return json.dumps(value, ensure_ascii=False)

@@ -1,0 +1,95 @@
+"""The shapes that a key's value can have: how each is read, and what editors are told."""
+
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any, TypeVar
+
+from pydantic import BeforeValidator, PlainValidator
+
+from jaxbake.matrix.versions import NONE
+from jaxbake.matrix.wording import BadValue, quoted, suggestion
+
+MAX_TEXT = 1_000
+
+T = TypeVar("T")
+
+
+def clean_text(value: object) -> str:
+    """One value as trimmed text; empty for null."""
+    if isinstance(value, dict):
+        raise BadValue(
+            "expected a value, found a mapping",
+            "Check the indentation, and quote text that has `: ` in it.",
+        )
+    if isinstance(value, list | tuple):
+        raise BadValue(
+            "expected one value, found a list", "Give one; for another, add another entry."
+        )
+    text = "" if value is None else str(value).strip()
+    if len(text) > MAX_TEXT:
+        raise BadValue(f"{quoted(text)} is over {MAX_TEXT:,} characters long", "Shorten it.")
+    if not text.isprintable():
+        raise BadValue(
+            f"{quoted(text)} holds a line break or an invisible character",
+            "Write it on one line; several values go in a list.",
+        )
+    if any(quote in text for quote in "\u2018\u201c\u201d\u201e"):
+        raise BadValue(f"{quoted(text)} has curly quotes", 'Use straight ones (") or none.')
+    return text
+
+
+def one(read: Callable[[str], T]) -> PlainValidator:
+    """A single value. `read` decides what an empty one means."""
+    remembered = lru_cache(maxsize=4096)(read)
+    return PlainValidator(lambda value: remembered(clean_text(value)))
+
+
+def optional(read: Callable[[str], T]) -> PlainValidator:
+    return one(lambda text: None if _is_nothing(text) else read(text))
+
+
+def choice(*choices: str) -> Callable[[str], str]:
+    """A reader of one of these words. The first is the default."""
+
+    def read(text: str) -> str:
+        if text and text.lower() not in choices:
+            raise BadValue(f"{quoted(text)} is not a choice", suggestion(text, choices))
+        return text.lower() or choices[0]
+
+    return read
+
+
+def _axis_values(value: object) -> object:
+    if value == []:
+        raise BadValue(
+            "the list is empty, which leaves no cell", "Give a value, or remove the key."
+        )
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def _items(value: object) -> list[Any]:
+    if isinstance(value, list | tuple):
+        return list(value)
+    return [] if _is_nothing(clean_text(value)) else [value]
+
+
+def _comma_separated(value: object) -> list[Any]:
+    if isinstance(value, str):
+        return _items(value) and [part for part in value.split(",") if part.strip()]
+    return _items(value)
+
+
+def _entries(value: object) -> object:
+    if isinstance(value, dict):
+        raise BadValue("expected a list, found a mapping", "Start each entry with `- `.")
+    return [] if value is None else value
+
+
+def _is_nothing(text: str) -> bool:
+    return text.lower() in ("", NONE)
+
+
+AXIS = BeforeValidator(_axis_values)
+ITEMS = BeforeValidator(_items)
+COMMA_SEPARATED = BeforeValidator(_comma_separated)
+ENTRIES = BeforeValidator(_entries)

@@ -1,0 +1,162 @@
+"""From a matrix file to its cells."""
+
+import itertools
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from pydantic import ValidationError
+
+from jaxbake.errors import BadInput
+from jaxbake.matrix.cell import AXES, Cell
+from jaxbake.matrix.checking import START_WITH, check_document, explain
+from jaxbake.matrix.document import Items, Table, line_of, read_document
+from jaxbake.matrix.matching import CellIndex, Demands, describe
+from jaxbake.matrix.models import Entry, Exclude, Runner, given
+from jaxbake.matrix.references import MAX_TAG
+from jaxbake.matrix.versions import NONE
+from jaxbake.matrix.wording import at_line, quoted
+
+_NO_CUDA = (
+    "the entry has no `cuda`",
+    'Add a release, such as cuda: "12.8", here or in `defaults`.',
+)
+
+
+class Exclusion(NamedTuple):
+    demands: Demands
+    line: int
+
+
+@dataclass(frozen=True)
+class Matrix:
+    path: Path
+    repository: str
+    cells: tuple[Cell, ...]
+    runners: tuple[Runner, ...] = ()
+    # What it takes to propose an entry that works when pasted.
+    defaults: Entry = field(default_factory=lambda: Entry.model_validate({}), repr=False)
+    exclusions: tuple[Exclusion, ...] = field(default=(), repr=False)
+    indent: int = field(default=2, repr=False)
+
+    @property
+    def images_dir(self) -> Path:
+        return self.path.parent / "images"
+
+
+def load_matrix(path: Path) -> Matrix:
+    root = read_document(path)
+    file = check_document(root, path)
+    defaults = file.defaults or Entry.model_validate({})
+    if not file.images:
+        raise at_line(path, line_of(root, ["images"]), "`images` has no entries", START_WITH)
+
+    cells: list[Cell] = []
+    lines: list[int] = []
+    folder = path.absolute().parent
+    for position, entry in enumerate(file.images):
+        line = line_of(root, ["images", position])
+        if not (entry.cuda or defaults.cuda):
+            raise at_line(path, line, *_NO_CUDA)
+        expanded = expand(entry, defaults, folder)
+        cells += expanded
+        lines += [line] * len(expanded)
+
+    exclusions = tuple(
+        Exclusion(_demands(exclude), line_of(root, ["exclude", position]))
+        for position, exclude in enumerate(file.exclude)
+    )
+    kept = _positions_kept(cells, exclusions, path)
+    _check_ids([(cells[position], lines[position]) for position in kept], path)
+    images = root.get("images") if isinstance(root, Table) else None
+    return Matrix(
+        path=path.absolute(),
+        repository=file.repository,
+        cells=tuple(cells[position] for position in kept),
+        runners=file.runners,
+        defaults=defaults,
+        exclusions=exclusions,
+        indent=images.indent if isinstance(images, Items) and images.indent is not None else 2,
+    )
+
+
+def cell_from_entry(entry: Mapping[str, object], folder: Path = Path()) -> Cell:
+    """The inverse of `Cell.entry()`, with the checks that a file's entry gets."""
+    try:
+        checked = Entry.model_validate(dict(entry))
+    except ValidationError as error:
+        raise BadInput(*explain(error.errors()[0], "images")) from None
+    if not checked.cuda:
+        raise BadInput(*_NO_CUDA)
+    if several := [axis for axis in AXES if len(getattr(checked, axis)) > 1]:
+        raise BadInput(f"{several[0]}: a list makes several cells", "Give one value.")
+    return expand(checked, Entry.model_validate({}), folder)[0]
+
+
+def expand(entry: Entry, defaults: Entry, folder: Path) -> list[Cell]:
+    values: dict[str, Any] = {**dict(defaults), **given(entry)}
+    inherited = tuple(given(defaults))
+    cells = []
+    for combination in itertools.product(*(values[axis] for axis in AXES)):
+        own = {**values, **dict(zip(AXES, combination, strict=True))}
+        if own["torch"] == NONE:
+            # The mode was meant for the entry's other cells, and must not make this one stale.
+            own.update(torch=None, torch_mode="shared")
+        cells.append(Cell(**own, folder=folder, inherited=inherited))
+    return cells
+
+
+def _demands(exclude: Exclude) -> Demands:
+    return {
+        key: value if isinstance(value, tuple) else (value or NONE,)
+        for key, value in given(exclude).items()
+    }
+
+
+def _positions_kept(
+    cells: Sequence[Cell], exclusions: Sequence[Exclusion], path: Path
+) -> list[int]:
+    index = CellIndex(cells)
+    kept = index.everything
+    for demands, line in exclusions:
+        if not demands:
+            raise at_line(
+                path, line, "an empty exclude would remove every cell", "Give it keys or remove it."
+            )
+        idle = {
+            key: unmatched
+            for key, values in demands.items()
+            if (unmatched := tuple(value for value in values if not index.having(key, value)))
+        }
+        removed = index.meeting(demands)
+        if idle or not removed:
+            cause = f"this exclude matches nothing: no cell has {describe(idle or demands)}"
+            raise at_line(path, line, cause, index.choices(demands))
+        kept &= ~removed
+        if not kept:
+            raise at_line(path, line, "this exclude leaves no cell", "Narrow it or remove it.")
+    return [position for position in range(len(cells)) if kept >> position & 1]
+
+
+def _check_ids(placed: Sequence[tuple[Cell, int]], path: Path) -> None:
+    # Ids name folders, and some file systems ignore letter case.
+    first_lines: dict[str, int] = {}
+    for cell, line in placed:
+        cell_id = cell.id
+        if len(cell_id) > MAX_TAG:
+            raise at_line(
+                path,
+                line,
+                f"the id {quoted(cell_id)} has {len(cell_id)} characters, "
+                f"and a tag holds at most {MAX_TAG}",
+                "Shorten the `name` or the ranges.",
+            )
+        if (first := first_lines.get(cell_id.lower())) is not None:
+            raise at_line(
+                path,
+                line,
+                f"two cells have the id {cell_id}; the other comes from line {first}",
+                "Remove the repeated entry or list value, or give one entry a `name`.",
+            )
+        first_lines[cell_id.lower()] = line

@@ -1,0 +1,202 @@
+"""What a matrix file may hold. matrix.schema.json is generated from these models."""
+
+from functools import partial
+from typing import Annotated, Any, TypeVar
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, FailFast, Field
+from pydantic import WithJsonSchema as Schema
+
+from jaxbake.compat.model import Gpu
+from jaxbake.matrix import text
+from jaxbake.matrix.cell import BOOTSTRAP
+from jaxbake.matrix.fields import AXIS, COMMA_SEPARATED, ENTRIES, ITEMS, choice, one, optional
+from jaxbake.matrix.gpus import named_gpu, oldest_first
+from jaxbake.matrix.references import check_reference, check_repository
+from jaxbake.matrix.versions import (
+    AUTO,
+    NONE,
+    axis_version,
+    cuda_prefix,
+    cuda_release,
+    driver_version,
+)
+
+MATRIX_VERSION = 1
+DEFAULT_REPOSITORY = "jax"
+# Top-level keys that start so are ignored, which gives anchors a home.
+EXTENSION_PREFIX = "x-"
+
+FLAVORS = ("runtime", "devel")
+_LIBRARIES = ("wheels", "system")
+_TORCH_MODES = ("shared", "separate", "cpu")
+
+
+def _one_or_many(item: dict[str, Any]) -> Schema:
+    return Schema({"anyOf": [item, {"type": "array", "items": item}]})
+
+
+def _words(choices: tuple[str, ...]) -> dict[str, Any]:
+    """The enum is what editors offer; the pattern admits the other letter cases."""
+    any_case = "|".join("".join(f"[{c}{c.upper()}]" for c in word) for word in choices)
+    return {"anyOf": [{"enum": [*choices, None]}, {"type": "string", "pattern": f"^({any_case})$"}]}
+
+
+def _base(value: str) -> str:
+    return BOOTSTRAP if value.lower() == BOOTSTRAP else check_reference(value, "base")
+
+
+def _repository(value: str) -> str:
+    return check_repository(value or DEFAULT_REPOSITORY, "repository")
+
+
+def _distinct(items: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(item for item in items if item))
+
+
+_TEXT: dict[str, Any] = {"type": ["string", "null"]}
+_SCALAR: dict[str, Any] = {"type": ["string", "number", "null"]}
+_TORCH: dict[str, Any] = {"anyOf": [_SCALAR, {"const": False}]}
+# FailFast: a huge list of wrong values must not cost a message each.
+_T = TypeVar("_T")
+_Many = Annotated[tuple[_T, ...], FailFast()]
+_Axis = Annotated[_Many[_T], AXIS]
+_Texts = Annotated[_Many[_T], ITEMS, AfterValidator(_distinct), _one_or_many(_TEXT)]
+_Entries = Annotated[_Many[_T], ENTRIES]
+
+_Cuda = Annotated[str, one(cuda_release)]
+_CudaPrefix = Annotated[str, one(cuda_prefix)]
+_Cudnn = Annotated[str, one(partial(axis_version, axis="cudnn"))]
+_Jax = Annotated[str, one(partial(axis_version, axis="jax"))]
+_Python = Annotated[str, one(partial(axis_version, axis="python"))]
+_Torch = Annotated[str, one(partial(axis_version, axis="torch"))]
+_Flavor = Annotated[str, one(choice(*FLAVORS))]
+_Gpu = Annotated[Gpu, one(named_gpu), Schema({"type": ["string", "number"]})]
+_Driver = Annotated[str | None, optional(driver_version), Schema(_SCALAR)]
+_VERSIONS = _one_or_many(_SCALAR)
+_RELEASES = _one_or_many({"type": ["string", "number"]})
+
+
+class _Model(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+
+class _Selectable(_Model):
+    """The keys that an entry sets and an exclude tests alike."""
+
+    cudnn: Annotated[_Axis[_Cudnn], _VERSIONS] = Field(
+        (AUTO,), description="A version, a prefix (9.10), a range (<9.11) or auto."
+    )
+    jax: Annotated[_Axis[_Jax], _VERSIONS] = Field(
+        (AUTO,), description="A version, a prefix (0.6), a range (<0.7) or auto."
+    )
+    python: Annotated[_Axis[_Python], _VERSIONS] = Field(
+        (AUTO,), description="A version, a prefix (3.12), a range (<3.13) or auto."
+    )
+    torch: Annotated[_Axis[_Torch], _one_or_many(_TORCH)] = Field(
+        (NONE,), description="A version, a prefix (2.8), a range (<2.9), auto or none."
+    )
+    flavor: Annotated[_Axis[_Flavor], _one_or_many(_words(FLAVORS))] = Field(
+        ("runtime",), description="devel adds nvcc, headers and a host compiler."
+    )
+    os: Annotated[str | None, optional(text.os_name), Schema(_TEXT)] = Field(
+        None, description="The OS of the default base, such as ubuntu22.04."
+    )
+    libraries: Annotated[str, one(choice(*_LIBRARIES)), Schema(_words(_LIBRARIES))] = Field(
+        "wheels", description="Who provides the CUDA libraries: NVIDIA's wheels or the base."
+    )
+    torch_mode: Annotated[str, one(choice(*_TORCH_MODES)), Schema(_words(_TORCH_MODES))] = Field(
+        "shared", description="torch in JAX's environment, in its own, or as a CPU build."
+    )
+    name: Annotated[str | None, optional(text.cell_name), Schema(_SCALAR)] = Field(
+        None, description="A suffix that tells two otherwise equal cells apart."
+    )
+
+
+class Entry(_Selectable):
+    """One image, or several where an axis holds a list."""
+
+    cuda: Annotated[_Axis[_Cuda], _RELEASES] = Field(
+        (), description="The CUDA release, as major.minor. Required here or in defaults."
+    )
+    gpus: Annotated[_Many[_Gpu], COMMA_SEPARATED, AfterValidator(oldest_first), _VERSIONS] = Field(
+        (), description="The GPUs that the image must run on: names, or sm_70."
+    )
+    driver: _Driver = Field(None, description="The oldest driver that the image must run on.")
+    base: Annotated[str | None, optional(_base), Schema(_TEXT)] = Field(
+        None, description="An image reference, or bootstrap. NVIDIA's base by default."
+    )
+    packages: _Texts[Annotated[str, optional(text.package)]] = Field(
+        (), description="More requirements, or paths of requirements files (.txt, .in)."
+    )
+    apt: _Texts[Annotated[str, optional(text.apt_package)]] = Field((), description="OS packages.")
+    project: Annotated[str | None, optional(text.local_path), Schema(_TEXT)] = Field(
+        None, description="A uv.lock or pinned requirements file, whose pins fill the auto axes."
+    )
+    indexes: _Texts[Annotated[str, optional(text.index_url)]] = Field(
+        (), description="URLs of more package indexes."
+    )
+    find_links: _Texts[Annotated[str, optional(text.link_source)]] = Field(
+        (), description="URLs of pages, or folders, that hold wheels."
+    )
+
+
+class Exclude(_Selectable):
+    """Removes each cell that fits all the keys given. A list means any of its values."""
+
+    cuda: Annotated[_Axis[_CudaPrefix], _RELEASES] = Field(
+        (), description="A CUDA release, or a major version."
+    )
+
+
+class Runner(_Model):
+    """A CI machine with a GPU."""
+
+    labels: Annotated[
+        _Many[Annotated[str, one(text.runner_label)]],
+        Field(min_length=1),
+        COMMA_SEPARATED,
+        _RELEASES,
+    ] = Field(description="The labels that send a job to this runner.")
+    gpu: _Gpu = Field(description="Its GPU: a name, or sm_90.")
+    driver: _Driver = Field(None, description="Its driver's version.")
+
+
+class MatrixFile(_Model):
+    """The images that jaxbake locks, builds and verifies."""
+
+    model_config = ConfigDict(
+        title="jaxbake matrix",
+        json_schema_extra={"patternProperties": {f"^{EXTENSION_PREFIX}": {}}},
+    )
+
+    version: Annotated[object, Schema({"enum": [MATRIX_VERSION, str(MATRIX_VERSION), None]})] = (
+        Field(MATRIX_VERSION, description="The version of this file's format.")
+    )
+    repository: Annotated[str, one(_repository), Schema(_TEXT)] = Field(
+        DEFAULT_REPOSITORY, description="Where tags go, such as registry.example.org/team/jax."
+    )
+    defaults: Entry | None = Field(None, description="Values for the keys that an entry omits.")
+    images: _Entries[Entry] = Field(description="The entries.")
+    exclude: _Entries[Exclude] = Field(
+        (), description="Cells to leave out.", json_schema_extra={"type": ["array", "null"]}
+    )
+    runners: _Entries[Runner] = Field(
+        (),
+        description="The GPU runners that CI has.",
+        json_schema_extra={"type": ["array", "null"]},
+    )
+
+
+def given(model: BaseModel) -> dict[str, Any]:
+    """The keys that the file sets, in the model's order."""
+    return {key: value for key, value in model if key in model.model_fields_set}
+
+
+def matrix_schema() -> dict[str, Any]:
+    schema = MatrixFile.model_json_schema()
+    for model in (schema, *schema["$defs"].values()):
+        for field in model["properties"].values():
+            # Editors insert a default, and the models hold theirs as one-item lists.
+            field.pop("default", None)
+            field.pop("title", None)
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema}
