@@ -1,0 +1,35 @@
+"""The checksum that binds a lock to its cell."""
+
+import hashlib
+import json
+from dataclasses import fields
+
+from jaxbake.files import sha256_of
+from jaxbake.lock.requirements import wanted_packages
+from jaxbake.matrix.cell import Cell
+from jaxbake.sources import redact
+
+
+def inputs_checksum(cell: Cell) -> str:
+    """The same on every machine. Defaults are left out, so that a new key stales no lock."""
+    inputs: dict[str, object] = {
+        field.name: getattr(cell, field.name)
+        for field in fields(cell)
+        if field.compare and field.name != "folder"
+        if getattr(cell, field.name) != field.default
+    }
+    if cell.gpus:
+        inputs["gpus"] = sorted([gpu.name, gpu.compute_capability] for gpu in cell.gpus)
+    if cell.packages:
+        inputs["packages"] = sorted(
+            {
+                ("-c" * item.only_constrains) + "".join(item.text.split())
+                for item in wanted_packages(cell)
+            }
+        )
+    for key in ("indexes", "find_links"):
+        if key in inputs:  # a new password is no new cell
+            inputs[key] = [redact(location) for location in getattr(cell, key)]
+    if cell.project and (project := cell.folder / cell.project).is_file():
+        inputs["project"] = sha256_of(project)
+    return hashlib.sha256(json.dumps(inputs, sort_keys=True).encode()).hexdigest()

@@ -1,0 +1,38 @@
+"""The lock as a file."""
+
+import json
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from jaxbake.errors import BadInput
+from jaxbake.lock.model import LOCK_VERSION, Lock
+
+_RESTORE = "Restore it from version control, or delete it and run `jaxbake lock`."
+
+
+def dump_lock(lock: Lock) -> bytes:
+    return (json.dumps(lock.model_dump(mode="json"), indent=2) + "\n").encode()
+
+
+def read_lock(path: Path) -> Lock:
+    try:
+        content = json.loads(path.read_bytes())
+    except OSError as error:
+        raise BadInput(f"Cannot read the lock {path}: {error.strerror}.", _RESTORE) from None
+    except (ValueError, RecursionError) as error:
+        raise BadInput(f"The lock {path} is damaged: {error}.", _RESTORE) from None
+    version = content.get("version") if isinstance(content, dict) else None
+    if isinstance(version, int) and version > LOCK_VERSION:
+        raise BadInput(
+            f"The lock {path} has version {version}, and this jaxbake reads {LOCK_VERSION}.",
+            "Upgrade jaxbake.",
+        )
+    try:
+        return Lock.model_validate(content)
+    except ValidationError as error:
+        first = error.errors()[0]
+        where = ".".join(map(str, first["loc"])) or "its top level"
+        raise BadInput(
+            f"The lock {path} is damaged at {where}: {first['msg']}.", _RESTORE
+        ) from None

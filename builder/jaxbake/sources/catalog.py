@@ -1,0 +1,97 @@
+"""All that one run learns from its sources, shared by its threads and kept in the cache."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from types import TracebackType
+from typing import Any, Self
+
+from packaging.utils import canonicalize_name
+
+from jaxbake.errors import OutsideTrouble
+from jaxbake.sources import addresses, wheel_files
+from jaxbake.sources.addresses import is_on_this_machine, local_path, with_login_of
+from jaxbake.sources.http import http_client
+from jaxbake.sources.listing import Link, Source, read_links
+from jaxbake.sources.memo import Once, remembered
+
+LISTING_AGE = 600.0  # what PyPI asks for; mirrors often send no caching headers at all
+
+
+class Catalog:
+    def __init__(self, refresh: bool = False) -> None:
+        self._listing_age = 0.0 if refresh else LISTING_AGE
+        self._client = http_client()
+        self._answers: Once[Any] = Once()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: object, trace: TracebackType | None
+    ) -> None:
+        self._client.close()
+
+    def links(self, source: Source, package: str) -> list[Link]:
+        links: list[Link] = self._answers.get(
+            (source, source.page(package)), lambda: self._listing(source, package)
+        )
+        if source.flat:
+            return [link for link in links if _is_of(link.file, package)]
+        return links
+
+    def metadata(self, link: Link) -> str:
+        return str(self._about(link, "wheel", wheel_files.read_metadata))
+
+    def hash_and_size(self, link: Link) -> tuple[str, int]:
+        if link.sha256 and link.size is not None:
+            return link.sha256, link.size
+        if link.sha256 and not local_path(link.url):
+            return link.sha256, self._about(link, "size", wheel_files.read_size)
+        sha256, size = self._about(link, "hash", wheel_files.read_hash_and_size)
+        return sha256, size
+
+    def _about(self, link: Link, kind: str, read: Callable[[Any, str], Any]) -> Any:
+        def compute() -> Any:
+            if local_path(link.url):
+                return read(self._client, link.url)
+            # Without a hash, nothing says that the file behind an address is still the same.
+            age = math.inf if link.sha256 else self._age_for(link.url)
+            key = f"{link.file} {link.sha256 or link.url}"
+            return remembered(kind, key, lambda: read(self._client, link.url), age)
+
+        return self._answers.get((kind, link.url), compute)
+
+    def _age_for(self, url: str) -> float:
+        return 0.0 if is_on_this_machine(url) else self._listing_age
+
+    def _listing(self, source: Source, package: str) -> list[Link]:
+        def rows() -> list[list[Any]]:
+            return [list(vars(link).values()) for link in read_links(self._client, source, package)]
+
+        url = source.page(package)
+        try:
+            age = self._age_for(url)
+            found = rows() if is_on_this_machine(url) else remembered("listing", url, rows, age)
+        except OutsideTrouble as trouble:
+            if source.label == "index":
+                raise
+            raise OutsideTrouble(trouble.cause, _mirror_advice(source, package)) from None
+        links = [Link(*row) for row in found]
+        if "@" in url:
+            return [replace(link, url=with_login_of(url, link.url)) for link in links]
+        return links
+
+
+def _is_of(file: str, package: str) -> bool:
+    name = file.partition("-")[0] if file.endswith(".whl") else file.rpartition("-")[0]
+    return canonicalize_name(name) == package
+
+
+def _mirror_advice(source: Source, package: str) -> str:
+    is_jax = source.label == addresses.JAX_RELEASES
+    variable = addresses.JAX_RELEASES_VARIABLE if is_jax else addresses.TORCH_INDEX_VARIABLE
+    return (
+        f"The build of {package} that this cell needs is published only there. "
+        f"Name a mirror in {variable}, or put the wheel in a `find_links` folder."
+    )

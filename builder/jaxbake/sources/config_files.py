@@ -1,0 +1,115 @@
+"""The configuration files of pip, uv and conda, each read as its own program reads it."""
+
+import configparser
+import os
+import sys
+import tomllib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from jaxbake.errors import BadInput
+
+
+def pip_options() -> dict[str, str]:
+    """Options from pip's files under their dashed names. A later file or section wins."""
+    chosen = os.environ.get("PIP_CONFIG_FILE")
+    if chosen == os.devnull:
+        return {}
+    paths = [*(folder / "pip/pip.conf" for folder in _system_folders()), Path("/etc/pip.conf")]
+    if not (chosen and Path(chosen).is_file()):
+        paths += [
+            Path.home() / ".pip/pip.conf",
+            Path.home() / "Library/Application Support/pip/pip.conf",
+            _user_folder() / "pip/pip.conf",
+        ]
+    paths += [Path(sys.prefix) / "pip.conf", *([Path(chosen)] if chosen else [])]
+    sections: dict[str, dict[str, str]] = {"global": {}, "install": {}}
+    for path, text in _texts(paths):
+        parser = configparser.RawConfigParser()
+        try:
+            parser.read_string(text)
+        except configparser.Error as error:
+            raise _unreadable(path) from error
+        for name in filter(parser.has_section, sections):
+            sections[name] |= {key.replace("_", "-"): value for key, value in parser.items(name)}
+    return sections["global"] | sections["install"]
+
+
+def uv_tables() -> list[tuple[Path, dict[str, Any]]]:
+    """The tables in uv's files, each with its folder, the strongest first."""
+    if chosen := os.environ.get("UV_CONFIG_FILE"):
+        tables = list(_uv_tables([Path(chosen)]))
+    elif is_true(os.environ.get("UV_NO_CONFIG")):
+        return []
+    else:
+        folders = [Path.cwd(), *Path.cwd().parents]
+        nearby = [folder / name for folder in folders for name in ("uv.toml", "pyproject.toml")]
+        project = next(_uv_tables(nearby), None)
+        shared = [_user_folder(), *_system_folders(), Path("/etc")]
+        tables = [project] if project else []
+        tables += _uv_tables([folder / "uv/uv.toml" for folder in shared])
+    return [(folder, table | table.get("pip", {})) for folder, table in tables]
+
+
+def conda_options() -> dict[str, Any]:
+    home = Path.home()
+    paths = [Path("/etc/conda/.condarc"), Path("/etc/conda/condarc")]
+    paths += [Path(root) / ".condarc" for root in _set("CONDA_ROOT", "MAMBA_ROOT_PREFIX")]
+    paths += [_user_folder() / "conda/.condarc", _user_folder() / "conda/condarc"]
+    paths += [home / ".conda/.condarc", home / ".conda/condarc", home / ".condarc"]
+    paths += [home / ".mambarc", *(Path(root) / ".condarc" for root in _set("CONDA_PREFIX"))]
+    paths += map(Path, _set("CONDARC", "MAMBARC"))
+    options: dict[str, Any] = {}
+    for path, text in _texts(paths):
+        try:
+            options |= yaml.safe_load(os.path.expandvars(text)) or {}
+        except (yaml.YAMLError, TypeError, ValueError) as error:
+            raise _unreadable(path) from error
+    return options
+
+
+def is_true(value: object) -> bool:
+    return str(value).lower() in ("1", "true", "yes", "on")
+
+
+def _uv_tables(paths: list[Path]) -> Iterator[tuple[Path, dict[str, Any]]]:
+    for path, text in _texts(paths):
+        is_project = path.name == "pyproject.toml"
+        try:
+            table = tomllib.loads(text)
+        except tomllib.TOMLDecodeError as error:
+            if is_project:  # uv passes over these too: the file may be a stranger's
+                continue
+            raise _unreadable(path) from error
+        if not is_project:
+            yield path.parent, table
+        elif "uv" in table.get("tool", {}):
+            yield path.parent, table["tool"]["uv"]
+
+
+def _texts(paths: list[Path]) -> Iterator[tuple[Path, str]]:
+    for path in paths:
+        try:
+            yield path, path.read_text(encoding="utf-8-sig", errors="replace")
+        except OSError:
+            continue
+
+
+def _unreadable(path: Path) -> BadInput:
+    # The parser's own words are left out: they quote the line, which may hold a password.
+    return BadInput(f"The settings in {path} cannot be parsed.", "Mend or remove that file.")
+
+
+def _set(*variables: str) -> list[str]:
+    return [value for name in variables if (value := os.environ.get(name))]
+
+
+def _user_folder() -> Path:
+    return Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")
+
+
+def _system_folders() -> list[Path]:
+    return [Path(path) for path in (os.environ.get("XDG_CONFIG_DIRS") or "/etc/xdg").split(":")]

@@ -1,0 +1,129 @@
+"""The files that a package index, a page of links or a folder offers."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+from urllib.parse import unquote, urldefrag, urljoin, urlsplit
+
+from jaxbake.errors import OutsideTrouble
+from jaxbake.sources.addresses import local_path, redact, without_login
+from jaxbake.sources.http import opened, require_success
+
+if TYPE_CHECKING:
+    import httpx
+
+_ACCEPT = "application/vnd.pypi.simple.v1+json, text/html;q=0.1"
+_USEFUL = re.compile(r"[\w.+!-]+(linux\w*_x86_64[\w.]*\.whl|-any\.whl|\.tar\.gz|\.zip)", re.ASCII)
+_SHA256 = re.compile(r"[0-9a-f]{64}")
+
+
+@dataclass(frozen=True)
+class Source:
+    url: str
+    flat: bool = False  # one page or folder for all packages, as with `--find-links`
+    label: str = "index"  # what the lock calls it
+    optional: bool = False  # may be absent, as pip lets a folder in its settings be
+
+    def page(self, package: str) -> str:
+        return self.url if self.flat else f"{self.url.rstrip('/')}/{package}/"
+
+
+@dataclass(frozen=True)
+class Link:
+    file: str
+    url: str
+    sha256: str | None = None
+    size: int | None = None
+    requires_python: str | None = None
+    yanked: bool = False
+
+
+def read_links(client: "httpx.Client", source: Source, package: str) -> list[Link]:
+    """Files for Linux on x86_64, without credentials. An index may lack the package."""
+    url = source.page(package)
+    path = local_path(url)
+    try:
+        links = _local_links(path, source) if path else _remote_links(client, url, source)
+        return [link for link in links if _USEFUL.fullmatch(link.file)]
+    except (ValueError, KeyError, TypeError, AttributeError):
+        raise OutsideTrouble(
+            f"{redact(url)} did not answer with a list of packages.",
+            "Check the address: that of an index usually ends in /simple.",
+        ) from None
+
+
+def _remote_links(client: "httpx.Client", url: str, source: Source) -> Iterable[Link]:
+    with opened(client, url, {"Accept": _ACCEPT}) as response:
+        # PyTorch's index is a bucket, which answers 403 for what it does not hold.
+        absent = (404, 410) if source.label == "index" else (403, 404, 410)
+        if response.status_code in absent and not source.flat:
+            return []
+        require_success(response, url)
+        body = response.read()
+    base = without_login(str(response.url))
+    if "json" in response.headers.get("Content-Type", ""):
+        files = json.loads(body)["files"]
+        return [_json_link(file, base) for file in files if _USEFUL.fullmatch(file["filename"])]
+    return _html_links(body, base)
+
+
+def _local_links(path: Path, source: Source) -> Iterable[Link]:
+    try:
+        if path.is_file():
+            is_wheel = path.suffix == ".whl"
+            return [_file(path)] if is_wheel else _html_links(path.read_bytes(), path.as_uri())
+        if not source.flat and (page := path / "index.html").is_file():
+            return _html_links(page.read_bytes(), page.as_uri())
+        if not path.exists() and (source.optional or (not source.flat and path.parent.is_dir())):
+            return []
+        return [_file(file) for file in sorted(path.iterdir())]
+    except OSError as error:
+        raise OutsideTrouble(
+            f"Cannot read the wheels in {path}: {error.strerror}.",
+            "Mend that path where it is named as an index or in `find_links`.",
+        ) from None
+
+
+def _file(path: Path) -> Link:
+    return Link(path.name, path.as_uri())
+
+
+def _json_link(file: dict[str, Any], base: str) -> Link:
+    return Link(
+        file=file["filename"],
+        url=_absolute(file["url"], base),
+        sha256=_digest(file.get("hashes", {}).get("sha256") or ""),
+        size=file.get("size"),
+        requires_python=file.get("requires-python"),
+        yanked=bool(file.get("yanked")),
+    )
+
+
+def _html_links(html: bytes, base: str) -> Iterator[Link]:
+    from pypi_simple import RepositoryPage
+
+    for anchor in RepositoryPage.from_html(html, base_url=base).links:
+        url, fragment = urldefrag(anchor.url)
+        yield Link(
+            file=unquote(urlsplit(url).path.rpartition("/")[2]),
+            url=_absolute(url, base),
+            sha256=_digest(fragment.removeprefix("sha256=")),
+            requires_python=anchor.get_str_attrib("data-requires-python"),
+            yanked="data-yanked" in anchor.attrs,
+        )
+
+
+def _absolute(url: str, base: str) -> str:
+    url = url.partition("#")[0]
+    if not url.startswith(("https://", "http://")):
+        url = urljoin(base, url)
+        if local_path(url) and not local_path(base):
+            raise ValueError("a remote page links to a file on this machine")
+    return url
+
+
+def _digest(text: str) -> str | None:
+    return text.lower() if _SHA256.fullmatch(text.lower()) else None

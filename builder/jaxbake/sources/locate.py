@@ -1,0 +1,73 @@
+"""From the names and hashes in a lock to addresses on this machine's sources."""
+
+from collections.abc import Iterable
+from typing import Protocol
+
+from jaxbake.errors import OutsideTrouble
+from jaxbake.matrix.cell import Cell
+from jaxbake.sources.addresses import local_path
+from jaxbake.sources.catalog import Catalog
+from jaxbake.sources.routes import Routes, publisher, routes_for
+from jaxbake.sources.settings import conda_channel, index_settings
+from jaxbake.sources.threads import side_by_side
+
+
+class LockedWheel(Protocol):
+    @property
+    def name(self) -> str: ...
+    @property
+    def file(self) -> str: ...
+    @property
+    def sha256(self) -> str: ...
+    @property
+    def source(self) -> str: ...
+
+
+class LockedCondaPackage(Protocol):
+    @property
+    def file(self) -> str: ...
+    @property
+    def subdir(self) -> str: ...
+
+
+def conda_url(package: LockedCondaPackage) -> str:
+    return f"{conda_channel()}/{package.subdir}/{package.file}"
+
+
+def locate_wheels(wheels: Iterable[LockedWheel], cell: Cell) -> dict[str, str]:
+    """The address of each wheel by its hash. It may hold credentials: `redact` it to show it."""
+    wanted = list(wheels)
+    if not wanted:
+        return {}
+    routes = routes_for(cell, index_settings())
+    # A cached listing could name a file that is gone, or a signed address that has expired.
+    with Catalog(refresh=True) as catalog:
+        urls = side_by_side(lambda wheel: _locate(wheel, routes, catalog), wanted)
+        return {wheel.sha256: url for wheel, url in zip(wanted, urls, strict=True)}
+
+
+def _locate(wheel: LockedWheel, routes: Routes, catalog: Catalog) -> str:
+    # The hash settles which file it is, so any source will do, and the nearest is best.
+    sources = sorted((*routes.main, *routes.added), key=lambda source: not local_path(source.url))
+    trouble, unhashed, differs = None, None, False
+    for source in filter(None, (*sources, publisher(wheel.source))):
+        if unhashed and source.label != "index":
+            break
+        try:
+            links = [link for link in catalog.links(source, wheel.name) if link.file == wheel.file]
+        except OutsideTrouble as error:
+            trouble = trouble or error
+            continue
+        for link in links:
+            sha256 = catalog.hash_and_size(link)[0] if local_path(link.url) else link.sha256
+            if sha256 == wheel.sha256:
+                return link.url
+            differs = differs or sha256 is not None
+            unhashed = unhashed or (None if sha256 else link.url)
+    if unhashed:
+        return unhashed
+    state = "has another hash on your sources" if differs else "is no longer on your sources"
+    raise trouble or OutsideTrouble(
+        f"The locked file {wheel.file} {state}.",
+        "Run `jaxbake lock --upgrade` to lock what they have now.",
+    )

@@ -1,0 +1,53 @@
+"""Answers that are worked out once: in this run, and between runs."""
+
+import atexit
+import hashlib
+import json
+import math
+import threading
+import time
+from collections.abc import Callable, Hashable
+from contextlib import suppress
+from typing import Any, Generic, TypeVar
+
+from jaxbake.errors import JaxbakeError
+from jaxbake.files import write_atomically
+from jaxbake.places import cache_dir
+
+T = TypeVar("T")
+
+# Downloads run in daemon threads, which must not be cut off halfway through a file at exit.
+_writing = threading.Lock()
+atexit.register(_writing.acquire, timeout=2)
+
+
+class Once(Generic[T]):
+    """Threads that ask for one key share one computation, and its failure too."""
+
+    def __init__(self) -> None:
+        self._locks: dict[Hashable, threading.Lock] = {}
+        self._outcomes: dict[Hashable, T | JaxbakeError] = {}
+
+    def get(self, key: Hashable, compute: Callable[[], T]) -> T:
+        with self._locks.setdefault(key, threading.Lock()):
+            if key not in self._outcomes:
+                try:
+                    self._outcomes[key] = compute()
+                except JaxbakeError as error:
+                    self._outcomes[key] = error
+        outcome = self._outcomes[key]
+        if isinstance(outcome, JaxbakeError):
+            raise outcome
+        return outcome
+
+
+def remembered(kind: str, key: str, compute: Callable[[], Any], max_age: float = math.inf) -> Any:
+    """A JSON value from the cache if it is young enough, else computed and stored."""
+    path = cache_dir() / "metadata" / f"{kind}-v1" / hashlib.sha256(key.encode()).hexdigest()
+    with suppress(OSError, ValueError):
+        if 0 <= time.time() - path.stat().st_mtime < max_age:
+            return json.loads(path.read_bytes())
+    value = compute()
+    with _writing, suppress(OSError):  # a full or read-only cache only costs time
+        write_atomically(path, json.dumps(value).encode())
+    return value
