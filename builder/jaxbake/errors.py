@@ -1,5 +1,9 @@
 """Every failure that ends a command. Each class carries its exit code."""
 
+import errno
+
+INTERRUPTED = 130  # the shell's code for Ctrl-C
+
 
 class JaxbakeError(Exception):
     """A failure with a cause and, where one is known, a way out."""
@@ -28,3 +32,16 @@ class OutsideTrouble(JaxbakeError):
     """The daemon, network, disk or credentials failed: no verdict on the cell."""
 
     exit_code = 3
+
+
+def from_os_error(error: OSError) -> OutsideTrouble:
+    place = f" ({error.filename})" if error.filename else ""
+    if error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return OutsideTrouble(
+            f"The disk is full{place}.",
+            "Free some space, or move the cache with JAXBAKE_CACHE, and try again.",
+        )
+    return OutsideTrouble(
+        f"{error.strerror or error}{place}.",
+        "Check that path and its permissions. JAXBAKE_CACHE and JAXBAKE_STATE move jaxbake's own.",
+    )

@@ -1,10 +1,13 @@
-"""Writing files so that a reader never sees half of one."""
+"""Writing files so that nobody sees half of one, and no failure leaves one."""
 
 import hashlib
 import secrets
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+from jaxbake.places import cache_dir
 
 
 @contextmanager
@@ -27,3 +30,23 @@ def write_atomically(path: Path, content: bytes) -> None:
 def sha256_of(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+@contextmanager
+def scratch_dir() -> Iterator[Path]:
+    """A folder that is gone afterwards. It lies in the cache, since /tmp is often small."""
+    parent = cache_dir() / "scratch"
+    parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=parent) as folder:
+        yield Path(folder)
+
+
+@contextmanager
+def exclusive(name: str) -> Iterator[None]:
+    """Wait until no other jaxbake that uses this cache is working on `name`."""
+    from filelock import FileLock  # slow to import, and `lock --check` never needs it
+
+    folder = cache_dir() / "mutexes"
+    folder.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder / name):
+        yield

@@ -3,12 +3,18 @@
 import os
 from pathlib import Path
 
+_PACKAGE = Path(__file__).resolve().parent
+
 
 def shipped_dir() -> Path:
     """The folder with the default matrix, the templates and the scripts that run in images."""
-    package = Path(__file__).resolve().parent
-    in_wheel = package / "shipped"
-    return in_wheel if in_wheel.is_dir() else package.parents[1]
+    in_wheel = _PACKAGE / "shipped"
+    return in_wheel if in_wheel.is_dir() else _PACKAGE.parents[1]
+
+
+def is_installed(path: Path) -> bool:
+    """Whether the path belongs to the installed package, which jaxbake never writes to."""
+    return path.resolve().is_relative_to(_PACKAGE)
 
 
 def cache_dir() -> Path:
