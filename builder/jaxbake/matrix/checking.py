@@ -9,7 +9,7 @@ from pydantic_core import ErrorDetails
 
 from jaxbake.errors import BadInput
 from jaxbake.matrix.cell import AXES
-from jaxbake.matrix.document import Items, Table, Value, line_of
+from jaxbake.matrix.document import MAX_CELLS, Items, Table, Value, line_of
 from jaxbake.matrix.models import (
     EXTENSION_PREFIX,
     MATRIX_VERSION,
@@ -19,8 +19,6 @@ from jaxbake.matrix.models import (
     Runner,
 )
 from jaxbake.matrix.wording import at_line, listing, quoted, suggestion
-
-MAX_CELLS = 5_000
 
 START_WITH = 'The smallest matrix is:\nimages:\n  - {cuda: "12.8"}'
 _SECTIONS: dict[str, type[BaseModel]] = {
@@ -74,7 +72,9 @@ def explain(fault: ErrorDetails, section: str | None = None) -> tuple[str, str]:
         return f"{key}: {cause.cause.removeprefix(f'{key}: ')}", cause.way_out
     match fault["type"]:
         case "extra_forbidden":
-            return _unknown_key(key, keys[0] if len(keys) > 1 else None)
+            return _unknown_key(
+                key, keys[0] if len(keys) > 1 else None, is_bare=fault["input"] is None
+            )
         case "missing" | "too_short":
             way_out = START_WITH if key == "images" else f"Write it as in {example}."
             return f"`{key}` is missing", way_out
@@ -88,12 +88,12 @@ def explain(fault: ErrorDetails, section: str | None = None) -> tuple[str, str]:
     )
 
 
-def _unknown_key(key: str, section: str | None) -> tuple[str, str]:
+def _unknown_key(key: str, section: str | None, *, is_bare: bool) -> tuple[str, str]:
     choices = sorted(_SECTIONS[section].model_fields if section else MatrixFile.model_fields)
     cause = f"unknown key {quoted(key)}" + (f" in `{section}`" if section else "")
     if re.match(r"\w+[:=]", key):
         return cause, "Write `key: value`, with a space after the colon."
-    if re.match(r"[<>!=0-9]", key):
+    if is_bare and re.search(r"[0-9]", key):
         return cause, "Inside braces a comma ends the value: quote a range, and bracket a list."
     if key in Entry.model_fields and section is None:
         return cause, "Indent it under `defaults`, or under an entry of `images`."
@@ -137,11 +137,16 @@ def _check_cell_count(root: Table, path: Path) -> None:
     if not isinstance(images, Items):
         return
     shared = defaults if isinstance(defaults, Table) else Table()
+    if _cell_count(Table(), shared) > MAX_CELLS:
+        raise at_line(
+            path,
+            root.lines["defaults"],
+            f"the lists in `defaults` multiply to over the limit of {MAX_CELLS:,} cells",
+            "Shorten them, or split the matrix.",
+        )
     total = 0
     for entry, line in zip(images, images.lines, strict=True):
-        own = entry if isinstance(entry, Table) else Table()
-        values = (own.get(axis, shared.get(axis)) for axis in AXES)
-        total += math.prod(len(value) or 1 for value in values if isinstance(value, Items))
+        total += _cell_count(entry if isinstance(entry, Table) else Table(), shared)
         if total > MAX_CELLS:
             raise at_line(
                 path,
@@ -149,3 +154,8 @@ def _check_cell_count(root: Table, path: Path) -> None:
                 f"this entry brings the matrix to {total:,} cells, over the limit of {MAX_CELLS:,}",
                 "Shorten the lists, or split the matrix. Cells are counted before `exclude`.",
             )
+
+
+def _cell_count(entry: Table, defaults: Table) -> int:
+    values = (entry.get(axis, defaults.get(axis)) for axis in AXES)
+    return math.prod(len(value) or 1 for value in values if isinstance(value, Items))

@@ -17,6 +17,7 @@ from jaxbake.matrix.syntax import QUOTE_RANGES, syntax_error
 from jaxbake.matrix.wording import at_line, quoted, suggestion
 
 MAX_LEVELS = 20
+MAX_CELLS = 5_000
 MAX_VALUES = 200_000
 
 _PARSER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
@@ -27,6 +28,11 @@ _PLAIN_TAGS = frozenset(
     for name in ("str", "int", "float", "bool", "null", "seq", "map", "merge")
 )
 _MERGE = "<<"
+_LONGEST_KEY = 200
+_TOO_DEEP = (
+    f"the nesting is over the limit of {MAX_LEVELS} levels, with aliases expanded",
+    "A matrix needs four levels: look for brackets that are not closed.",
+)
 
 
 class Table(dict[str, "Value"]):
@@ -58,7 +64,11 @@ def read_document(path: Path) -> Value:
         raise at_line(path, line, "a matrix has no custom YAML tags", "Remove the %TAG line.")
     try:
         return _Builder(path, yaml.parse(text, Loader=_PARSER)).document()
-    except yaml.YAMLError as error:
+    except (yaml.YAMLError, ValueError, OverflowError) as error:  # the last two: wild escapes
+        if isinstance(error, yaml.MarkedYAMLError) and "nesting depth" in (error.problem or ""):
+            # Newer libyaml looks ahead, and meets its own limit before we meet ours.
+            line = error.problem_mark.line + 1 if error.problem_mark else 1
+            raise at_line(path, line, *_TOO_DEEP) from None
         raise syntax_error(path, text, error) from None
 
 
@@ -109,8 +119,7 @@ class _Builder:
         if event.anchor:
             self._anchors[event.anchor] = None
         if isinstance(event, yaml.ScalarEvent):
-            unquoted = not event.style and event.tag in (None, _NULL_TAG)
-            node = _Node(None if unquoted and event.value in _NULLS else event.value, 0)
+            node = _Node(self._scalar(event), 0)
         else:
             self._check_levels(event, level + 1)
             is_table = isinstance(event, yaml.MappingStartEvent)
@@ -118,6 +127,14 @@ class _Builder:
         if event.anchor:
             self._anchors[event.anchor] = (node, self._values - values_before)
         return node
+
+    def _scalar(self, event: Any) -> str | None:
+        text: str = event.value
+        if event.style == ">" and not text.strip():
+            # `cudnn: >8` is valid YAML, and would silently mean `auto`.
+            raise self._error(event, "YAML reads this `>` as an empty block of text", QUOTE_RANGES)
+        unquoted = not event.style and event.tag in (None, _NULL_TAG)
+        return None if unquoted and text in _NULLS else text
 
     def _alias(self, event: Any, level: int) -> _Node:
         name = quoted(f"*{event.anchor}")
@@ -168,7 +185,7 @@ class _Builder:
 
     def _key(self, event: Any, level: int, table: Table) -> str:
         written = self._node(event, level).value
-        if not isinstance(written, str):
+        if not isinstance(written, str) or len(written) > _LONGEST_KEY:
             raise self._error(
                 event,
                 "a key must be a word",
@@ -198,16 +215,12 @@ class _Builder:
             raise self._error(
                 event,
                 f"the file is over the limit of {MAX_VALUES:,} values, with aliases expanded",
-                "Put shared values in `defaults`, or split the matrix.",
+                f"Put shared values in `defaults`, and keep to {MAX_CELLS:,} cells a matrix.",
             )
 
     def _check_levels(self, event: Any, levels: int) -> None:
         if levels > MAX_LEVELS:
-            raise self._error(
-                event,
-                f"the nesting is over the limit of {MAX_LEVELS} levels, with aliases expanded",
-                "A matrix needs four levels: look for brackets that are not closed.",
-            )
+            raise self._error(event, *_TOO_DEEP)
 
     def _error(self, event: Any, cause: str, way_out: str) -> BadInput:
         return at_line(self._path, event.start_mark.line + 1, cause, way_out)

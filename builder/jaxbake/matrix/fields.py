@@ -1,12 +1,13 @@
 """The shapes that a key's value can have: how each is read, and what editors are told."""
 
+import re
 from collections.abc import Callable
 from functools import lru_cache
 from typing import Any, TypeVar
 
 from pydantic import BeforeValidator, PlainValidator
 
-from jaxbake.matrix.versions import NONE
+from jaxbake.matrix.versions import is_nothing
 from jaxbake.matrix.wording import BadValue, quoted, suggestion
 
 MAX_TEXT = 1_000
@@ -25,6 +26,8 @@ def clean_text(value: object) -> str:
         raise BadValue(
             "expected one value, found a list", "Give one; for another, add another entry."
         )
+    if isinstance(value, float):
+        raise BadValue(f"{value} is a number, which drops the 0 of 3.10", "Give it as text.")
     text = "" if value is None else str(value).strip()
     if len(text) > MAX_TEXT:
         raise BadValue(f"{quoted(text)} is over {MAX_TEXT:,} characters long", "Shorten it.")
@@ -45,7 +48,20 @@ def one(read: Callable[[str], T]) -> PlainValidator:
 
 
 def optional(read: Callable[[str], T]) -> PlainValidator:
-    return one(lambda text: None if _is_nothing(text) else read(text))
+    return one(lambda text: None if is_nothing(text) else read(text))
+
+
+def named(read: Callable[[str], T]) -> PlainValidator:
+    """An optional name or path. `true` or `3.12` would pass for one, but is a slip."""
+
+    def read_name(text: str) -> T:
+        if re.fullmatch(r"true|yes|on|[0-9][0-9.]*", text.lower()):
+            raise BadValue(
+                f"expected a name, found {quoted(text)}", "Name what to use, or remove the key."
+            )
+        return read(text)
+
+    return optional(read_name)
 
 
 def choice(*choices: str) -> Callable[[str], str]:
@@ -70,7 +86,7 @@ def _axis_values(value: object) -> object:
 def _items(value: object) -> list[Any]:
     if isinstance(value, list | tuple):
         return list(value)
-    return [] if _is_nothing(clean_text(value)) else [value]
+    return [] if is_nothing(clean_text(value)) else [value]
 
 
 def _comma_separated(value: object) -> list[Any]:
@@ -83,10 +99,6 @@ def _entries(value: object) -> object:
     if isinstance(value, dict):
         raise BadValue("expected a list, found a mapping", "Start each entry with `- `.")
     return [] if value is None else value
-
-
-def _is_nothing(text: str) -> bool:
-    return text.lower() in ("", NONE)
 
 
 AXIS = BeforeValidator(_axis_values)

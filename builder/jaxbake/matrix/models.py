@@ -9,7 +9,16 @@ from pydantic import WithJsonSchema as Schema
 from jaxbake.compat.model import Gpu
 from jaxbake.matrix import text
 from jaxbake.matrix.cell import BOOTSTRAP
-from jaxbake.matrix.fields import AXIS, COMMA_SEPARATED, ENTRIES, ITEMS, choice, one, optional
+from jaxbake.matrix.fields import (
+    AXIS,
+    COMMA_SEPARATED,
+    ENTRIES,
+    ITEMS,
+    choice,
+    named,
+    one,
+    optional,
+)
 from jaxbake.matrix.gpus import named_gpu, oldest_first
 from jaxbake.matrix.references import check_reference, check_repository
 from jaxbake.matrix.versions import (
@@ -53,7 +62,7 @@ def _distinct(items: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(item for item in items if item))
 
 
-_TEXT: dict[str, Any] = {"type": ["string", "null"]}
+_TEXT: dict[str, Any] = {"anyOf": [{"type": ["string", "null"]}, {"const": False}]}
 _SCALAR: dict[str, Any] = {"type": ["string", "number", "null"]}
 _TORCH: dict[str, Any] = {"anyOf": [_SCALAR, {"const": False}]}
 # FailFast: a huge list of wrong values must not cost a message each.
@@ -122,20 +131,20 @@ class Entry(_Selectable):
         (), description="The GPUs that the image must run on: names, or sm_70."
     )
     driver: _Driver = Field(None, description="The oldest driver that the image must run on.")
-    base: Annotated[str | None, optional(_base), Schema(_TEXT)] = Field(
+    base: Annotated[str | None, named(_base), Schema(_TEXT)] = Field(
         None, description="An image reference, or bootstrap. NVIDIA's base by default."
     )
-    packages: _Texts[Annotated[str, optional(text.package)]] = Field(
+    packages: _Texts[Annotated[str, named(text.package)]] = Field(
         (), description="More requirements, or paths of requirements files (.txt, .in)."
     )
-    apt: _Texts[Annotated[str, optional(text.apt_package)]] = Field((), description="OS packages.")
-    project: Annotated[str | None, optional(text.local_path), Schema(_TEXT)] = Field(
+    apt: _Texts[Annotated[str, named(text.apt_package)]] = Field((), description="OS packages.")
+    project: Annotated[str | None, named(text.local_path), Schema(_TEXT)] = Field(
         None, description="A uv.lock or pinned requirements file, whose pins fill the auto axes."
     )
     indexes: _Texts[Annotated[str, optional(text.index_url)]] = Field(
         (), description="URLs of more package indexes."
     )
-    find_links: _Texts[Annotated[str, optional(text.link_source)]] = Field(
+    find_links: _Texts[Annotated[str, named(text.link_source)]] = Field(
         (), description="URLs of pages, or folders, that hold wheels."
     )
 

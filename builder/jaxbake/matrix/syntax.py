@@ -13,6 +13,7 @@ QUOTE_RANGES = 'A range needs quotes, as in cudnn: ">=9.8,<9.11".'
 # The first pattern that the line fits gives the advice.
 _SLIPS = (
     (r"^(<{7}|={7}|>{7})", "Resolve the merge conflict."),
+    (r"^ *```", "Remove the Markdown fence."),
     (r"^[ -]*\t", "Indent with spaces: YAML does not allow a tab here."),
     (r"[:\[,-] *(>|!=)=? *v?[0-9]", QUOTE_RANGES),
     (r"[\u2018\u2019\u201c\u201d]", "Replace the curly quotes with straight ones."),
@@ -25,9 +26,11 @@ _SLIPS = (
 _GENERAL = "Check the indentation, colons, quotes and brackets on this line and the one above."
 
 
-def syntax_error(path: Path, text: str, error: yaml.YAMLError) -> BadInput:
+def syntax_error(path: Path, text: str, error: Exception) -> BadInput:
     if not isinstance(error, yaml.MarkedYAMLError) or error.problem_mark is None:
-        return BadInput(f"{path}: this is not valid YAML: {error}", _GENERAL)
+        return BadInput(
+            f"{path}: this is not valid YAML: {error}", "Check its `\\` and `%` escapes."
+        )
     lines = text.rstrip("\n").split("\n")
     last = len(lines) - 1
     seen = min(error.problem_mark.line, last)

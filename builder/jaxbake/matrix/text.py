@@ -10,6 +10,13 @@ from jaxbake.matrix.wording import BadValue, quoted
 _REQUIREMENT_FILES = (".txt", ".in")
 _ARCHIVES = (".whl", ".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
 _SECRET_PARAMETER = re.compile(r"token|secret|passw|credential|signature|^sig$|key$|^auth", re.I)
+_PLAIN_REQUIREMENT = re.compile(
+    r"""[\w .,<>=!~*+\[\]()-]+(;([\w .<>=!~()]|'[\w .*+-]*'|"[\w .*+-]*")+)?""", re.ASCII
+)
+# The sources package fills these in, so the file names a secret without holding it.
+_LOGIN_FROM_ENVIRONMENT = re.compile(
+    r"^(https?://)(?:(?:[\w.%+-]+|\$\{\w+\}):)?\$\{\w+\}@", re.ASCII | re.IGNORECASE
+)
 _USE_FIND_LINKS = "Name the package here, and put the page or folder of its wheel in `find_links`."
 
 
@@ -36,9 +43,7 @@ def package(text: str) -> str:
             f"{quoted(text)} is an address, and a lock holds no addresses", _USE_FIND_LINKS
         )
     # PEP 508 lets a marker's strings and `===` hold anything.
-    if re.fullmatch(r"""[A-Za-z0-9 _.,;<>=!~*+\[\]()'"-]+""", text) and not re.search(
-        r" -|===|;.*;", text
-    ):
+    if _PLAIN_REQUIREMENT.fullmatch(text) and not re.search(r" -|===", text):
         try:
             return str(Requirement(text))
         except (InvalidRequirement, RecursionError):
@@ -75,15 +80,16 @@ def local_path(text: str) -> str:
 def index_url(text: str) -> str:
     not_a_url = BadValue(
         f"{quoted(text)} is not a plain URL",
-        "Write it as in https://wheels.example.org/simple, with no spaces, quotes or variables.",
+        "Write it as in https://wheels.example.org/simple, with no spaces or quotes.",
     )
+    bare = _LOGIN_FROM_ENVIRONMENT.sub(r"\1", text)
     try:
-        url = urlsplit(text)
+        url = urlsplit(bare)
         if "@" in url.netloc or any(_SECRET_PARAMETER.search(k) for k, _ in parse_qsl(url.query)):
             raise BadValue(
                 f"{quoted(text)} holds credentials, and a matrix gets committed",
-                "Take them out, and put them in ~/.netrc or in the file that the NETRC "
-                "environment variable names.",
+                "Put them in ~/.netrc, or name an environment variable: "
+                "https://user:${INDEX_TOKEN}@wheels.example.org/simple.",
             )
         has_place = url.path if url.scheme == "file" else url.hostname and url.port != 0
     except BadValue:
@@ -91,7 +97,7 @@ def index_url(text: str) -> str:
     except ValueError:
         raise not_a_url from None
     if not has_place or not re.fullmatch(
-        r"(?ai:https?|file)://[A-Za-z0-9._~:/?@&+,=%\[\]-]+", text
+        r"(?ai:https?|file)://[A-Za-z0-9._~:/?@&+,=%\[\]-]+", bare
     ):
         raise not_a_url
     return url.scheme + text[len(url.scheme) :]

@@ -22,7 +22,10 @@ _LABELS = {
     "torch": "pytorch|torch",
 }
 _EXAMPLES = {"cudnn": "9.10", "jax": "0.6.2", "python": "3.12", "torch": "2.8.0"}
-_NO_TORCH = frozenset({"", NONE, "null", "~", "false", "no", "off"})
+
+
+def is_nothing(text: str) -> bool:
+    return text.lower() in ("", NONE, "null", "~", "false", "no", "off")
 
 
 def cuda_prefix(text: str) -> str:
@@ -52,11 +55,13 @@ def cuda_release(text: str) -> str:
 def axis_version(text: str, axis: str) -> str:
     """`auto`, a prefix, a range with its clauses in order, or for torch `none`."""
     bare = _without_label(text, axis)
-    if axis == "torch" and text.lower() in _NO_TORCH:
+    if axis == "torch" and is_nothing(text):
         return NONE
     if not text or bare == AUTO:
         return AUTO
-    if axis == "python" and (wheel_style := re.fullmatch(r"(?:cp|py)(3)([0-9]{1,2})", text)):
+    if axis == "python" and (
+        wheel_style := re.fullmatch(r"(?:cp|py)(3)([0-9]{1,2})", text.lower())
+    ):
         bare = ".".join(wheel_style.groups())
     parts = re.split(r" *, *|(?<=[0-9*x]) +(?=[<>!])", bare)
     clauses = [clause for part in parts if (clause := _CLAUSE.fullmatch(part))]

@@ -28,7 +28,10 @@ def quoted(text: str) -> str:
         elif ":" in before:
             text = f"***@{after}"
     text = re.sub(r"(?s)\?.*=.*", "?***", text[: 4 * _LONGEST_QUOTE])
-    return repr(text if len(text) <= _LONGEST_QUOTE else text[:_LONGEST_QUOTE] + "...")
+    text = text if len(text) <= _LONGEST_QUOTE else text[:_LONGEST_QUOTE] + "..."
+    # A full-width or Cyrillic letter can look just like the one that was meant.
+    odd = next((character for character in text if not character.isascii()), None)
+    return repr(text) + (f" (with the non-ASCII character U+{ord(odd):04X})" if odd else "")
 
 
 def listing(choices: Iterable[str]) -> str:

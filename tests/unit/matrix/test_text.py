@@ -1,0 +1,107 @@
+"""No value can become an instruction, a command, an option or a path outside images/."""
+
+import pytest
+
+from jaxbake.errors import BadInput
+from jaxbake.matrix import cell_from_entry, check_reference, check_repository
+
+GOOD = {
+    "cuda": "12.8",
+    "cudnn": "9.10",
+    "jax": "0.6.2",
+    "python": "3.12",
+    "torch": "2.8",
+    "flavor": "devel",
+    "driver": "535",
+    "base": "site/cuda:12",
+    "os": "ubuntu22.04",
+    "libraries": "system",
+    "torch_mode": "cpu",
+    "packages": "flax",
+    "apt": "git",
+    "project": "uv.lock",
+    "indexes": "https://example.org/simple",
+    "find_links": "wheels",
+    "name": "team",
+}
+SPOILERS = ["{}\nRUN id", "{}\rUSER 0", "{}\0", "{}$(id)", "{}`id`", "{}; id", "{} && id", '{}"']
+SPOILERS += ["{}'", "{}\\", "{} --pre", "--pre={}", "-{}", "{}${{HOME}}", "{}\u2028x", "{}|id"]
+
+
+@pytest.mark.parametrize("key", GOOD)
+def test_no_key_takes_spoiled_text(key):
+    assert cell_from_entry(GOOD).entry()[key] in (GOOD[key], [GOOD[key]])
+    for spoiler in SPOILERS:
+        with pytest.raises(BadInput, match=f"^{key}: "):
+            cell_from_entry({**GOOD, key: spoiler.format(GOOD[key])})
+
+
+@pytest.mark.parametrize(
+    ("key", "value"),
+    [
+        *[("name", name) for name in ("..", "../verify", "a/b", "a..b", "a.", ".a", "a b", "é")],
+        ("os", "../ubuntu22.04"),
+        ("apt", "libc6-"),
+        ("apt", "./local.deb"),
+        ("apt", "lib*"),
+        ("packages", "-r more.txt"),
+        ("packages", "x @ https://example.org/x-1-py3-none-any.whl --hash=sha256:0"),
+        ("packages", "git+https://example.org/x.git"),
+        ("packages", "https://example.org/requirements.txt"),
+        ("packages", "x-1-py3-none-any.whl"),
+        ("packages", "../x"),
+        ("packages", "x===--pre"),
+        ("packages", "x; os_name == 'a --pre'"),
+        ("packages", "x; os_name == '$(id)'"),
+        ("packages", "x; os_name == 'a\"b'"),
+        ("packages", "x; " + "(" * 490 + "os_name=='a'" + ")" * 490),
+        ("indexes", "wheels"),
+        ("indexes", "ftp://example.org/simple"),
+        ("indexes", "https://example.org:port/"),
+        ("indexes", "https://[/simple"),
+        ("indexes", "https://${HOST}/simple"),
+        ("find_links", "~/wheels"),
+    ],
+    ids=lambda value: value[:30],
+)
+def test_text_that_its_kind_does_not_admit(key, value):
+    with pytest.raises(BadInput, match=f"^{key}: "):
+        cell_from_entry({"cuda": "12.8", key: value})
+
+
+@pytest.mark.parametrize("key", ["indexes", "find_links"])
+@pytest.mark.parametrize(
+    "url",
+    [
+        "https://ci:hunter2@example.org/simple",
+        "https://hunter2@example.org/simple",
+        "https://${USER}:hunter2@example.org/simple",
+        "https://example.org/simple?access_token=hunter2",
+    ],
+)
+def test_credentials_are_refused_and_not_repeated(key, url):
+    with pytest.raises(BadInput, match=r"netrc.*environment") as caught:
+        cell_from_entry({"cuda": "12.8", key: url})
+    assert "hunter2" not in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    "text", ["jax", "localhost:5000/jax", "[::1]:5000/a/b", "Example.org/a__b"]
+)
+def test_a_repository(text):
+    assert check_repository(text, "--repository") == text
+    pinned = f"{text}:Tag_1.0@sha256:{'0' * 64}"
+    assert check_reference(pinned, "--base") == pinned
+    with pytest.raises(BadInput, match=r"^--repository: .* tag or digest"):
+        check_repository(pinned, "--repository")
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["", "JAX", "jax\n", "a//b", "../a", "a AS b", "a:" + "t" * 129, "a" * 256, "u:hunter2@a.b/c"],
+    ids=lambda text: repr(text[:20]),
+)
+def test_not_a_reference(text):
+    with pytest.raises(BadInput, match=r"^--base: ") as caught:
+        check_reference(text, "--base")
+    assert "hunter2" not in str(caught.value)
