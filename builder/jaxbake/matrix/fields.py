@@ -11,6 +11,7 @@ from jaxbake.matrix.versions import is_nothing
 from jaxbake.matrix.wording import BadValue, quoted, suggestion
 
 MAX_TEXT = 1_000
+_MOST_NAMES = 500  # looking up a GPU is the slowest step of reading
 
 T = TypeVar("T")
 
@@ -90,9 +91,12 @@ def _items(value: object) -> list[Any]:
 
 
 def _comma_separated(value: object) -> list[Any]:
-    if isinstance(value, str):
-        return _items(value) and [part for part in value.split(",") if part.strip()]
-    return _items(value)
+    names = _items(value)
+    if names and isinstance(value, str):
+        names = [part for part in value.split(",") if part.strip()]
+    if len(names) > _MOST_NAMES:
+        raise BadValue(f"the list is over the limit of {_MOST_NAMES} names", "Shorten it.")
+    return names
 
 
 def _entries(value: object) -> object:

@@ -72,3 +72,7 @@ def test_thousands_of_excludes_over_thousands_of_cells(load):
     )
     matrix = load(f"images: [{{cuda: {versions(50)}, jax: {versions(100)}}}]\nexclude:\n{excludes}")
     assert [cell.id for cell in matrix.cells] == [f"cuda1.{minor}-jax1.0" for minor in range(50)]
+
+
+def test_an_endless_list_of_gpus(refusal):
+    assert "500 names" in refusal(f"images: [{{cuda: 12.8, gpus: [{'T4, ' * 501}]}}]")

@@ -24,7 +24,8 @@ def test_the_committed_schema_is_current():
     [
         (ROOT / "matrix.yaml").read_text("utf-8"),
         *re.findall(r"```yaml\n(.*?)```", PAGE, re.DOTALL),
-        "images: [{cuda: 12.8, torch: [no, 2.8], jax: [null, 0.6], driver: 535, gpus: A100, flavor: Devel}]",
+        "images: [{cuda: 12.8, torch: [no, 2.8], jax: [null, 0.6], flavor: Devel}]",
+        "images: [{cuda: 12.8, driver: 535, gpus: A100}]",
         "images: [{cuda: [12.8], jax: , apt: git, packages: false, base: null, name: 2}]",
         "version: '1'\nx-a: 1\ndefaults:\nexclude:\nrunners:\nimages: [{cuda: cuda12.8}]",
     ],
