@@ -1,0 +1,1 @@
+"""The checks that need no GPU. Each function runs in a child process of its own."""

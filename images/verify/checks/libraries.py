@@ -1,0 +1,126 @@
+"""CUDA's libraries load, are the locked ones, and are mapped once."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+from collections import defaultdict
+from pathlib import Path
+from typing import Iterator
+
+from verify.checks.packages import REINSTALL
+from verify.checks.plugin import start_jax
+from verify.cuda import ESSENTIAL, Library, family_of, files_of, libraries, reported_version
+from verify.loader import already_loaded, mapped_files, search_path
+from verify.lockfile import Lock
+from verify.outcome import SKIPPED, Outcome, verdict
+from verify.versions import dotted, numbers
+
+_DRIVER_LIBRARIES = ("libcuda.so.1", "libnvidia-ml.so.1")
+
+
+def load_and_report(lock: Lock | None) -> Outcome:
+    """ctypes binds every symbol at once, so a missing one shows here and not at its first call."""
+    expected = libraries(lock)
+    if not expected:
+        return Outcome(SKIPPED, "no package here is built for CUDA")
+    faults, warnings, versions = [], [], []
+    for library in expected:
+        if lock and not lock.system_libraries and not library.owner:
+            faults.append(f"no installed wheel provides {library.path}")
+            continue
+        try:
+            handle = ctypes.CDLL(library.path)
+            for part in files_of(library):
+                ctypes.CDLL(str(part))
+        except OSError as error:
+            if str(error).startswith(_DRIVER_LIBRARIES):
+                warnings.append(f"{library.file_name} was not loaded: it needs the driver")
+            else:
+                faults.append(_explained(library, error))
+            continue
+        if not faults:  # cuDNN aborts when asked for its version with a part missing
+            reported = reported_version(library.family, handle)
+            faults.extend(_version_faults(library, reported, lock))
+            versions += [f"{library.family} {dotted(reported)}"] if reported else []
+    system = not all(library.owner for library in expected)
+    fix = "use a base image that has these libraries, or NVIDIA's wheels" if system else REINSTALL
+    return verdict(f"{len(expected)} libraries load: {', '.join(versions)}", faults, fix, warnings)
+
+
+def _explained(library: Library, error: OSError) -> str:
+    text = f"{library} does not load: {error}"
+    if "nvJitLink" in str(error) and library.family != "nvJitLink":
+        text += " (nvidia-nvjitlink must be at least as new as the CUDA release of this library)"
+    return text
+
+
+def _version_faults(
+    library: Library, reported: tuple[int, ...] | None, lock: Lock | None
+) -> Iterator[str]:
+    if library.owner and library.owner.name != "torch":
+        source = str(library.owner)
+        # Only these two number their patches as their wheels do.
+        wanted = numbers(library.owner.version)[: 3 if library.family in ("cudnn", "nccl") else 2]
+    elif lock and not library.owner and library.family in ("cudart", "cudnn"):
+        source = "the lock"
+        wanted = numbers(lock.cuda if library.family == "cudart" else lock.cudnn)[:2]
+    else:
+        return
+    if reported and reported[: len(wanted)] != wanted:
+        yield f"{library.path} reports version {dotted(reported)}, but {source} says {dotted(wanted)}"
+
+
+def mapped_once(lock: Lock | None, order: list[str]) -> Outcome:
+    expected = {library.family: library for library in libraries(lock)}
+    faults: list[str] = []
+    for framework in order:
+        if framework == "torch":
+            import torch  # noqa: F401
+        else:
+            callers = start_jax()
+    if "jax" in order:
+        faults.extend(_open_as_jax_would(callers, expected))
+    copies = defaultdict(list)
+    for path in sorted(mapped_files()):
+        if family_of(path):
+            copies[family_of(path) or ""].append(path)
+    for family, paths in copies.items():
+        provider = expected.get(family)
+        if len(paths) > 1:
+            faults.append(f"lib{family} is mapped {len(paths)} times: {' and '.join(paths)}")
+        elif provider and provider.owner and paths != [provider.path]:
+            faults.append(f"{paths[0]} is mapped in place of {provider}")
+    fix = (
+        "remove the other copy, or what leads to it (LD_LIBRARY_PATH, LD_PRELOAD, ld.so.conf, "
+        "a package that bundles its own)"
+    )
+    proved = (
+        f"importing {', then '.join(order)} maps {len(copies)} libraries, each from its provider"
+    )
+    return verdict(proved, faults, fix)
+
+
+def _open_as_jax_would(callers: list[str], expected: dict[str, Library]) -> Iterator[str]:
+    """XLA opens most libraries by name at their first use, which would need a GPU."""
+    handles = filter(None, map(already_loaded, callers))
+    paths = [search_path(handle) for handle in handles]
+    for family in (*ESSENTIAL, "nccl", "cupti"):
+        if family not in expected or already_loaded(expected[family].file_name):
+            continue
+        name = expected[family].file_name
+        # Each of JAX's modules has a search path of its own, and not each needs every library.
+        hits = (
+            next(
+                (f"{folder}/{name}" for folder in path if os.access(f"{folder}/{name}", os.R_OK)),
+                "",
+            )
+            for path in paths
+        )
+        own = (hit for hit in hits if hit and os.path.realpath(hit) == expected[family].path)
+        try:
+            ctypes.CDLL(next(own, name))
+        except OSError as error:
+            if family in ESSENTIAL:
+                folder = Path(expected[family].path).parent
+                yield f"JAX cannot open {name}, which should come from {folder}: {error}"

@@ -1,0 +1,128 @@
+"""JAX's CUDA support is there, in step with jaxlib, and accepts the libraries."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import importlib
+import re
+from pathlib import Path
+from types import ModuleType
+from typing import Iterator
+
+from verify.installed import JAX_PLUGIN, RecordedFile, distributions, jax_cuda_major
+from verify.loader import mapped_files
+from verify.lockfile import Lock
+from verify.outcome import Fault, Outcome, verdict
+from verify.versions import dotted, numbers
+
+_KERNELS = re.compile(
+    r"/(jax_cuda\d+_plugin|jaxlib/cuda)/_(blas|linalg|prng|rnn|solver|sparse|versions)\.[^/]*so$"
+    r"|/jaxlib/_?cu(blas|solver|sparse|da_linalg|da_prng)(_kernels)?\.so$"
+)
+
+
+def is_usable(lock: Lock | None) -> Outcome:
+    installed = distributions()
+    major = jax_cuda_major()
+    if "jax" not in installed or "jaxlib" not in installed or not major:
+        wanted = numbers(lock.cuda)[0] if lock else 12
+        raise Fault(
+            f"jax, jaxlib or jax-cuda{wanted}-plugin is missing, so nothing can run on a GPU.\n"
+            f"Fix: install `jax[cuda{wanted}]`"
+        )
+    jaxlib = installed["jaxlib"]
+    faults = list(_out_of_step(major))
+    if not faults:
+        start_jax()
+        faults = [*_not_registered(major), *_cudnn_too_old(major)]
+    fix = f"give the plugin and its pjrt package the version of {jaxlib}, and the libraries they ask for"
+    return verdict(f"the CUDA {major} support of {jaxlib} loads with its kernels", faults, fix)
+
+
+def _out_of_step(major: int) -> Iterator[str]:
+    jaxlib = distributions()["jaxlib"]
+    for part in () if "+cuda" in jaxlib.version else ("plugin", "pjrt"):
+        name = f"jax-cuda{major}-{part}"
+        if name not in distributions():
+            yield f"{name} is missing"
+        elif numbers(distributions()[name].version)[:3] != numbers(jaxlib.version)[:3]:
+            yield f"{distributions()[name]} is out of step with {jaxlib}"
+
+
+def native_files() -> list[RecordedFile]:
+    """Those of jaxlib and its CUDA plugin."""
+    return [
+        file
+        for name, each in distributions().items()
+        if name == "jaxlib" or JAX_PLUGIN.fullmatch(name)
+        for file in each.files
+        if file.native
+    ]
+
+
+def start_jax() -> list[str]:
+    """Go as far towards a GPU as JAX can without one. Returns those of its files that are loaded."""
+    import jax
+
+    # With the devices named, JAX's own version check does not ask the driver to count them.
+    with contextlib.suppress(AttributeError):
+        jax.config.update("jax_cuda_visible_devices", "0")
+    jax.devices("cpu")
+    paths = [file.path for file in native_files()]
+    for path in paths:
+        # JAX passes over a module that does not load, and fails at the first call into it.
+        if _KERNELS.search(path) or path.endswith("/xla_cuda_plugin.so"):
+            try:
+                ctypes.CDLL(path)
+            except OSError as error:
+                if not str(error).startswith("libcuda.so.1"):
+                    raise Fault(f"{path} does not load: {error}\nFix: reinstall it") from error
+    return sorted(mapped_files().intersection(str(Path(path).resolve()) for path in paths))
+
+
+def _not_registered(major: int) -> Iterator[str]:
+    if f"jax-cuda{major}-pjrt" not in distributions():
+        return  # CUDA is built into this jaxlib
+    bridge = importlib.import_module("jax._src.xla_bridge")
+    if "cuda" in getattr(bridge, "_backend_factories", ["cuda"]):
+        return
+    # JAX only logged the reason. Asking again brings it here.
+    try:
+        importlib.import_module(f"jax_plugins.xla_cuda{major}").initialize()
+    except Exception as error:
+        cause = f" ({error.__cause__})" if error.__cause__ else ""
+        yield f"jax-cuda{major}-plugin refuses to start, and JAX would use the CPU: {error}{cause}"
+    else:
+        if "cuda" not in bridge._backend_factories:
+            yield f"jax-cuda{major}-pjrt registers no CUDA backend, and JAX would use the CPU"
+
+
+def _cudnn_too_old(major: int) -> Iterator[str]:
+    """XLA's own rule, which it applies only at the first convolution."""
+    versions = _versions_module(major)
+    if not versions:
+        return
+    built = _cudnn_release(versions.cudnn_build_version())
+    try:
+        loaded = _cudnn_release(versions.cudnn_get_version())
+    except RuntimeError:
+        yield f"JAX finds no libcudnn.so.{built[0]}; it needs nvidia-cudnn {dotted(built)} or a later {built[0]}.x"
+        return
+    if loaded[0] != built[0] or loaded < built:
+        yield (
+            f"nvidia-cudnn is {dotted(loaded)}, but this JAX is built for {dotted(built)} and needs "
+            f"that or a later {built[0]}.x"
+        )
+
+
+def _versions_module(major: int) -> ModuleType | None:
+    for package in (f"jax_cuda{major}_plugin", "jaxlib.cuda"):
+        with contextlib.suppress(ImportError):
+            return importlib.import_module(f"{package}._versions")
+    return None
+
+
+def _cudnn_release(code: int) -> tuple[int, int]:
+    unit = 10000 if code >= 90000 else 1000
+    return code // unit, code % unit // 100

@@ -1,0 +1,127 @@
+"""The ptxas and libdevice that XLA will use are the locked ones, and know the named GPUs."""
+
+from __future__ import annotations
+
+import importlib
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import Iterator
+
+from verify.fatbin import sm_number
+from verify.installed import CUDA_WHEEL, distributions
+from verify.lockfile import Lock
+from verify.outcome import Outcome, verdict
+from verify.versions import numbers
+
+PTXAS = "bin/ptxas"
+LIBDEVICE = "nvvm/libdevice/libdevice.10.bc"
+FIX = (
+    "reinstall nvidia-cuda-nvcc (and nvidia-nvvm on CUDA 13), and remove what leads XLA elsewhere: "
+    "CUDA_ROOT, --xla_gpu_cuda_data_dir in XLA_FLAGS, another ptxas on PATH"
+)
+_PATH_CAME_FIRST_BEFORE = (0, 4, 26)
+_BITCODE_MAGICS = (b"BC\xc0\xde", b"\xde\xc0\x17\x0b")
+
+
+def is_the_locked_one(lock: Lock | None) -> Outcome:
+    """Follows XLA's search. Where XLA can compile here, `compile` also sees what it took."""
+    faults, used = [], {}
+    for tool in (PTXAS, LIBDEVICE):
+        found = next(((path, why) for path, why in _candidates(tool) if path.is_file()), None)
+        if found:
+            used[tool] = found[0]
+            faults.extend(foreign(tool, *found, lock))
+        else:
+            faults.append(
+                f"XLA finds no {Path(tool).name}; it should be {_provided(tool) or 'installed'}"
+            )
+    if LIBDEVICE in used and not used[LIBDEVICE].read_bytes().startswith(_BITCODE_MAGICS):
+        faults.append(f"{used[LIBDEVICE]} is not LLVM bitcode")
+    if faults:
+        return verdict("", faults, FIX)
+    version = _ptxas_version(used[PTXAS])
+    if not version:
+        return verdict("", [f"{used[PTXAS]} does not run"], FIX)
+    gpus = lock.gpus if lock else {}
+    faults = [
+        f"ptxas {version} ({used[PTXAS]}) cannot assemble for {gpu}: {complaint}"
+        for gpu, capability in gpus.items()
+        if (complaint := _refusal(used[PTXAS], sm_number(capability)))
+    ]
+    fix = "lock a CUDA release that supports this GPU; `jaxbake plan` offers one"
+    return verdict(
+        f"XLA finds ptxas {version} at {used[PTXAS]}, and {used[LIBDEVICE]}", faults, fix
+    )
+
+
+def foreign(tool: str, path: Path, why: str, lock: Lock | None) -> Iterator[str]:
+    provided = _provided(tool)
+    if not provided:
+        if lock and not lock.system_libraries and not _own_compiler(path, lock):
+            yield f"no wheel provides {Path(tool).name}, so XLA takes {path} ({why})"
+    elif path.resolve() != provided.resolve() and not _own_compiler(path, lock):
+        yield f"XLA takes {path} ({why}) in place of {provided}"
+
+
+def _own_compiler(path: Path, lock: Lock | None) -> bool:
+    """A devel image's toolkit is locked too, and an old XLA prefers its ptxas on PATH."""
+    return bool(lock and lock.flavor == "devel" and Path(sys.prefix, "bin") == path.parent)
+
+
+def _provided(tool: str) -> Path | None:
+    wheels = (each for name, each in sorted(distributions().items()) if CUDA_WHEEL.fullmatch(name))
+    paths = (file.path for each in wheels for file in each.files if file.path.endswith("/" + tool))
+    return next(map(Path, paths), None)
+
+
+def _candidates(tool: str) -> Iterator[tuple[Path, str]]:
+    on_path = shutil.which("ptxas") if tool == PTXAS else None
+    from_path = [(Path(on_path), "it is on PATH")] if on_path else []
+    if numbers(distributions()["jaxlib"].version) < _PATH_CAME_FIRST_BEFORE:
+        yield from from_path
+    yield from ((Path(folder, tool), why) for folder, why in _preferred_folders())
+    yield from from_path
+    for folder in ("/usr/local/cuda", "/opt/cuda"):
+        yield Path(folder, tool), "XLA's last resort"
+
+
+def _preferred_folders() -> Iterator[tuple[str, str]]:
+    flags = re.findall(
+        r"--xla_gpu_cuda_data_dir=['\"]?([^\s'\"]+)", os.environ.get("XLA_FLAGS", "")
+    )
+    if flags:
+        yield flags[-1], "XLA_FLAGS names it"
+    try:
+        folder = getattr(importlib.import_module("jax._src.lib"), "cuda_path", None)
+    except ModuleNotFoundError:
+        folder = getattr(importlib.import_module("jax.lib"), "cuda_path", None)
+    if folder:
+        yield (
+            folder,
+            "CUDA_ROOT names it" if folder == os.environ.get("CUDA_ROOT") else "JAX chose it",
+        )
+
+
+def _ptxas_version(ptxas: Path) -> str | None:
+    try:
+        run = subprocess.run([ptxas, "--version"], capture_output=True, text=True, check=False)
+    except OSError:
+        return None
+    match = re.search(r"\bV(\d+\.\d+\.\d+)", run.stdout)
+    return match[1] if match else None
+
+
+def _refusal(ptxas: Path, sm: int) -> str | None:
+    with tempfile.TemporaryDirectory() as folder:
+        source = Path(folder, "empty.ptx")
+        source.write_text(
+            ".version 6.0\n.target sm_30\n.address_size 64\n.entry empty() { ret; }\n"
+        )
+        command = [str(ptxas), f"-arch=sm_{sm}", str(source), "-o", f"{folder}/empty.cubin"]
+        run = subprocess.run(command, capture_output=True, text=True, check=False)
+    return " ".join(run.stderr.split()) or f"exit {run.returncode}" if run.returncode else None

@@ -1,0 +1,1 @@
+"""Finding GPUs, and the checks that run on them."""

@@ -1,0 +1,39 @@
+"""What a check gives back."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, Iterable
+
+PASSED = "passed"
+FAILED = "failed"
+SKIPPED = "skipped"
+TROUBLE = "trouble"  # the machine kept the check from judging the image; reported as skipped
+
+MOST_LISTED = 8
+
+
+@dataclass(frozen=True)
+class Outcome:
+    status: str
+    detail: str
+    warnings: list[str] = field(default_factory=list)
+    data: dict[str, Any] = field(default_factory=dict)  # for the parent process, not the report
+
+
+class Fault(Exception):
+    """Ends a check as failed. The message names the culprit and says what to do."""
+
+
+def verdict(proved: str, faults: Iterable[str], fix: str, warnings: Iterable[str] = ()) -> Outcome:
+    listed = _shortened(faults)
+    if listed:
+        return Outcome(FAILED, "\n".join([*listed, f"Fix: {fix}"]), _shortened(warnings))
+    return Outcome(PASSED, proved, _shortened(warnings))
+
+
+def _shortened(lines: Iterable[str]) -> list[str]:
+    unique = list(dict.fromkeys(lines))
+    if len(unique) > MOST_LISTED + 1:
+        return [*unique[:MOST_LISTED], f"... and {len(unique) - MOST_LISTED} more"]
+    return unique

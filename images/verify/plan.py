@@ -1,0 +1,155 @@
+"""Which checks there are for this environment and this machine, and what each rests on."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from typing import Any, Iterator
+
+from verify.gpu.model import Gpu, Machine
+from verify.lockfile import MAIN, TORCH, Lock
+from verify.process import Job
+from verify.schedule import Check
+
+NO_LOCK = "there is no lock to compare with"
+
+_ON_THE_CPU = {"JAX_PLATFORMS": "cpu", "JAX_PLATFORM_NAME": "cpu", "CUDA_VISIBLE_DEVICES": ""}
+_ON_A_GPU = {
+    "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
+    "JAX_ENABLE_COMPILATION_CACHE": "false",  # a cached program would prove nothing of ptxas
+    "NCCL_DEBUG": "WARN",
+}
+# Once one of these has failed, loading the stack would only show the same fault again.
+_METADATA = ("packages", "cuda-major", "shadowing", "permissions", "ownership")
+_INTACT = (*_METADATA, "hashes")
+_LOADS = ("libraries", "plugin")
+
+
+@dataclass(frozen=True)
+class Subject:
+    lock: Lock | None
+    torch_mode: str | None  # as installed, since a child image may have added torch
+    shipped: bool  # the variables are those that users get
+
+
+def plan_checks(subject: Subject, machine: Machine) -> list[Check]:
+    checks = list(_without_a_gpu(subject))
+    return [*checks, *_with_gpus(subject, machine)]
+
+
+def _without_a_gpu(subject: Subject) -> Iterator[Check]:
+    lock = subject.lock
+    environments = (MAIN, TORCH) if subject.torch_mode == "separate" else (MAIN,)
+
+    def in_each(
+        kind: str, entry: str, after: tuple[str, ...] = (), locked: bool = False
+    ) -> Iterator[Check]:
+        for environment in environments:
+            name = kind if environment == MAIN else f"{kind}:{environment}"
+            job = Job(f"checks.{entry}", environment=environment)
+            yield Check(name, NO_LOCK if locked and not lock else job, after)
+
+    yield from in_each("packages", "packages:equal_the_lock", locked=True)
+    yield from in_each("requirements", "packages:requirements_hold")
+    yield from in_each("cuda-major", "packages:one_cuda_major")
+    yield from in_each("ownership", "files:one_owner_each")
+    yield from in_each("permissions", "permissions:open_to_any_user", locked=True)
+    variables = Job("checks.environment:suits_clusters", {"shipped": subject.shipped})
+    yield Check("environment", variables if lock else NO_LOCK)
+    yield from in_each("shadowing", "shadowing:nothing_shadows")
+    yield from in_each("hashes", "files:hashes_match", ("packages",))
+    yield from in_each("libraries", "libraries:load_and_report", _INTACT)
+    yield Check("plugin", _on_the_cpu("plugin:is_usable"), _INTACT)
+    yield from in_each(
+        "architectures", "architectures:cover_named_gpus", ("libraries",), locked=True
+    )
+    yield Check("toolchain", _on_the_cpu("toolchain:is_the_locked_one"), ("plugin",))
+    for name, order, environment in _import_orders(subject, alone=False):
+        job = replace(_on_the_cpu("libraries:mapped_once", order=order), environment=environment)
+        yield Check(f"providers:{name}", job, _LOADS)
+    for gpu, capability in _compile_targets(lock).items():
+        job = _on_the_cpu("compiling:compiles_for", gpu=gpu, capability=capability)
+        yield Check(f"compile:{gpu}", job, ("toolchain", "architectures"))
+    together = subject.torch_mode in ("shared", "cpu")
+    job = _on_the_cpu("cpu:computes", order=["jax", "torch"] if together else ["jax"])
+    yield Check("cpu", job, (*_INTACT, "libraries"))
+    if TORCH in environments:
+        job = replace(_on_the_cpu("cpu:computes", order=["torch"]), environment=TORCH)
+        yield Check("cpu:torch", job, (*_INTACT, "libraries"))
+
+
+def _on_the_cpu(entry: str, **arguments: Any) -> Job:
+    return Job(f"checks.{entry}", arguments, _ON_THE_CPU)
+
+
+def _import_orders(subject: Subject, alone: bool) -> Iterator[tuple[str, list[str], str]]:
+    """`alone`: each framework also runs without the other."""
+    shared = subject.torch_mode == "shared"
+    # JAX alone has to find its libraries without torch having loaded them.
+    yield "jax", ["jax"], MAIN
+    if subject.torch_mode == "separate":
+        yield "torch", ["torch"], TORCH
+    if shared and alone:
+        yield "torch", ["torch"], MAIN
+    if shared:
+        yield "jax-then-torch", ["jax", "torch"], MAIN
+        yield "torch-then-jax", ["torch", "jax"], MAIN
+
+
+def _compile_targets(lock: Lock | None) -> dict[str, str]:
+    if lock and lock.gpus:
+        return lock.gpus
+    supported = lock.compute_capabilities if lock else ()
+    capability = "8.0" if "8.0" in supported or not supported else supported[-1]
+    return {"sm_" + capability.replace(".", ""): capability}
+
+
+def _with_gpus(subject: Subject, machine: Machine) -> Iterator[Check]:
+    orders = list(_import_orders(subject, alone=True))
+    if not machine.gpus:
+        for kind in ("envelope", "ready", *(name for name, _, _ in orders), "nccl"):
+            yield Check(f"gpu-{kind}", machine.absent, needs_gpu=True)
+        return
+    facts = {
+        "gpus": [(gpu.name, gpu.compute_capability) for gpu in machine.gpus],
+        "driver": machine.driver,
+        "driver_library": machine.driver_library,
+        "driver_cuda": machine.driver_cuda,
+    }
+    envelope = Job("gpu.envelope:holds", facts) if subject.lock else NO_LOCK
+    yield Check("gpu-envelope", envelope, needs_gpu=True)
+    for index, gpu in enumerate(machine.gpus):
+        label = f"GPU {index} ({gpu.name})"
+        ready = f"gpu-ready:{index}"
+        yield _on_gpus(ready, Job("gpu.driver:has_room", {"gpu": label}), [gpu], ("gpu-envelope",))
+        for name, order, environment in orders:
+            job = Job("gpu.work:computes", {"order": order, "gpu": label}, environment=environment)
+            yield _on_gpus(f"gpu-{name}:{index}", job, [gpu], (ready, *_LOADS))
+    yield from _all_reduces(subject, machine)
+
+
+def _all_reduces(subject: Subject, machine: Machine) -> Iterator[Check]:
+    # XLA compiles one program for all devices, and NCCL does not run between MIG slices.
+    by_model = defaultdict(list)
+    for index, gpu in enumerate(machine.gpus):
+        if not gpu.is_mig_slice:
+            by_model[gpu.name].append(index)
+    groups = [group for group in by_model.values() if len(group) > 1]
+    if not groups:
+        yield Check("gpu-nccl", "it needs two whole GPUs of one model", needs_gpu=True)
+    for group in groups:
+        for framework, order, environment in _import_orders(subject, alone=True):
+            if len(order) == 1:
+                arguments = {"framework": framework, "count": len(group)}
+                yield _on_gpus(
+                    f"gpu-nccl:{framework}-{'+'.join(map(str, group))}",
+                    Job("gpu.work:all_reduce", arguments, environment=environment),
+                    [machine.gpus[index] for index in group],
+                    tuple(f"gpu-{framework}:{index}" for index in group),
+                )
+
+
+def _on_gpus(name: str, job: Job, gpus: list[Gpu], after: tuple[str, ...]) -> Check:
+    selectors = [gpu.selector for gpu in gpus]
+    env = {**_ON_A_GPU, "CUDA_VISIBLE_DEVICES": ",".join(selectors)}
+    return Check(name, replace(job, env=env), after, needs_gpu=True, gpus=frozenset(selectors))

@@ -1,0 +1,158 @@
+"""The parent's side: start a job in a child process, and outlive whatever happens to it."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import selectors
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from verify.lockfile import MAIN, Lock
+from verify.outcome import FAILED, Outcome
+
+PROGRAM = Path(__file__).resolve().parent
+TORCH_PYTHON = "python-torch"
+_OUTPUT_KEPT = 1 << 20
+_TAIL_LINES, _TAIL_CHARACTERS = 20, 2500
+
+
+@dataclass(frozen=True)
+class Job:
+    entry: str  # "module:function" within this package
+    arguments: dict[str, Any] = field(default_factory=dict)
+    env: dict[str, str] = field(default_factory=dict)
+    environment: str = MAIN
+
+
+class Launcher:
+    def __init__(self, lock: Lock | None, time_limit: float, program: Path = PROGRAM) -> None:
+        self._lock = lock
+        self._time_limit = time_limit
+        self._program = program
+        self._running: set[subprocess.Popen[bytes]] = set()
+        self._stopped = False
+
+    def run(self, job: Job) -> Outcome:
+        python = sys.executable if job.environment == MAIN else shutil.which(TORCH_PYTHON)
+        if not python:
+            return Outcome(FAILED, f"{TORCH_PYTHON} is not on PATH.\nFix: put /opt/python/bin back")
+        if self._stopped:
+            return Outcome(FAILED, "interrupted")
+        reader, writer = os.pipe()
+        try:
+            try:
+                child = self._start(python, job, writer)
+            finally:
+                os.close(writer)
+            return self._await(child, reader)
+        except OSError as error:
+            return Outcome(FAILED, f"{python} does not start: {error}\nFix: rebuild the image")
+        finally:
+            os.close(reader)
+
+    def stop(self) -> None:
+        self._stopped = True
+        for child in list(self._running):
+            _kill(child)
+
+    def _start(self, python: str, job: Job, pipe: int) -> subprocess.Popen[bytes]:
+        request = {
+            "entry": job.entry,
+            "arguments": job.arguments,
+            "environment": job.environment,
+            "lock": str(self._lock.path) if self._lock else None,
+            "pipe": pipe,
+        }
+        env = {**os.environ, **job.env}
+        if self._lock:
+            env["HOME"] = "/nonexistent"  # an image has to do without one
+        return subprocess.Popen(
+            [python, "-B", str(self._program), "--child", json.dumps(request)],
+            env=env,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            pass_fds=[pipe],
+            start_new_session=True,  # so that ptxas and the like end with it
+        )
+
+    def _await(self, child: subprocess.Popen[bytes], reader: int) -> Outcome:
+        assert child.stdout
+        self._running.add(child)
+        try:
+            if self._stopped:
+                _kill(child)
+            answer, output = _collect(child, reader, time.monotonic() + self._time_limit)
+            code = child.poll()
+        finally:
+            _kill(child)
+            self._running.discard(child)
+            child.stdout.close()
+            # A process stuck in a driver call does not die even of SIGKILL.
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                child.wait(5)
+        if code == 0:
+            with contextlib.suppress(ValueError, TypeError):
+                return Outcome(**json.loads(answer))
+        return Outcome(FAILED, self._obituary(code, output))
+
+    def _obituary(self, code: int | None, output: bytes) -> str:
+        fix = "the library named there is damaged or does not fit the others; reinstall it"
+        if code is None:
+            cause = f"did not end within {self._time_limit:g} s"
+            fix = "on a slow machine, raise --timeout; otherwise the last line shows what hangs"
+        elif code < 0:
+            cause = f"was killed by signal {-code} ({signal.strsignal(-code)})"
+            if code == -signal.SIGKILL:
+                fix = "give the container more memory"
+        else:
+            cause = f"ended with status {code} and no result"
+        return f"the check {cause}. The end of its output:\n{_tail(output)}\nFix: {fix}"
+
+
+def _collect(child: subprocess.Popen[bytes], reader: int, deadline: float) -> tuple[bytes, bytes]:
+    """Read both pipes until the child ends; a process that it started may keep them open."""
+    assert child.stdout
+    received = {reader: b"", child.stdout.fileno(): b""}
+    with selectors.DefaultSelector() as selector:
+        for descriptor in received:
+            selector.register(descriptor, selectors.EVENT_READ)
+        while selector.get_map() and time.monotonic() < deadline:
+            ended = child.poll() is not None
+            ready = selector.select(0 if ended else 0.2)
+            if ended and not ready:
+                break
+            for key, _ in ready:
+                data = os.read(key.fd, 1 << 16)
+                received[key.fd] = (received[key.fd] + data)[-_OUTPUT_KEPT:]
+                if not data:
+                    selector.unregister(key.fd)
+    with contextlib.suppress(subprocess.TimeoutExpired):
+        child.wait(max(0, deadline - time.monotonic()))
+    return received[reader], received[child.stdout.fileno()]
+
+
+def _kill(child: subprocess.Popen[bytes]) -> None:
+    with contextlib.suppress(ProcessLookupError, PermissionError):
+        os.killpg(child.pid, signal.SIGKILL)
+
+
+def _tail(output: bytes) -> str:
+    lines = output.decode(errors="replace").splitlines()
+    # Of Python's dump after a crash, only the innermost frames say anything.
+    frames = [index for index, line in enumerate(lines) if line.startswith('  File "')]
+    dropped = set(frames[3:]) if any("Fatal Python error" in line for line in lines) else set()
+    kept = [
+        line[:400]
+        for index, line in enumerate(lines)
+        if line.strip() and index not in dropped and not line.startswith("Extension modules:")
+    ]
+    return "\n".join(kept[-_TAIL_LINES:])[-_TAIL_CHARACTERS:] or "(nothing)"

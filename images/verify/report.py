@@ -1,0 +1,93 @@
+"""The verdict on a run, and its JSON form."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from verify.gpu.model import Machine
+from verify.outcome import FAILED, PASSED, SKIPPED, TROUBLE
+from verify.schedule import Result
+
+REPORT_VERSION = 1
+EXIT_FAILED, EXIT_BAD_INPUT, EXIT_TROUBLE = 1, 2, 3
+
+
+@dataclass(frozen=True)
+class Report:
+    results: list[Result]
+    machine: Machine
+    found: dict[str, str | None]
+    cell: str | None = None
+    fingerprint: str | None = None
+    partial: bool = False
+    require_gpu: bool = False
+    obstacle: str | None = None  # what kept every check from running
+
+    @property
+    def failures(self) -> list[Result]:
+        return [result for result in self.results if result.outcome.status == FAILED]
+
+    @property
+    def trouble(self) -> str | None:
+        if self.failures:
+            return None  # a fault that was found stands, whatever else went wrong
+        outcomes = [result.outcome for result in self.results]
+        reasons = [self.obstacle, self.machine.trouble]
+        reasons += [outcome.detail for outcome in outcomes if outcome.status == TROUBLE]
+        if self.require_gpu and not self.machine.gpus:
+            reasons.append(
+                f"a GPU is required, but {self.machine.absent}; start the container with "
+                "`--gpus all` on a machine that has one"
+            )
+        return next(filter(None, reasons), None)
+
+    @property
+    def level(self) -> str:
+        if self.failures or self.obstacle:
+            return "failed"
+        passed = {result.check.name for result in self.results if result.outcome.status == PASSED}
+        worked_on_each = all(
+            f"gpu-jax:{index}" in passed for index in range(len(self.machine.gpus))
+        )
+        if self.machine.gpus and worked_on_each and not self.trouble and not self.partial:
+            return "verified"
+        return "inspected"
+
+    @property
+    def exit_code(self) -> int:
+        return EXIT_FAILED if self.failures else EXIT_TROUBLE if self.trouble else 0
+
+    def document(self) -> dict[str, Any]:
+        return {
+            "version": REPORT_VERSION,
+            "level": self.level,
+            "partial": self.partial,
+            "fingerprint": self.fingerprint,
+            "cell": self.cell,
+            "driver": self.machine.driver or self.machine.driver_library,
+            "gpus": [
+                {"name": gpu.name, "compute_capability": gpu.compute_capability}
+                for gpu in self.machine.gpus
+            ],
+            "trouble": self.trouble,
+            "found": self.found,
+            "checks": [
+                {
+                    "name": result.check.name,
+                    "status": SKIPPED
+                    if result.outcome.status == TROUBLE
+                    else result.outcome.status,
+                    "detail": "\n".join(
+                        [
+                            result.outcome.detail,
+                            *(f"warning: {each}" for each in result.outcome.warnings),
+                        ]
+                    ),
+                    "warnings": result.outcome.warnings,
+                    "seconds": round(result.seconds, 2),
+                    "needs_gpu": result.check.needs_gpu,
+                }
+                for result in self.results
+            ],
+        }
