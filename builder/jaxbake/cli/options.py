@@ -5,7 +5,17 @@ from typing import Annotated
 
 import typer
 
-from jaxbake.matrix import Cell, Matrix, Selectors, load_matrix, select
+from jaxbake.errors import BadInput
+from jaxbake.matrix import (
+    BOOTSTRAP,
+    Cell,
+    Matrix,
+    Selectors,
+    check_reference,
+    check_repository,
+    load_matrix,
+    select,
+)
 from jaxbake.places import shipped_dir
 
 
@@ -50,3 +60,18 @@ def open_matrix(path: Path | None) -> Matrix:
 def selection(path: Path | None, selectors: Selectors) -> tuple[Matrix, tuple[Cell, ...]]:
     matrix = open_matrix(path)
     return matrix, select(matrix, selectors)
+
+
+def repository(matrix: Matrix, given: str | None) -> str:
+    return check_repository(given, "--repository") if given else matrix.repository
+
+
+def base(given: str | None) -> str | None:
+    if given and given.lower() == BOOTSTRAP:
+        return BOOTSTRAP
+    return check_reference(given, "--base") if given else None
+
+
+def check_gpu_flags(require_gpu: bool, no_gpu: bool) -> None:
+    if require_gpu and no_gpu:
+        raise BadInput("--require-gpu and --no-gpu contradict each other.", "Give one of them.")

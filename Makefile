@@ -1,0 +1,20 @@
+# The targets that use jaxbake are those that `jaxbake init` gives to every project.
+PYTHON ?= python3
+JAXBAKE = .venv/bin/jaxbake
+include templates/project.mk
+HELP_FILES += Makefile
+.PHONY: test lint unit
+
+plan lock check build verify push: .venv/has-jaxbake
+
+test: lint ## lint, types, and all tests; some need Docker, and one builds a real image
+	.venv/bin/pytest $(ARGS)
+
+unit: .venv/has-dev ## only the tests that need neither Docker nor a network
+	.venv/bin/pytest -m 'not docker and not network' $(ARGS)
+
+lint: .venv/has-dev ## ruff and mypy
+	.venv/bin/ruff check && .venv/bin/ruff format --check && .venv/bin/mypy
+
+.venv/has-%: pyproject.toml
+	@$(PYTHON) tools/make_venv.py $*

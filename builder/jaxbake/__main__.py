@@ -1,0 +1,3 @@
+from jaxbake.cli.main import main
+
+main()

@@ -1,0 +1,158 @@
+"""The way from a lock to tags and a registry: what `build` and `push` do for each cell."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import docker
+
+from jaxbake.build import BaseImage, BuildOrder, Image, build_image, built_images, obtain_base
+from jaxbake.errors import CheckFailed, JaxbakeError, from_os_error
+from jaxbake.lock import Lock, Plan
+from jaxbake.locking import pin_bases, plan_matrix, write_lock
+from jaxbake.matrix import Cell, Matrix
+from jaxbake.progress import Progress
+from jaxbake.publish import apply_tags, earned_tags, push_image, withdraw_tags
+from jaxbake.render import base_reference, is_fresh, stored_locks
+from jaxbake.render.names import alias_of
+from jaxbake.verify import (
+    GpuAccess,
+    Report,
+    find_gpu_access,
+    no_gpu_trouble,
+    standing_report,
+    verify_image,
+)
+
+
+@dataclass(frozen=True)
+class Options:
+    repository: str
+    base: str | None = None
+    require_gpu: bool = False
+    use_gpu: bool = True
+    push: bool = False
+
+
+@dataclass
+class Result:
+    """How far one cell got."""
+
+    id: str
+    image: Image | None = None
+    report: Report | None = None
+    tags: tuple[str, ...] = ()
+    digest: str | None = None
+    error: JaxbakeError | None = None
+    refusal: Plan | None = None
+
+    @property
+    def level(self) -> str:
+        return self.report.earned_level if self.report else "failed"
+
+    @property
+    def exit_code(self) -> int:
+        return self.error.exit_code if self.error else int(self.level == "failed")
+
+
+class Bakery:
+    """One run over some cells, which share its daemon, its bases and its GPU."""
+
+    def __init__(
+        self, client: docker.DockerClient, matrix: Matrix, options: Options, progress: Progress
+    ) -> None:
+        self.client, self.matrix, self.options, self.progress = client, matrix, options, progress
+        self.gpu: GpuAccess | None = None
+        self._has_looked_for_gpu = not options.use_gpu
+        self._bases: dict[tuple[str, bool], BaseImage] = {}
+
+    def bake(self, cell: Cell) -> Result:
+        """Lock, build, verify, tag, perhaps push. Raises only for the GPU, which cells share."""
+        result = Result(cell.id)
+        with _recording_failure(result):
+            [plan] = pin_bases(self.matrix, plan_matrix(self.matrix, [cell]))
+            if (lock := plan.lock) is None:
+                return Result(cell.id, refusal=plan, error=CheckFailed("The cell was refused."))
+            if write_lock(self.matrix, lock):
+                self.progress.note(f"Wrote {self.matrix.images_dir / cell.id}.")
+            asked = self.options.base or base_reference(lock.base)
+            base = self._base(asked, lock)
+        if result.error or lock is None:
+            return result
+        self._look_for_gpu(base)
+        with _recording_failure(result):
+            order = BuildOrder(cell, lock, asked, base, alias_of(cell, self.matrix.cells))
+            result.image = image = build_image(self.client, order, self.progress)
+            before = earned_tags(image, standing_report(image.fingerprint))
+            verify_image(self.client, image, self.gpu, self.progress)
+            result.report = standing_report(image.fingerprint)
+            tags = earned_tags(image, result.report)
+            result.tags = apply_tags(self.client, image, self.options.repository, tags)
+            withdraw_tags(self.client, image, set(before) - set(tags))
+            if self.options.push and tags:
+                result.digest = self._push(image, tags)
+        return result
+
+    def push_built(self, cell: Cell) -> list[Result]:
+        """Push the builds of the cell's lock. Where two have earned one tag, the newer keeps it."""
+        lock = stored_locks(self.matrix, [cell]).get(cell.id)
+        if lock is None or not is_fresh(lock, cell):
+            return []
+        results: list[Result] = []
+        taken: set[str] = set()
+        for record, image in built_images(self.client, lock):
+            if self.options.base not in (None, record.base):
+                continue
+            result = Result(lock.id, image)
+            with _recording_failure(result):
+                result.report = standing_report(image.fingerprint)
+                earned = earned_tags(image, result.report)
+                if not earned:
+                    raise _nothing_earned(image, result.report)
+                if earned[0] in taken:
+                    continue
+                tags = tuple(tag for tag in earned if tag not in taken)
+                taken.update(tags)
+                result.digest = self._push(image, tags)
+                result.tags = tuple(f"{self.options.repository}:{tag}" for tag in tags)
+            results.append(result)
+        return results
+
+    def _base(self, reference: str, lock: Lock) -> BaseImage:
+        # A bootstrap base has no CUDA libraries to provide.
+        may_fall_back = lock.libraries == "wheels" and not (
+            self.options.push or self.options.require_gpu
+        )
+        key = (reference, may_fall_back)
+        if key not in self._bases:
+            self._bases[key] = obtain_base(self.client, reference, may_fall_back, self.progress)
+        return self._bases[key]
+
+    def _look_for_gpu(self, base: BaseImage) -> None:
+        if not self._has_looked_for_gpu:
+            self.gpu = find_gpu_access(self.client, base.image.id)
+            self._has_looked_for_gpu = True
+        if self.options.require_gpu and self.gpu is None:
+            raise no_gpu_trouble()
+
+    def _push(self, image: Image, tags: tuple[str, ...]) -> str:
+        return push_image(self.client, image, self.options.repository, tags, self.progress)
+
+
+@contextmanager
+def _recording_failure(result: Result) -> Iterator[None]:
+    """One cell's failure does not stop the others."""
+    try:
+        yield
+    except JaxbakeError as error:
+        result.error = error
+    except OSError as error:
+        result.error = from_os_error(error)
+
+
+def _nothing_earned(image: Image, report: Report | None) -> CheckFailed:
+    why = "failed verification" if report else "has not been verified"
+    return CheckFailed(
+        f"The image {why}, so it has no tag to push.",
+        f"`jaxbake verify {image.id[7:19]}` runs its checks.",
+    )

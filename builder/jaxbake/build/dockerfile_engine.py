@@ -1,0 +1,174 @@
+"""The `dockerfile` engine: Docker builds the generated Dockerfile from files handed to it."""
+
+import os
+import re
+import time
+from collections import deque
+from collections.abc import Iterable, Mapping
+from contextlib import ExitStack, closing, suppress
+from typing import Any
+
+import docker
+import requests
+from docker.errors import APIError, DockerException
+
+from jaxbake.build.base import BaseImage
+from jaxbake.build.context import Context, context_size, stream_context
+from jaxbake.build.daemon import PLATFORM, daemon_errors, daemon_trouble
+from jaxbake.build.downloads import cached_path, locked_wheels
+from jaxbake.build.python_tar import write_python_tar
+from jaxbake.errors import BadInput, JaxbakeError
+from jaxbake.files import scratch_dir
+from jaxbake.lock import Lock
+from jaxbake.progress import Progress
+
+# Docker keeps these build arguments out of the image's history.
+_PROXY_VARIABLES = (
+    "http_proxy",
+    "https_proxy",
+    "no_proxy",
+    "HTTP_PROXY",
+    "HTTPS_PROXY",
+    "NO_PROXY",
+)
+_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+_CLEANUP_TRIES = 10
+
+
+def build_with_dockerfile(
+    client: docker.DockerClient,
+    lock: Lock,
+    files: Mapping[str, bytes],
+    base: BaseImage,
+    labels: dict[str, str],
+    progress: Progress,
+) -> str:
+    """Build from `files` (paths under images/) and the download cache. Returns the image's id."""
+    log = _BuildLog(progress)
+    with scratch_dir() as folder, daemon_errors("building"), ExitStack() as cleanup:
+        with progress.step(f"Unpacking Python {lock.python.version}"):
+            write_python_tar(lock.python, folder / "python.tar")
+        context: Context = {
+            **files,
+            f"{lock.id}/downloads/python.tar": folder / "python.tar",
+            **{f"{lock.id}/downloads/{w.file}": cached_path(w) for w in locked_wheels(lock)},
+        }
+        cleanup.callback(log.remove_leftovers, client)
+        with progress.step("Sending the files to Docker", context_size(context)) as advance:
+            events = _start(client, lock, stream_context(context, advance), base, labels, cleanup)
+        with progress.step("Building"):
+            return log.follow(events)
+
+
+def _start(
+    client: docker.DockerClient,
+    lock: Lock,
+    context: Any,
+    base: BaseImage,
+    labels: dict[str, str],
+    cleanup: ExitStack,
+) -> Iterable[dict[str, Any]]:
+    # Only `apt` uses the network, so no other build gives Docker a proxy's password.
+    proxies = {n: os.environ[n] for n in _PROXY_VARIABLES if lock.apt and n in os.environ}
+
+    # Hanging up is how a build is cancelled, and the SDK does not give out its connection.
+    def hang_up_afterwards(response: requests.Response, **_: object) -> None:
+        cleanup.enter_context(closing(response))
+
+    client.api.hooks["response"].append(hang_up_afterwards)
+    try:
+        return client.api.build(
+            fileobj=context,
+            custom_context=True,
+            dockerfile=f"{lock.id}/Dockerfile",
+            buildargs={"BASE": base.image.id, **proxies},
+            labels=labels,
+            platform=PLATFORM,
+            network_mode="host" if lock.apt else None,  # to reach what the host reaches
+            use_config_proxy=bool(lock.apt),
+            nocache=True,  # so that every step's image is this build's own to remove
+            rm=True,
+            forcerm=True,
+            decode=True,
+        )
+    finally:
+        client.api.hooks["response"].remove(hang_up_afterwards)
+
+
+class _BuildLog:
+    """Reads the builder's output, and knows from it what the build has made."""
+
+    def __init__(self, progress: Progress) -> None:
+        self.progress = progress
+        self.lines: deque[str] = deque(maxlen=12)
+        self.made: list[str] = []
+        self.containers: list[str] = []
+        self.step = ""
+        self.result = ""
+
+    def follow(self, events: Iterable[dict[str, Any]]) -> str:
+        last_stage = ""
+        for event in events:
+            if "error" in event:
+                raise self._failure(event["error"])
+            last_stage = event.get("aux", {}).get("ID", last_stage)
+            for line in _COLOUR.sub("", event.get("stream", "")).splitlines():
+                self._read(line.strip())
+                if line.startswith("Successfully built"):
+                    self.result = last_stage
+        if not self.result:
+            raise daemon_trouble("building", "its output ended before the image was done")
+        return self.result
+
+    def remove_leftovers(self, client: docker.DockerClient) -> None:
+        """The builder keeps the `fetch` stage, and all of a failed build: gigabytes, unnamed."""
+        with suppress(DockerException, requests.RequestException):
+            for container in self.containers[-1:]:
+                with suppress(APIError):
+                    client.api.remove_container(container, force=True)
+            for _ in range(_CLEANUP_TRIES):
+                held = [image for image in self._leaves(client) if not _remove(client, image)]
+                if not held:
+                    return
+                time.sleep(1)  # a cancelled step holds its image for a moment
+
+    def _leaves(self, client: docker.DockerClient) -> list[str]:
+        """This build's unwanted images that no other is made from. Removal takes their parents."""
+        made = tuple(f"sha256:{short}" for short in self.made)
+        return [
+            image["Id"]
+            for image in client.api.images(filters={"dangling": True})
+            if image["Id"] != self.result
+            and (image["Id"].startswith(made) or image.get("ParentId", "").startswith(made))
+        ]
+
+    def _read(self, line: str) -> None:
+        if running := re.fullmatch(r"---> Running in ([0-9a-f]{12})", line):
+            self.containers.append(running[1])
+        elif made := re.fullmatch(r"---> ([0-9a-f]{12})", line):
+            if " : FROM " not in self.step:
+                self.made.append(made[1])
+        elif re.match(r"Step \d+/\d+ : ", line):
+            self.step = line
+            self.lines.clear()
+            if re.search(r" : (RUN|COPY) ", line):
+                self.progress.detail(line[:100])
+        elif line and "intermediate container" not in line:
+            self.lines.append(line)
+
+    def _failure(self, said: str) -> JaxbakeError:
+        output = "\n".join([said, *self.lines])
+        if unknown := re.findall(r"Unable to locate package (\S+)", output):
+            return BadInput(
+                f"apt finds no package {', '.join(unknown)} for this base.",
+                "Check the names under `apt:`, and that containers can reach the base's mirror.",
+            )
+        return daemon_trouble("building", output)
+
+
+def _remove(client: docker.DockerClient, image: str) -> bool:
+    try:
+        client.api.remove_image(image)
+    except APIError as error:
+        return error.status_code == 404
+    return True

@@ -1,0 +1,69 @@
+"""`jaxbake build`."""
+
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from jaxbake.baking import Bakery, Options
+from jaxbake.build import connect
+from jaxbake.cli import options
+from jaxbake.cli.console import print_error, say
+from jaxbake.cli.plan import print_refusal
+from jaxbake.cli.progress import choose_progress
+from jaxbake.cli.results import print_failed_checks, print_next_steps, print_results
+from jaxbake.matrix import Selectors
+from jaxbake.publish import check_pushable
+
+
+class Engine(StrEnum):
+    DOCKERFILE = "dockerfile"
+
+
+def build(
+    matrix_file: options.MatrixFile = None,
+    base: Annotated[
+        str | None,
+        typer.Option(
+            metavar="IMAGE",
+            help="Another base, or `bootstrap` for the host's own Debian or Ubuntu.",
+        ),
+    ] = None,
+    engine: Annotated[Engine, typer.Option(help="What builds the image.")] = Engine.DOCKERFILE,
+    repository: options.Repository = None,
+    require_gpu: options.RequireGpu = False,
+    no_gpu: options.NoGpu = False,
+    push: Annotated[bool, typer.Option("--push", help="Push the tags that are earned.")] = False,
+    as_json: options.AsJson = False,
+    cuda: options.Cuda = None,
+    cudnn: options.Cudnn = None,
+    jax: options.Jax = None,
+    torch: options.Torch = None,
+    python: options.Python = None,
+    flavor: options.Flavor = None,
+    cell_id: options.CellId = None,
+) -> None:
+    """Lock the cells if they are stale, then build, verify and tag their images."""
+    selectors = Selectors(cuda, cudnn, jax, torch, python, flavor, cell_id)
+    matrix, cells = options.selection(matrix_file, selectors)
+    options.check_gpu_flags(require_gpu, no_gpu)
+    chosen = Options(
+        options.repository(matrix, repository), options.base(base), require_gpu, not no_gpu, push
+    )
+    if push:
+        check_pushable(chosen.repository)
+    bakery = Bakery(connect(), matrix, chosen, choose_progress())
+
+    results = []
+    for cell in cells:
+        say(cell.id, "bold", stderr=True)
+        results.append(result := bakery.bake(cell))
+        if result.refusal:
+            print_refusal(result.refusal)
+        elif result.error:
+            print_error(result.error)
+        if result.report:
+            print_failed_checks(result.report)
+    print_results(results, as_json)
+    print_next_steps(results, bakery.gpu, as_json)
+    raise typer.Exit(max(result.exit_code for result in results))

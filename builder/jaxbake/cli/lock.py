@@ -1,0 +1,86 @@
+"""`jaxbake lock`."""
+
+from typing import Annotated
+
+import typer
+
+from jaxbake.cli import options
+from jaxbake.cli.console import print_json, say
+from jaxbake.errors import BadInput
+from jaxbake.matrix import Cell, Matrix, Selectors
+from jaxbake.render import find_drift, find_orphans, remove_orphan
+
+
+def lock(
+    matrix_file: options.MatrixFile = None,
+    upgrade: options.Upgrade = False,
+    pin: Annotated[
+        bool, typer.Option("--pin-base", help="Record the base image's digest. Needs Docker.")
+    ] = False,
+    check: Annotated[
+        bool, typer.Option("--check", help="Only report drift, offline; exit 1 if there is any.")
+    ] = False,
+    prune: Annotated[
+        bool, typer.Option("--prune", help="Remove the folders of cells that are gone.")
+    ] = False,
+    as_json: options.AsJson = False,
+    cuda: options.Cuda = None,
+    cudnn: options.Cudnn = None,
+    jax: options.Jax = None,
+    torch: options.Torch = None,
+    python: options.Python = None,
+    flavor: options.Flavor = None,
+    cell_id: options.CellId = None,
+) -> None:
+    """Resolve the cells and write images/<id>/. Existing pins stay unless the cell has changed."""
+    selectors = Selectors(cuda, cudnn, jax, torch, python, flavor, cell_id)
+    matrix, cells = options.selection(matrix_file, selectors)
+    if check and (upgrade or pin or prune):
+        raise BadInput(
+            "--check writes nothing, so it cannot go with --upgrade, --pin-base or --prune.",
+            "`jaxbake plan --upgrade` shows what an upgrade would give.",
+        )
+    if check:
+        raise typer.Exit(_check(matrix, cells, as_json))
+    exit_code = _write(matrix, cells, upgrade, pin, as_json)
+    for folder in find_orphans(matrix):
+        if prune:
+            remove_orphan(folder)
+        fate = "removed" if prune else "no cell has this id; `jaxbake lock --prune` removes it"
+        say(f"{folder.name}: {fate}", stderr=True)
+    raise typer.Exit(exit_code)
+
+
+def _check(matrix: Matrix, cells: tuple[Cell, ...], as_json: bool) -> int:
+    orphans = find_orphans(matrix)
+    drift = find_drift(matrix, cells) + [f"{f.name}: no cell has this id" for f in orphans]
+    if as_json:
+        print_json({"drift": drift})
+    elif drift:
+        say("\n".join(drift))
+    if drift:
+        command = "jaxbake lock --prune" if orphans else "jaxbake lock"
+        say(f"{matrix.images_dir} is out of date: run `{command}`.", "red", stderr=True)
+    else:
+        say(f"{matrix.images_dir} is up to date.", stderr=as_json)
+    return int(bool(drift))
+
+
+def _write(matrix: Matrix, cells: tuple[Cell, ...], upgrade: bool, pin: bool, as_json: bool) -> int:
+    # `--check` is meant for hooks, and does without these slower imports.
+    from jaxbake.cli.plan import plan_document, print_refusal
+    from jaxbake.cli.progress import choose_progress
+    from jaxbake.locking import check_writable, pin_bases, plan_matrix, write_lock
+
+    check_writable(matrix)
+    with choose_progress().step("Resolving"):
+        plans = pin_bases(matrix, plan_matrix(matrix, cells, upgrade), pin)
+    for plan in plans:
+        if plan.lock is None:
+            print_refusal(plan)
+        else:
+            changed = write_lock(matrix, plan.lock)
+            say(f"{plan.cell.id}: {'locked' if changed else 'unchanged'}", stderr=as_json)
+    if as_json:
+        print_json(plan_document(plans))
+    return int(any(plan.lock is None for plan in plans))

@@ -1,0 +1,83 @@
+"""Progress as bars on a terminal, and as plain lines in a log."""
+
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from rich.text import Text
+
+from jaxbake.cli.console import console, say
+from jaxbake.progress import Advance, Progress, format_size
+
+_HEARTBEAT_SECONDS = 20
+
+
+def choose_progress() -> Progress:
+    return TerminalProgress() if console(stderr=True).is_interactive else LogProgress()
+
+
+class LogProgress(Progress):
+    @contextmanager
+    def step(self, title: str, total_bytes: int | None = None) -> Iterator[Advance]:
+        started, done = time.monotonic(), 0
+        counting, ended = threading.Lock(), threading.Event()
+
+        def advance(count: int) -> None:
+            nonlocal done
+            with counting:
+                done += count
+
+        def beat() -> None:
+            while not ended.wait(_HEARTBEAT_SECONDS):
+                share = (
+                    f"{format_size(done)} of {format_size(total_bytes)}, " if total_bytes else ""
+                )
+                self.detail(f"{share}{time.monotonic() - started:.0f} s")
+
+        self.note(f"{title} ...")
+        threading.Thread(target=beat, daemon=True).start()
+        try:
+            yield advance
+        finally:
+            ended.set()
+        if (seconds := time.monotonic() - started) >= 2:
+            self.detail(f"done in {seconds:.0f} s")
+
+    def detail(self, text: str) -> None:
+        say(f"    {text}", stderr=True)
+
+    def note(self, text: str) -> None:
+        say(f"  {text}", stderr=True)
+
+    def warn(self, text: str) -> None:
+        say(f"\nwarning: {text}\n", "bold yellow", stderr=True)
+
+
+class TerminalProgress(LogProgress):
+    def __init__(self) -> None:
+        self._detail = Text(style="dim", no_wrap=True, overflow="ellipsis")
+
+    @contextmanager
+    def step(self, title: str, total_bytes: int | None = None) -> Iterator[Advance]:
+        from rich import progress
+        from rich.console import Group
+        from rich.live import Live
+
+        columns = [
+            progress.SpinnerColumn(),
+            progress.TextColumn("{task.description}", markup=False),
+        ]
+        if total_bytes:
+            columns += [progress.BarColumn(), progress.DownloadColumn()]
+        bar = progress.Progress(*columns, progress.TimeElapsedColumn())
+        task = bar.add_task(title, total=total_bytes)
+        started = time.monotonic()
+        self._detail.plain = ""
+        shown = Group(bar, self._detail)
+        with Live(shown, console=console(stderr=True), transient=True, redirect_stdout=False):
+            yield lambda count: bar.advance(task, count)
+        self.note(f"{title}: {time.monotonic() - started:.0f} s")
+
+    def detail(self, text: str) -> None:
+        self._detail.plain = f"  {text}"

@@ -1,0 +1,82 @@
+"""Showing reports, and what became of each cell."""
+
+from rich.table import Table
+
+from jaxbake.baking import Result
+from jaxbake.cli.console import console, print_json, say
+from jaxbake.progress import format_size
+from jaxbake.verify import GpuAccess, Report
+
+_STYLES = {"passed": "green", "failed": "red", "skipped": "yellow"}
+
+
+def print_report(report: Report) -> None:
+    for check in report.checks:
+        detail = check.detail.replace("\n", "\n" + " " * 9)
+        say(f"{check.status:8} {check.name}: {detail}", _STYLES[check.status])
+    gpus = ", ".join(gpu.name for gpu in report.gpus)
+    say(f"\n{report.level}" + (f" on {gpus}, driver {report.driver}" if gpus else ""), "bold")
+
+
+def print_failed_checks(report: Report) -> None:
+    for check in report.with_status("failed"):
+        say(f"  failed: {check.name}: {check.detail}", "red", stderr=True)
+
+
+def print_results(results: list[Result], as_json: bool) -> None:
+    if as_json:
+        print_json({"images": [_document(result) for result in results]})
+    table = Table("cell", "level", "size", "checks", box=None, pad_edge=False)
+    for result in results:
+        size = format_size(result.image.size) if result.image else ""
+        table.add_row(result.id, result.level, size, _summary(result))
+    say("", stderr=as_json)
+    console(stderr=as_json).print(table)
+    # Below the table, since a reference that is folded cannot be copied.
+    for result in results:
+        if result.tags:
+            say("\n" + "\n".join(result.tags), stderr=as_json)
+        if result.tags and result.digest:
+            say(f"pushed as {result.tags[0].rpartition(':')[0]}@{result.digest}", stderr=as_json)
+
+
+def print_next_steps(results: list[Result], gpu: GpuAccess | None, as_json: bool) -> None:
+    reports = [result.report for result in results if result.report and result.level == "inspected"]
+    unrun = dict.fromkeys(
+        check.name
+        for report in reports
+        for check in report.with_status("skipped")
+        if check.needs_gpu
+    )
+    if reports:
+        say(
+            f"\nNot run, for want of a GPU: {', '.join(unrun)}.\n"
+            "The tag ends in -candidate until `jaxbake build` has run on a machine with one.",
+            "yellow",
+            stderr=as_json,
+        )
+    if tag := next((result.tags[0] for result in results if result.tags), None):
+        how = gpu.flag if gpu else "-e JAX_PLATFORMS=cpu"
+        program = "import jax; print(jax.devices())"
+        say(f"\nTry it:\n  docker run --rm {how} {tag} python -c '{program}'", stderr=as_json)
+
+
+def _summary(result: Result) -> str:
+    if result.error:
+        return result.error.cause.splitlines()[0]
+    assert result.report
+    if failed := result.report.with_status("failed"):
+        return "failed: " + ", ".join(check.name for check in failed)
+    return ", ".join(f"{len(result.report.with_status(s))} {s}" for s in ("passed", "skipped"))
+
+
+def _document(result: Result) -> dict[str, object]:
+    return {
+        "id": result.id,
+        "tags": result.tags,
+        "image_id": result.image and result.image.id,
+        "fingerprint": result.image and result.image.fingerprint,
+        "digest": result.digest,
+        "level": result.level,
+        "error": result.error and str(result.error),
+    }

@@ -1,0 +1,37 @@
+"""`jaxbake verify`."""
+
+from typing import Annotated
+
+import typer
+
+from jaxbake.build import connect, find_or_pull
+from jaxbake.cli import options
+from jaxbake.cli.console import print_json
+from jaxbake.cli.progress import choose_progress
+from jaxbake.cli.results import print_report
+from jaxbake.matrix import check_reference
+from jaxbake.verify import find_gpu_access, no_gpu_trouble, verify_image
+
+
+def verify(
+    reference: Annotated[
+        str, typer.Argument(metavar="IMAGE", help="An image of jaxbake's, or a child of one.")
+    ],
+    require_gpu: options.RequireGpu = False,
+    no_gpu: options.NoGpu = False,
+    as_json: options.AsJson = False,
+) -> None:
+    """Run the checks in an image and store the report."""
+    options.check_gpu_flags(require_gpu, no_gpu)
+    check_reference(reference, "IMAGE")
+    client, progress = connect(), choose_progress()
+    image = find_or_pull(client, reference, progress)
+    gpu = None if no_gpu else find_gpu_access(client, image.id)
+    if require_gpu and gpu is None:
+        raise no_gpu_trouble()
+    report = verify_image(client, image, gpu, progress)
+    if as_json:
+        print_json(report.model_dump(mode="json"))
+    else:
+        print_report(report)
+    raise typer.Exit(int(report.level == "failed"))

@@ -1,0 +1,70 @@
+"""Which tags an image has earned. Nothing else in jaxbake makes one up."""
+
+from contextlib import suppress
+
+import docker
+from docker.errors import NotFound
+
+from jaxbake.build import Image, get_image
+from jaxbake.build.daemon import daemon_errors
+from jaxbake.build.image import ALIAS_LABEL, FALLBACK_LABEL
+from jaxbake.errors import CheckFailed
+from jaxbake.render.names import CANDIDATE, FALLBACK, tag_extras, tag_stem
+from jaxbake.render.settings import FLAVOR_LABEL, NAME_LABEL
+from jaxbake.verify import Report
+
+_SHORT_FINGERPRINT = 12
+
+
+def earned_tags(image: Image, report: Report | None) -> tuple[str, ...]:
+    """The tags, without a repository, that this report gives this image. The fullest is first."""
+    if report is None or report.fingerprint != image.fingerprint:
+        return ()
+    if report.earned_level == "failed":
+        return ()
+    stem = _stem(image, report)
+    if image.labels.get(FALLBACK_LABEL) == "true":
+        return (stem + CANDIDATE + FALLBACK,)
+    if report.earned_level == "inspected":
+        return (stem + CANDIDATE,)
+    twin = f"{stem}-{image.fingerprint.removeprefix('sha256:')[:_SHORT_FINGERPRINT]}"
+    alias = image.labels.get(ALIAS_LABEL)
+    return (stem, twin, alias) if alias else (stem, twin)
+
+
+def apply_tags(
+    client: docker.DockerClient, image: Image, repository: str, tags: tuple[str, ...]
+) -> tuple[str, ...]:
+    """Give the image these tags in the daemon. Returns the full references."""
+    with daemon_errors("tagging"):
+        for tag in tags:
+            client.api.tag(image.id, repository, tag, force=True)
+    return tuple(f"{repository}:{tag}" for tag in tags)
+
+
+def withdraw_tags(client: docker.DockerClient, image: Image, tags: set[str]) -> None:
+    """Take these tags off the image, in whichever repository of the daemon it has them."""
+    with daemon_errors("removing tags"):
+        for reference in get_image(client, image.id).tags:
+            if reference.rpartition(":")[2] in tags:
+                with suppress(NotFound):
+                    client.api.remove_image(reference, force=True)
+
+
+def _stem(image: Image, report: Report) -> str:
+    found = report.found
+    if not (found.cuda and found.cudnn and found.jax and found.python and found.os):
+        unread = [name for name, value in found if not value and name != "torch"]
+        raise CheckFailed(
+            f"The image cannot be tagged: its {', '.join(unread)} version could not be read.",
+            "A base needs /etc/os-release; `jaxbake verify` shows the other checks.",
+        )
+    return tag_stem(
+        cuda=found.cuda,
+        cudnn=found.cudnn,
+        jax=found.jax,
+        python=found.python,
+        os=found.os,
+        torch=found.torch,
+        extras=tag_extras(image.labels.get(FLAVOR_LABEL, ""), image.labels.get(NAME_LABEL)),
+    )

@@ -1,0 +1,53 @@
+"""The environment and labels that a lock gives its image."""
+
+import hashlib
+
+from jaxbake.compat import required_cuda
+from jaxbake.lock import Lock, dump_lock
+
+# Where GPU runtimes mount the driver. Anything more could shadow the wheels.
+DRIVER_FOLDERS = "/usr/local/nvidia/lib:/usr/local/nvidia/lib64"
+CONSTRAINTS = "/opt/jaxbake/constraints.txt"
+
+CELL_LABEL = "jaxbake.cell"
+LOCK_LABEL = "jaxbake.lock"
+FLAVOR_LABEL = "jaxbake.flavor"
+NAME_LABEL = "jaxbake.name"
+
+
+def lock_checksum(lock: Lock) -> str:
+    return hashlib.sha256(dump_lock(lock)).hexdigest()
+
+
+def image_environment(lock: Lock) -> dict[str, str]:
+    environment = {
+        "PYTHONNOUSERSITE": "1",
+        "LD_LIBRARY_PATH": DRIVER_FOLDERS,
+        "NVIDIA_VISIBLE_DEVICES": "all",
+        "NVIDIA_DRIVER_CAPABILITIES": "compute,utility",
+        "NVIDIA_REQUIRE_CUDA": f"cuda>={required_cuda(lock.envelope.driver)}",
+        # An unusable GPU is then an error, not a CPU run; `cuda` alone breaks host callbacks.
+        "JAX_PLATFORMS": "cuda,cpu",
+        "PIP_CONSTRAINT": CONSTRAINTS,
+        "UV_CONSTRAINT": CONSTRAINTS,
+    }
+    if lock.torch_mode in ("shared", "separate"):
+        environment["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
+    return environment
+
+
+def image_labels(lock: Lock) -> dict[str, str]:
+    jax = lock.main.versions["jax"]
+    return {
+        "org.opencontainers.image.title": "JAX",
+        "org.opencontainers.image.version": jax,
+        "org.opencontainers.image.description": (
+            f"JAX {jax} with CUDA {lock.cuda}, cuDNN {lock.cudnn} and Python {lock.python.version}"
+        ),
+        CELL_LABEL: lock.id,
+        LOCK_LABEL: lock_checksum(lock),
+        FLAVOR_LABEL: lock.flavor,
+        NAME_LABEL: lock.name or "",
+        "jaxbake.compute-capabilities": ",".join(lock.envelope.compute_capabilities),
+        "jaxbake.oldest-driver": lock.envelope.driver,
+    }

@@ -1,0 +1,63 @@
+"""What a run of `jaxbake-verify` found."""
+
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict
+
+Level = Literal["failed", "inspected", "verified"]
+
+
+class _Part(BaseModel):
+    # The script inside an image may be newer than this jaxbake: keep what it adds.
+    model_config = ConfigDict(frozen=True, extra="allow")
+
+
+class Check(_Part):
+    name: str
+    status: Literal["passed", "failed", "skipped"]
+    detail: str = ""
+    seconds: float = 0
+    needs_gpu: bool = False
+
+
+class FoundGpu(_Part):
+    name: str
+    compute_capability: str
+
+
+class Found(_Part):
+    """Versions read from the image itself."""
+
+    cuda: str | None = None
+    cudnn: str | None = None
+    jax: str | None = None
+    torch: str | None = None
+    python: str | None = None
+    os: str | None = None
+
+
+class Report(_Part):
+    version: Literal[1] = 1
+    level: Level
+    fingerprint: str | None
+    cell: str | None = None
+    driver: str | None = None
+    gpus: tuple[FoundGpu, ...] = ()
+    trouble: str | None = None  # why the run is no verdict on the image
+    partial: bool = False
+    found: Found = Found()
+    checks: tuple[Check, ...]
+
+    def with_status(self, status: str) -> list[Check]:
+        return [check for check in self.checks if check.status == status]
+
+    @property
+    def earned_level(self) -> Level:
+        """The level that the checks bear out, which is never above the one claimed."""
+        passed = self.with_status("passed")
+        if self.level == "failed" or self.with_status("failed"):
+            return "failed"
+        if self.partial or self.trouble or not passed:
+            return "failed"
+        ran_on_gpu = self.gpus and any(check.needs_gpu for check in passed)
+        return "verified" if self.level == "verified" and ran_on_gpu else "inspected"

@@ -1,0 +1,41 @@
+"""Install the locked conda-forge packages when jaxbake has not handed them over."""
+
+import asyncio
+import hashlib
+import json
+import os
+import shutil
+import sys
+import urllib.request
+from pathlib import Path
+
+import rattler
+
+BUILD = Path("/build")
+PREFIX = Path("/opt/python")
+
+
+def main() -> None:
+    channel = rattler.Channel(os.environ.get("CONDA_CHANNEL") or "conda-forge").base_url.rstrip("/")
+    records = []
+    for package in json.loads((BUILD / "cell/lock.json").read_bytes())["python"]["packages"]:
+        name, subdir = package["file"], package["subdir"]
+        print(f"Downloading {name}", flush=True)
+        request = urllib.request.Request(
+            f"{channel}/{subdir}/{name}", headers={"User-Agent": "jaxbake"}
+        )
+        with urllib.request.urlopen(request, timeout=120) as response:
+            content = response.read()
+        if hashlib.sha256(content).hexdigest() != package["sha256"]:
+            sys.exit(f"{name} does not have the hash in lock.json")
+        (BUILD / name).write_bytes(content)
+        record = rattler.PackageRecord(
+            package["name"], package["version"], rattler.BuildString(package["build"]), 0, subdir
+        )
+        records.append(rattler.RepoDataRecord(record, name, (BUILD / name).as_uri(), channel))
+    asyncio.run(rattler.install(records, PREFIX, BUILD / "conda-cache", show_progress=False))
+    shutil.rmtree(PREFIX / "conda-meta")  # it names the channel
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,2 @@
+#!/bin/sh
+exec /opt/python/bin/python /opt/jaxbake/verify "$@"

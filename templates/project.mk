@@ -1,0 +1,37 @@
+JAXBAKE ?= jaxbake
+HELP_FILES := $(lastword $(MAKEFILE_LIST))
+.DEFAULT_GOAL := help
+.PHONY: help plan lock check build verify push
+
+# The shell reads each value from the environment, so that none can become a command.
+export MATRIX CUDA CUDNN JAX TORCH PY FLAVOR ID BASE REPOSITORY IMAGE
+option = $(if $(value $(1)),$(2)="$$$(1)")
+switch = $(if $(filter-out 0 no false,$($(1))),$(2))
+CELLS = $(call option,MATRIX,--matrix) $(call option,CUDA,--cuda) $(call option,CUDNN,--cudnn) \
+	$(call option,JAX,--jax) $(call option,TORCH,--torch) $(call option,PY,--python) \
+	$(call option,FLAVOR,--flavor) $(call option,ID,--id)
+PLACES = $(call option,BASE,--base) $(call option,REPOSITORY,--repository)
+GPU = $(call switch,REQUIRE_GPU,--require-gpu)
+
+##Select cells with CUDA= CUDNN= JAX= TORCH= PY= FLAVOR= ID=, and pass other flags in ARGS=.
+##
+help: ## show this
+	@sed -n 's/^##//p; s/^\([a-z-]*\):.*## /  make \1\t/p' $(HELP_FILES) | expand -t 18
+
+plan: ## resolve and judge the cells; needs no Docker and writes nothing
+	@$(JAXBAKE) plan $(CELLS) $(ARGS)
+
+lock: ## write images/<id>/ (UPGRADE=1 moves the pins)
+	@$(JAXBAKE) lock $(CELLS) $(call switch,UPGRADE,--upgrade) $(ARGS)
+
+check: ## report drift between the matrix and images/, offline
+	@$(JAXBAKE) lock --check $(CELLS) $(ARGS)
+
+build: ## lock, build, verify and tag (BASE= REPOSITORY= REQUIRE_GPU=1 PUSH=1)
+	@$(JAXBAKE) build $(CELLS) $(PLACES) $(GPU) $(call switch,PUSH,--push) $(ARGS)
+
+verify: ## run the checks in IMAGE= (REQUIRE_GPU=1)
+	@$(JAXBAKE) verify $(if $(value IMAGE),"$$IMAGE") $(GPU) $(ARGS)
+
+push: ## push the tags that built images have earned (REPOSITORY= BASE=)
+	@$(JAXBAKE) push $(CELLS) $(PLACES) $(ARGS)
