@@ -23,7 +23,9 @@ class Stack:
     gpus: tuple[Gpu, ...] = ()
     driver: str | None = None
     env: Mapping[str, str] = field(default_factory=dict)
-    # What a cell asks for, or what the system provides where `libraries` is "system".
+    # What a cell asks for, or what the system provides where `libraries` is "system". With `cuda`
+    # the stack is held to what is supported; without, only to what is known to fail. Judge a
+    # separate torch environment as a stack of its own, without the cell's `cuda` and `cudnn`.
     cuda: str | None = None
     cudnn: str | None = None
     libraries: Literal["wheels", "system"] = "wheels"
@@ -37,3 +39,37 @@ class Finding:
     culprits: tuple[str, ...]
     fix: str
     source: str
+    # `fix` as data: (name, new value), where None removes. A name is a package, an environment
+    # variable, "python" or "driver". It is no part of the JSON form.
+    pins: tuple[tuple[str, str | None], ...] = ()
+
+    def as_json(self) -> dict[str, str | list[str]]:
+        return {
+            "rule": self.rule,
+            "severity": self.severity,
+            "message": self.message,
+            "culprits": list(self.culprits),
+            "fix": self.fix,
+            "source": self.source,
+        }
+
+
+@dataclass(frozen=True)
+class Limit:
+    """What the facts demand of one package's version."""
+
+    package: str  # a normalized name, or "python"
+    specifier: str
+    reason: str  # a clause that stands alone: "cuDNN 9.10 is the last that runs on V100"
+    hard: bool  # else a preference, which only avoids a warning
+    rule: str
+    source: str
+    culprits: tuple[str, ...] = ()  # what makes the demand
+
+
+@dataclass(frozen=True)
+class Envelope:
+    """Where a stack runs."""
+
+    compute_capabilities: tuple[str, ...]
+    driver: str  # the oldest

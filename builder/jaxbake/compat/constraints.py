@@ -1,0 +1,87 @@
+"""The facts as constraints for a resolver, and the hardware that a resolved stack runs on."""
+
+from dataclasses import replace
+
+from jaxbake.compat import lookup
+from jaxbake.compat.claims import Demand
+from jaxbake.compat.components import COMPONENTS, STANDALONE, prose_name, wheel_name
+from jaxbake.compat.gpus import architecture_gpu
+from jaxbake.compat.inspection import Inspection, inspect
+from jaxbake.compat.model import Envelope, Limit, Stack
+from jaxbake.compat.tables import facts
+from jaxbake.compat.versions import numbers
+
+
+def limits(stack: Stack) -> tuple[Limit, ...]:
+    """What the rules demand of every other package, given JAX, torch, `cuda` and the GPUs.
+
+    Put a `JaxBuild.pins` and a `TorchBuild.pin` in `packages`, and leave `complete` false. `judge`
+    on that same stack tells what no constraint can mend. A package can have several limits, and a
+    limit does not ask for its package to be installed. A hard one can lie outside the cell's CUDA
+    release, as ptxas often does; a preference never does, but may clash with another's metadata.
+    """
+    inspection = inspect(stack)
+    found = [
+        Limit(
+            package=demand.package,
+            specifier=demand.specifier,
+            reason=demand.cause,
+            hard=demand.severity == "error",
+            rule=demand.rule,
+            source=demand.source,
+            culprits=tuple(dict.fromkeys(demand.culprits)),
+        )
+        for demand in inspection.demands
+        if demand.subject != "cuda"
+        and (demand.severity == "error" or _within_reach(inspection, demand))
+    ]
+    if build := inspection.seen.jax_build:
+        found += [
+            Limit(
+                package=wheel_name(component, build.cuda_major),
+                specifier=specifier,
+                reason=f"{inspection.seen.jax_name} requires {prose_name(component)} {specifier}",
+                hard=True,
+                rule="jax-requirement",
+                source=build.source,
+                culprits=("jax",),
+            )
+            for component, specifier in build.declares.items()
+        ]
+    return tuple(dict.fromkeys(found))
+
+
+def envelope(stack: Stack) -> Envelope:
+    """The known compute capabilities that no rule objects to, and the oldest driver."""
+    anywhere = replace(stack, gpus=(), driver=None)
+    capabilities = [
+        capability
+        for capability in facts().architectures
+        if not any(
+            "gpu" in problem.culprits
+            for problem in inspect(replace(anywhere, gpus=(architecture_gpu(capability),))).errors
+        )
+    ]
+    # A GPU newer than the facts is allowed where it is asked for.
+    asked = {gpu.compute_capability for gpu in stack.gpus} - facts().architectures.keys()
+    seen = inspect(anywhere).seen
+    release = lookup.cuda_release(seen.cuda or "")
+    floors = [release.oldest_driver] if release else []
+    floors += [
+        row.driver
+        for major in seen.majors
+        if (row := lookup.cuda_major(major)) and not (release and release.major == major)
+    ]
+    oldest_known = next(iter(facts().cuda_majors.values())).driver
+    return Envelope(
+        tuple(sorted({*capabilities, *asked}, key=numbers)),
+        max(floors, key=numbers, default=oldest_known),
+    )
+
+
+def _within_reach(inspection: Inspection, demand: Demand) -> bool:
+    good = set(inspection.good_versions(demand))
+    release = lookup.cuda_release(inspection.seen.cuda or "")
+    if release and demand.subject in COMPONENTS and demand.subject not in STANDALONE:
+        good &= {patch.components.get(demand.subject) for patch in release.patches}
+    return bool(good)

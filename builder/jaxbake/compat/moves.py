@@ -1,0 +1,128 @@
+"""Other releases of JAX and torch that a broken environment could move to, nearest first."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from jaxbake.compat import lookup
+from jaxbake.compat.claims import Pins
+from jaxbake.compat.components import component_of, wheel_name
+from jaxbake.compat.reading import PLUGIN, Reading
+from jaxbake.compat.rows import JaxBuild, TorchBuild
+from jaxbake.compat.tables import facts
+from jaxbake.compat.versions import below, minor_of, numbers
+
+# In steps of one release. torch on the CPU gives up the most, so it comes after all else.
+_OTHER_CUDA_MAJOR = 2.0
+_OFF_THE_INDEX = 0.5
+_TO_THE_CPU = 1000.0
+
+
+@dataclass(frozen=True)
+class Move:
+    pins: Pins = field(default_factory=dict)
+    distance: float = 0.0
+    jax: JaxBuild | None = None
+    torch: TorchBuild | None = None
+
+
+def jax_moves(seen: Reading) -> list[Move]:
+    if not seen.jaxlib:
+        return []
+    current = seen.listed("jax") or seen.jaxlib
+    release = lookup.jax_release(current)
+    versions = {*lookup.jax_versions(), *([release.version] if release else [])}
+    major = seen.jax_major or seen.torch_major or max((m for _, m in seen.wheels), default=None)
+    moves: dict[object, Move] = {}
+    for steps, version in _by_distance(versions, current):
+        for build in lookup.jax_builds(version):
+            if not _suits(seen, build):
+                continue
+            distance = steps + _OTHER_CUDA_MAJOR * (major not in (None, build.cuda_major))
+            distance += _OFF_THE_INDEX * (bool(build.local) + (build.extra is None))
+            stale = dict.fromkeys(filter(PLUGIN.fullmatch, seen.stack.packages))
+            strays = _strays(seen, seen.jax_major, {build.cuda_major, seen.torch_major})
+            move = Move({**stale, **strays, **build.pins}, distance, jax=build)
+            # The nearest release of each kind of build stands for the rest.
+            moves.setdefault((build.first, build.local, build.cuda_major, build.python), move)
+    return sorted(moves.values(), key=lambda move: move.distance)
+
+
+def torch_moves(seen: Reading) -> list[Move]:
+    current = seen.listed("torch")
+    if not current:
+        return []
+    moves: dict[object, Move] = {}
+    for steps, version in _by_distance(lookup.torch_versions(), current):
+        for build in lookup.torch_builds(version):
+            if not _suits(seen, build) or not (build.cuda or seen.jaxlib):
+                continue
+            distance = steps + _OFF_THE_INDEX * (not build.on_index)
+            distance += _OTHER_CUDA_MAJOR * (build.cuda_major != seen.torch_major)
+            distance += _TO_THE_CPU * (build.cuda is None)
+            strays = _strays(seen, seen.torch_major, {build.cuda_major, seen.jax_major})
+            pins = {**strays, **brought_by(build, seen), "torch": build.pin}
+            moves.setdefault((minor_of(version), build.variant), Move(pins, distance, torch=build))
+    return sorted(moves.values(), key=lambda move: move.distance)
+
+
+def pairs(jaxes: list[Move], torches: list[Move]) -> Iterable[Move]:
+    both = [
+        Move(_joined(jax, torch), jax.distance + torch.distance, jax.jax, torch.torch)
+        for jax in jaxes
+        for torch in torches
+        if jax.jax and torch.torch and _share(jax.jax, torch.torch)
+    ]
+    return sorted(both, key=lambda move: move.distance)
+
+
+def brought_by(build: TorchBuild, seen: Reading) -> dict[str, str]:
+    """The wheels that installing this torch replaces or, in a whole listing, adds."""
+    release = lookup.cuda_release(build.cuda or "")
+    if not (release and build.cuda) or (build.may_bundle and not build.on_index):
+        return {}
+    patch = next((p for p in release.patches if p.version.startswith(build.cuda)), None)
+    versions = dict(patch.components) if patch else {}
+    for component in ("nvcc", "nvvm", "crt", "cccl", *build.own_pins):
+        versions.pop(component, None)
+    own = {"cudnn": build.cudnn, "nccl": build.nccl, "nvshmem": build.nvshmem}
+    versions |= {component: pin for component, pin in own.items() if pin}
+    pins = {wheel_name(component, release.major): pin for component, pin in versions.items()}
+    return {n: pin for n, pin in pins.items() if seen.stack.complete or n in seen.stack.packages}
+
+
+def _by_distance(versions: Iterable[str], current: str) -> list[tuple[float, str]]:
+    """Of two that are equally far, the newer comes first."""
+    ordered = sorted(versions, key=numbers)
+    here = sum(numbers(version) < numbers(current) for version in ordered)
+    return sorted((abs(place - here) + 0.1 * (place < here), v) for place, v in enumerate(ordered))
+
+
+def _suits(seen: Reading, build: JaxBuild | TorchBuild) -> bool:
+    """A cheap first sieve; the rules have the last word."""
+    gpus = [architecture for _, architecture in seen.gpus]
+    if isinstance(build, TorchBuild) and not all(build.runs_on(g.compute_capability) for g in gpus):
+        return False
+    return build.cuda_major is None or (
+        build.cuda_major in facts().cuda_majors
+        and all(gpu.runs_cuda(str(build.cuda_major)) for gpu in gpus)
+    )
+
+
+def _strays(seen: Reading, left: int | None, kept: set[int | None]) -> Pins:
+    """The wheels of a CUDA major that nothing uses after the move."""
+    parsed = {name: component_of(name) for name in seen.stack.packages}
+    return {
+        name: None for name, key in parsed.items() if key and key[1] == left and left not in kept
+    }
+
+
+def _share(jax: JaxBuild, torch: TorchBuild) -> bool:
+    if torch.cuda is None:
+        return True
+    cudnn = torch.cudnn or jax.cudnn
+    same_major = numbers(cudnn)[0] == numbers(jax.cudnn)[0]
+    return jax.runs_on(torch.cuda) and same_major and not below(cudnn, jax.cudnn)
+
+
+def _joined(jax: Move, torch: Move) -> Pins:
+    return {**jax.pins, **torch.pins}

@@ -1,0 +1,49 @@
+"""Every rule under its stable name. A rule's docstring is its line in docs/compatibility.md."""
+
+from collections.abc import Callable, Iterable
+
+from jaxbake.compat.claims import Demand, Problem
+from jaxbake.compat.reading import Reading
+from jaxbake.compat.rules import coverage, environment, hardware, jax_packages, libraries, sharing
+
+Rule = Callable[[Reading], Iterable[Demand | Problem]]
+
+KNOWN_BAD = "known-bad"
+
+# In the order in which a program meets them, so that the first error is the likeliest cause.
+RULES: dict[str, Rule] = {
+    "unknown-cuda": coverage.unknown_cuda,
+    "image-driver-gate": environment.image_driver_gate,
+    "jaxlib-mismatch": jax_packages.jaxlib_mismatch,
+    "cpu-only": jax_packages.cpu_only,
+    "no-jax-build": jax_packages.no_jax_build,
+    "python-range": jax_packages.python_range,
+    "plugin-mismatch": jax_packages.plugin_mismatch,
+    "forward-compatibility": environment.forward_compatibility,
+    "driver-too-old": hardware.driver_too_old,
+    "driver-lacks-gpu": hardware.driver_lacks_gpu,
+    "cuda-drops-gpu": hardware.cuda_drops_gpu,
+    "mixed-cuda-majors": sharing.mixed_cuda_majors,
+    "library-path-shadows": environment.library_path_shadows,
+    "libraries-missing": jax_packages.libraries_missing,
+    "torch-cuda": sharing.torch_cuda,
+    "torch-cudnn": sharing.torch_cudnn,
+    "cuda-too-old": libraries.cuda_too_old,
+    "nvjitlink-too-old": libraries.nvjitlink_too_old,
+    "cudnn-major": libraries.cudnn_major,
+    "cudnn-too-old": libraries.cudnn_too_old,
+    "cudnn-for-cuda": libraries.cudnn_for_cuda,
+    "torch-libraries": sharing.torch_libraries,
+    "jax-drops-gpu": hardware.jax_drops_gpu,
+    "jax-predates-gpu": hardware.jax_predates_gpu,
+    "torch-lacks-gpu": hardware.torch_lacks_gpu,
+    "cuda-predates-gpu": hardware.cuda_predates_gpu,
+    "ptxas-predates-gpu": hardware.ptxas_predates_gpu,
+    "cudnn-drops-gpu": hardware.cudnn_drops_gpu,
+    "cudnn-predates-gpu": hardware.cudnn_predates_gpu,
+    KNOWN_BAD: libraries.known_bad,
+    "nccl-too-old": libraries.nccl_too_old,
+    "system-ptxas": environment.system_ptxas,
+    "newer-than-facts": coverage.newer_than_facts,
+    "driver-older-than-ptxas": hardware.driver_older_than_ptxas,
+}
