@@ -1,0 +1,52 @@
+"""An image as the blobs that a registry or an OCI layout holds."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+MANIFEST_TYPE = "application/vnd.oci.image.manifest.v1+json"
+CONFIG_TYPE = "application/vnd.oci.image.config.v1+json"
+LAYER_TYPE = "application/vnd.oci.image.layer.v1.tar+gzip"
+
+
+@dataclass(frozen=True)
+class Blob:
+    digest: str  # sha256:...
+    size: int
+    media_type: str
+    path: Path
+
+    @property
+    def descriptor(self) -> dict[str, object]:
+        return {"mediaType": self.media_type, "digest": self.digest, "size": self.size}
+
+
+@dataclass(frozen=True)
+class OciImage:
+    manifest: bytes  # of MANIFEST_TYPE
+    config: Blob
+    layers: tuple[Blob, ...]
+
+    @classmethod
+    def of(cls, config: Blob, layers: Sequence[Blob]) -> "OciImage":
+        manifest = {
+            "schemaVersion": 2,
+            "mediaType": MANIFEST_TYPE,
+            "config": config.descriptor,
+            "layers": [layer.descriptor for layer in layers],
+        }
+        return cls(canonical_json(manifest), config, tuple(layers))
+
+    @property
+    def digest(self) -> str:
+        return digest_of(self.manifest)
+
+
+def digest_of(content: bytes) -> str:
+    return "sha256:" + hashlib.sha256(content).hexdigest()
+
+
+def canonical_json(document: object) -> bytes:
+    return json.dumps(document, sort_keys=True, separators=(",", ":")).encode()
