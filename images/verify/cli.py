@@ -24,8 +24,8 @@ _EXIT_INTERRUPTED = 130
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="jaxbake-verify",
-        description="Check that JAX, torch and CUDA work in this Python, on each GPU if there are any.",
-        epilog="Exit codes: 0 no check failed; 1 one did; 2 bad arguments; 3 trouble with the machine.",
+        description="Check that JAX, torch and CUDA work in this Python, and on each GPU.",
+        epilog="Exit codes: 0 fine; 1 a check failed; 2 bad arguments; 3 trouble with the machine.",
         allow_abbrev=False,
     )
     add = parser.add_argument

@@ -123,8 +123,17 @@ def files_of(library: Library) -> list[Path]:
     return [path, *sorted(path.parent.glob(library.path.replace("cudnn", "cudnn_*")))]
 
 
-def reported_version(family: str, handle: ctypes.CDLL) -> tuple[int, ...] | None:
+def reported_version(library: Library, handle: ctypes.CDLL) -> tuple[int, ...] | None:
     """None where the library has no way to tell, or none without a driver."""
+    version = _asked_version(library.family, handle)
+    if version or library.owner:
+        return version
+    # Before CUDA 12 the runtime tells nothing without a driver, but a system's file name does.
+    in_name = numbers(path_of(handle).rpartition(".so.")[2])
+    return in_name if len(in_name) > 2 else None
+
+
+def _asked_version(family: str, handle: ctypes.CDLL) -> tuple[int, ...] | None:
     name = FAMILIES.get(family)
     if not name or not hasattr(handle, name):
         return None

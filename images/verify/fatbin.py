@@ -14,9 +14,10 @@ from typing import Iterator, NamedTuple
 _ELF64_LITTLE_ENDIAN = b"\x7fELF\x02\x01"
 _ELF_HEADER = struct.Struct("<40xQ10xHHH")  # section table: offset, stride, count, names' index
 _SECTION = struct.Struct("<I20xQQ")  # name, offset, size
-_SECTION_NAMES = (b".nv_fatbin", b"__nv_relfatbin")
-_MAGIC = b"\x50\xed\x55\xba"
-_FATBIN = struct.Struct("<6xHQ")  # size of the header, of the rest
+_SECTION_NAMES = (b".nv_fatbin", b"__nv_relfatbin", b".ldata")  # cuFFT uses the last
+_MAGIC = b"\x50\xed\x55\xba\x01\x00\x10\x00"  # with the version and the header's size
+_EMPTY_UP_TO = 4096  # what nvcc leaves, for its default GPU, in a library that has no kernels
+_FATBIN = struct.Struct("<8xQ")  # size of what follows
 _IMAGE = struct.Struct("<H2xIQ12xI8xQ")  # kind, size of the header, of the rest, sm, flags
 _PTX, _MACHINE_CODE = 1, 2
 _ARCHITECTURE_ONLY, _FAMILY_ONLY = 1 << 20, 1 << 21
@@ -61,7 +62,10 @@ def _sections(data: mmap.mmap) -> Iterator[tuple[int, int]]:
     for name, offset, size in sections:
         start = sections[names_index][1] + name
         if data[start : start + 32].split(b"\0")[0] in _SECTION_NAMES:
-            yield offset, offset + size
+            if offset + size > len(data):
+                raise IndexError(name)
+            if size > _EMPTY_UP_TO:
+                yield offset, offset + size
 
 
 def _images(data: mmap.mmap, position: int, end: int) -> Iterator[Target]:
@@ -69,8 +73,8 @@ def _images(data: mmap.mmap, position: int, end: int) -> Iterator[Target]:
         position = data.find(_MAGIC, position, end)  # skips the padding
         if position < 0:
             return
-        header, body = _FATBIN.unpack_from(data, position)
-        position += max(header, _FATBIN.size)
+        (body,) = _FATBIN.unpack_from(data, position)
+        position += _FATBIN.size
         stop = position + body
         while position < stop:
             kind, header, body, sm, flags = _IMAGE.unpack_from(data, position)

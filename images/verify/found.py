@@ -10,7 +10,6 @@ from pathlib import Path
 
 from verify.cuda import libraries, reported_version
 from verify.installed import cuda_wheel, distributions
-from verify.loader import path_of
 from verify.lockfile import Lock
 from verify.outcome import PASSED, Outcome
 from verify.versions import dotted, numbers
@@ -40,11 +39,8 @@ def _of_the_system(family: str, lock: Lock | None) -> str | None:
     for library in libraries(lock):
         if library.family == family:
             with contextlib.suppress(OSError):
-                handle = ctypes.CDLL(library.path)
-                # Before CUDA 12 the runtime tells nothing without a driver, but its file does.
-                in_name = numbers(path_of(handle).rpartition(".so.")[2])
-                version = reported_version(family, handle) or in_name
-                return dotted(version) if len(version) > 1 else None
+                version = reported_version(library, ctypes.CDLL(library.path))
+                return dotted(version) if version else None
     return None
 
 

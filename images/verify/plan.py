@@ -13,7 +13,12 @@ from verify.schedule import Check
 
 NO_LOCK = "there is no lock to compare with"
 
-_ON_THE_CPU = {"JAX_PLATFORMS": "cpu", "JAX_PLATFORM_NAME": "cpu", "CUDA_VISIBLE_DEVICES": ""}
+_ON_THE_CPU = {
+    "JAX_PLATFORMS": "cpu",
+    "JAX_SKIP_CUDA_CONSTRAINTS_CHECK": "1",  # it needs a driver; `plugin` runs the rest of it
+    "JAX_PLATFORM_NAME": "cpu",  # what the oldest releases read
+    "XLA_PYTHON_CLIENT_PREALLOCATE": "false",  # those releases start every backend regardless
+}
 _ON_A_GPU = {
     "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
     "JAX_ENABLE_COMPILATION_CACHE": "false",  # a cached program would prove nothing of ptxas

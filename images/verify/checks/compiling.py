@@ -12,15 +12,14 @@ from pathlib import Path
 from typing import IO, Any, Iterator
 
 from verify.checks.toolchain import FIX, LIBDEVICE, PTXAS, foreign
+from verify.cuda import family_of, wheel_libraries
 from verify.installed import distributions
+from verify.loader import mapped_files
 from verify.lockfile import Lock
 from verify.outcome import SKIPPED, Outcome, verdict
 from verify.versions import numbers
 
-_COMPILES_WITHOUT_A_GPU_FROM = (0, 5, 3)
-_NEEDS_A_GPU = re.compile(
-    "No visible GPU devices|UNIMPLEMENTED|not implemented|cuInit|no CUDA-capable"
-)
+_COMPILES_WITHOUT_A_GPU_FROM = (0, 4, 38)
 _LOGGED = {
     PTXAS: re.compile(r"Using (\S+/ptxas) with version"),
     LIBDEVICE: re.compile(r"Linking with libdevice from: (\S+)"),
@@ -30,7 +29,7 @@ _LOGGED = {
 def compiles_for(lock: Lock | None, gpu: str, capability: str) -> Outcome:
     jaxlib = distributions()["jaxlib"]
     os.environ.update(
-        JAX_SKIP_CUDA_CONSTRAINTS_CHECK="1",  # that check counts devices
+        CUDA_VISIBLE_DEVICES="",  # a real GPU must not stand in for the named one
         JAX_ENABLE_COMPILATION_CACHE="false",
         # Autotuning would time kernels on the device.
         XLA_FLAGS=os.environ.get("XLA_FLAGS", "") + " --xla_gpu_autotune_level=0",
@@ -45,25 +44,28 @@ def compiles_for(lock: Lock | None, gpu: str, capability: str) -> Outcome:
                 _compile(gpu, capability)
         except Exception as error:
             old = numbers(jaxlib.version) < _COMPILES_WITHOUT_A_GPU_FROM
-            if old and (_NEEDS_A_GPU.search(str(error)) or not _from_xla(error)):
+            if old and not re.search("ptxas|libdevice", str(error)):
                 reason = str(error).strip().partition("\n")[0] or type(error).__name__
                 return Outcome(SKIPPED, f"{jaxlib} compiles only with a GPU at hand ({reason})")
             fix = f"lock versions that support this GPU (`jaxbake plan` offers them), or {FIX}"
             return verdict("", [f"XLA cannot compile for {gpu}: {str(error)[:1500]}"], fix)
         log.seek(0)
         text = log.read().decode(errors="replace")
-    used = {(tool, path) for tool, line in _LOGGED.items() for path in line.findall(text)}
-    faults = [
-        fault
-        for tool, path in sorted(used)
-        for fault in foreign(tool, Path(path), "as it logs", lock)
-    ]
-    seen = f" with {' and '.join(path for _, path in sorted(used))}" if used else ""
+    used = {
+        (tool, Path(path).resolve())
+        for tool, line in _LOGGED.items()
+        for path in line.findall(text)
+    }
+    faults = [fault for each in sorted(used) for fault in foreign(*each, "as it logs", lock)]
+    names = [str(path) for _, path in sorted(used)]
+    if PTXAS not in dict(used):  # the newest XLA prefers the same compiler as a library
+        provider = wheel_libraries().get("nvJitLink")
+        for path in (path for path in mapped_files() if family_of(path) == "nvJitLink"):
+            names.insert(0, path)
+            if provider and path != provider.path:
+                faults.append(f"XLA takes {path} in place of {provider}")
+    seen = f" with {' and '.join(names)}" if names else ""
     return verdict(f"XLA compiled for {gpu} (compute capability {capability}){seen}", faults, FIX)
-
-
-def _from_xla(error: Exception) -> bool:
-    return bool(re.search("ptxas|libdevice|PTX", str(error)))
 
 
 @contextlib.contextmanager
@@ -124,7 +126,8 @@ def _description(capability: str) -> str:
     }
     fields = " ".join(f"{name}: {value}" for name, value in device.items())
     return (
-        f"gpu_device_info {{ {fields} cuda_compute_capability {{ major: {major} minor: {minor} }} }} "
+        f"gpu_device_info {{ {fields} "
+        f"cuda_compute_capability {{ major: {major} minor: {minor} }} }} "
         'platform_name: "CUDA" dnn_version_info { major: 9 minor: 8 } '
         f'device_description_str: "sm_{major}{minor}"'
     )

@@ -12,7 +12,7 @@ from typing import Iterator
 
 from verify.lockfile import Lock
 from verify.outcome import Outcome, verdict
-from verify.versions import dotted, numbers
+from verify.versions import numbers
 
 # Where the NVIDIA runtime, Kubernetes, Apptainer, WSL and NixOS put the driver.
 _DRIVER_FOLDER = re.compile(
@@ -80,10 +80,10 @@ def _nvidia_runtime(lock: Lock) -> Iterator[str]:
         )
     floor = re.search(r"cuda>=([\d.]+)", os.environ.get("NVIDIA_REQUIRE_CUDA", ""))
     major = numbers(lock.cuda)[0]
-    if not floor or numbers(floor[1])[:1] != (major,):
+    if not floor or numbers(floor[1]) < (major,):
         yield (
             f"{_shown('NVIDIA_REQUIRE_CUDA')}, so the NVIDIA runtime admits the wrong drivers; "
-            f"it needs a floor within CUDA {major}, such as cuda>={dotted((major, 0))}"
+            f"it needs at least cuda>={major}.0"
         )
 
 

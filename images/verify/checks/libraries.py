@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
-import os
 from collections import defaultdict
 from pathlib import Path
 from typing import Iterator
@@ -11,9 +11,9 @@ from typing import Iterator
 from verify.checks.packages import REINSTALL
 from verify.checks.plugin import start_jax
 from verify.cuda import ESSENTIAL, Library, family_of, files_of, libraries, reported_version
-from verify.loader import already_loaded, mapped_files, search_path
+from verify.loader import already_loaded, mapped_files, open_as
 from verify.lockfile import Lock
-from verify.outcome import SKIPPED, Outcome, verdict
+from verify.outcome import SKIPPED, Fault, Outcome, verdict
 from verify.versions import dotted, numbers
 
 _DRIVER_LIBRARIES = ("libcuda.so.1", "libnvidia-ml.so.1")
@@ -40,7 +40,7 @@ def load_and_report(lock: Lock | None) -> Outcome:
                 faults.append(_explained(library, error))
             continue
         if not faults:  # cuDNN aborts when asked for its version with a part missing
-            reported = reported_version(library.family, handle)
+            reported = reported_version(library, handle)
             faults.extend(_version_faults(library, reported, lock))
             versions += [f"{library.family} {dotted(reported)}"] if reported else []
     system = not all(library.owner for library in expected)
@@ -68,7 +68,7 @@ def _version_faults(
     else:
         return
     if reported and reported[: len(wanted)] != wanted:
-        yield f"{library.path} reports version {dotted(reported)}, but {source} says {dotted(wanted)}"
+        yield f"{library.path} reports {dotted(reported)}, but {source} says {dotted(wanted)}"
 
 
 def mapped_once(lock: Lock | None, order: list[str]) -> Outcome:
@@ -76,11 +76,12 @@ def mapped_once(lock: Lock | None, order: list[str]) -> Outcome:
     faults: list[str] = []
     for framework in order:
         if framework == "torch":
-            import torch  # noqa: F401
+            _start_torch()
         else:
             callers = start_jax()
     if "jax" in order:
         faults.extend(_open_as_jax_would(callers, expected))
+    _open_the_parts_of_cudnn(expected)
     copies = defaultdict(list)
     for path in sorted(mapped_files()):
         if family_of(path):
@@ -101,26 +102,33 @@ def mapped_once(lock: Lock | None, order: list[str]) -> Outcome:
     return verdict(proved, faults, fix)
 
 
+def _start_torch() -> None:
+    import torch
+
+    # torch opens this one, and with it cuSOLVER, at the first call into torch.linalg.
+    linalg = Path(torch.__file__).parent / "lib/libtorch_cuda_linalg.so"
+    if linalg.exists():
+        try:
+            ctypes.CDLL(str(linalg))
+        except OSError as error:
+            if not str(error).startswith(_DRIVER_LIBRARIES):
+                raise Fault(f"{linalg} does not load: {error}\nFix: {REINSTALL}") from error
+
+
 def _open_as_jax_would(callers: list[str], expected: dict[str, Library]) -> Iterator[str]:
     """XLA opens most libraries by name at their first use, which would need a GPU."""
-    handles = filter(None, map(already_loaded, callers))
-    paths = [search_path(handle) for handle in handles]
     for family in (*ESSENTIAL, "nccl", "cupti"):
-        if family not in expected or already_loaded(expected[family].file_name):
-            continue
-        name = expected[family].file_name
-        # Each of JAX's modules has a search path of its own, and not each needs every library.
-        hits = (
-            next(
-                (f"{folder}/{name}" for folder in path if os.access(f"{folder}/{name}", os.R_OK)),
-                "",
-            )
-            for path in paths
-        )
-        own = (hit for hit in hits if hit and os.path.realpath(hit) == expected[family].path)
         try:
-            ctypes.CDLL(next(own, name))
+            if family in expected:
+                open_as(callers, expected[family].file_name)
         except OSError as error:
             if family in ESSENTIAL:
-                folder = Path(expected[family].path).parent
-                yield f"JAX cannot open {name}, which should come from {folder}: {error}"
+                yield f"JAX cannot open {expected[family]}: {error}"
+
+
+def _open_the_parts_of_cudnn(expected: dict[str, Library]) -> None:
+    if "cudnn" in expected and already_loaded(expected["cudnn"].file_name):
+        for family, part in expected.items():
+            if family.startswith("cudnn_"):
+                with contextlib.suppress(OSError):  # `libraries` has judged whether they load
+                    open_as([expected["cudnn"].file_name], part.file_name)

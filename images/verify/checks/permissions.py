@@ -22,7 +22,9 @@ def open_to_any_user(lock: Lock) -> Outcome:
     roots = {root.resolve() for root in roots if root.exists()}
     tops = sorted(root for root in roots if not roots.intersection(root.parents))
     faults = [fault for top in tops for fault in closed_paths(top)]
-    if not _TMP.is_dir() or not _TMP.stat().st_mode & stat.S_IWOTH:
+    # A scheduler may put a job's private folder there, which is not the image's doing.
+    is_the_images = os.geteuid() == 0 and not _TMP.is_mount()
+    if is_the_images and not (_TMP.is_dir() and _TMP.stat().st_mode & stat.S_IWOTH):
         faults.append(f"{_TMP} is not writable by every user: it needs mode 1777")
     fix = "add `chmod -R a+rX PATH` to the step that made them: clusters run images under any UID"
     return verdict(f"any UID can read {', '.join(map(str, tops))}", faults, fix)
@@ -30,8 +32,9 @@ def open_to_any_user(lock: Lock) -> Outcome:
 
 def closed_paths(top: Path) -> Iterator[str]:
     for parent in top.parents:
-        if not parent.stat().st_mode & stat.S_IXOTH:
-            yield f"{parent} (mode {parent.stat().st_mode & 0o777:03o}) hides {top} from other users"
+        mode = parent.stat().st_mode
+        if not mode & stat.S_IXOTH:
+            yield f"{parent} (mode {mode & 0o777:03o}) hides {top} from other users"
     pending = [str(top)]
     while pending:
         path = pending.pop()

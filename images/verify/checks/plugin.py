@@ -7,8 +7,8 @@ import ctypes
 import importlib
 import re
 from pathlib import Path
-from types import ModuleType
-from typing import Iterator
+from types import ModuleType, SimpleNamespace
+from typing import Any, Iterator
 
 from verify.installed import JAX_PLUGIN, RecordedFile, distributions, jax_cuda_major
 from verify.loader import mapped_files
@@ -16,8 +16,10 @@ from verify.lockfile import Lock
 from verify.outcome import Fault, Outcome, verdict
 from verify.versions import dotted, numbers
 
+_XLA_PLUGIN = "/xla_cuda_plugin.so"
+_CHECKS_VERSIONS_FROM = (0, 6, 1)
 _KERNELS = re.compile(
-    r"/(jax_cuda\d+_plugin|jaxlib/cuda)/_(blas|linalg|prng|rnn|solver|sparse|versions)\.[^/]*so$"
+    r"/(jax_cuda\d+_plugin|jaxlib/cuda)/_(blas|linalg|math|prng|rnn|solver|sparse|versions)\.[^/]*so$"
     r"|/jaxlib/_?cu(blas|solver|sparse|da_linalg|da_prng)(_kernels)?\.so$"
 )
 
@@ -35,8 +37,8 @@ def is_usable(lock: Lock | None) -> Outcome:
     faults = list(_out_of_step(major))
     if not faults:
         start_jax()
-        faults = [*_not_registered(major), *_cudnn_too_old(major)]
-    fix = f"give the plugin and its pjrt package the version of {jaxlib}, and the libraries they ask for"
+        faults = [*_refusal(major), *_cudnn_too_old(major)]
+    fix = f"install the plugin and pjrt packages of {jaxlib}, and the libraries that they ask for"
     return verdict(f"the CUDA {major} support of {jaxlib} loads with its kernels", faults, fix)
 
 
@@ -62,40 +64,50 @@ def native_files() -> list[RecordedFile]:
 
 
 def start_jax() -> list[str]:
-    """Go as far towards a GPU as JAX can without one. Returns those of its files that are loaded."""
+    """Go as far towards a GPU as JAX can without one. Returns its loaded files, XLA's first."""
     import jax
 
-    # With the devices named, JAX's own version check does not ask the driver to count them.
-    with contextlib.suppress(AttributeError):
-        jax.config.update("jax_cuda_visible_devices", "0")
     jax.devices("cpu")
     paths = [file.path for file in native_files()]
     for path in paths:
         # JAX passes over a module that does not load, and fails at the first call into it.
-        if _KERNELS.search(path) or path.endswith("/xla_cuda_plugin.so"):
+        if _KERNELS.search(path) or path.endswith(_XLA_PLUGIN):
             try:
                 ctypes.CDLL(path)
             except OSError as error:
                 if not str(error).startswith("libcuda.so.1"):
                     raise Fault(f"{path} does not load: {error}\nFix: reinstall it") from error
-    return sorted(mapped_files().intersection(str(Path(path).resolve()) for path in paths))
+    loaded = mapped_files().intersection(str(Path(path).resolve()) for path in paths)
+    return sorted(loaded, key=lambda path: (not path.endswith(_XLA_PLUGIN), "/xla_" not in path))
 
 
-def _not_registered(major: int) -> Iterator[str]:
+def _refusal(major: int) -> Iterator[str]:
     if f"jax-cuda{major}-pjrt" not in distributions():
         return  # CUDA is built into this jaxlib
-    bridge = importlib.import_module("jax._src.xla_bridge")
-    if "cuda" in getattr(bridge, "_backend_factories", ["cuda"]):
-        return
-    # JAX only logged the reason. Asking again brings it here.
+    backends = getattr(importlib.import_module("jax._src.xla_bridge"), "_backend_factories", None)
     try:
-        importlib.import_module(f"jax_plugins.xla_cuda{major}").initialize()
+        plugin = importlib.import_module(f"jax_plugins.xla_cuda{major}")
+        if backends is not None and "cuda" not in backends:
+            plugin.initialize()  # JAX only logged why this failed
+        checks = numbers(distributions()["jaxlib"].version) >= _CHECKS_VERSIONS_FROM
+        if checks and hasattr(plugin, "_check_cuda_versions"):
+            _run_its_own_check(plugin)
     except Exception as error:
         cause = f" ({error.__cause__})" if error.__cause__ else ""
-        yield f"jax-cuda{major}-plugin refuses to start, and JAX would use the CPU: {error}{cause}"
+        yield f"jax-cuda{major}-plugin refuses to start: {error}{cause}"
     else:
-        if "cuda" not in bridge._backend_factories:
-            yield f"jax-cuda{major}-pjrt registers no CUDA backend, and JAX would use the CPU"
+        if backends is not None and "cuda" not in backends:
+            yield f"jax-cuda{major}-pjrt registers no CUDA backend"
+
+
+def _run_its_own_check(plugin: Any) -> None:
+    """The plugin's check of the libraries, less the two questions that need a driver."""
+    real = plugin.cuda_versions
+    if real is None:
+        raise ImportError("its kernel modules cannot be imported")
+    answers = {"cuda_device_count": lambda: 0, "cupti_get_version": real.cupti_build_version}
+    plugin.cuda_versions = SimpleNamespace(**{**vars(real), **answers})
+    plugin._check_cuda_versions(raise_on_first_error=True)
 
 
 def _cudnn_too_old(major: int) -> Iterator[str]:
@@ -104,16 +116,14 @@ def _cudnn_too_old(major: int) -> Iterator[str]:
     if not versions:
         return
     built = _cudnn_release(versions.cudnn_build_version())
+    needed = f"this JAX needs nvidia-cudnn {dotted(built)} or a later {built[0]}.x"
     try:
         loaded = _cudnn_release(versions.cudnn_get_version())
     except RuntimeError:
-        yield f"JAX finds no libcudnn.so.{built[0]}; it needs nvidia-cudnn {dotted(built)} or a later {built[0]}.x"
+        yield f"{needed}, and finds no libcudnn.so.{built[0]}"
         return
     if loaded[0] != built[0] or loaded < built:
-        yield (
-            f"nvidia-cudnn is {dotted(loaded)}, but this JAX is built for {dotted(built)} and needs "
-            f"that or a later {built[0]}.x"
-        )
+        yield f"{needed}, and finds {dotted(loaded)}"
 
 
 def _versions_module(major: int) -> ModuleType | None:

@@ -22,7 +22,7 @@ PTXAS = "bin/ptxas"
 LIBDEVICE = "nvvm/libdevice/libdevice.10.bc"
 FIX = (
     "reinstall nvidia-cuda-nvcc (and nvidia-nvvm on CUDA 13), and remove what leads XLA elsewhere: "
-    "CUDA_ROOT, --xla_gpu_cuda_data_dir in XLA_FLAGS, another ptxas on PATH"
+    "CUDA_ROOT, or another ptxas on PATH"
 )
 _PATH_CAME_FIRST_BEFORE = (0, 4, 26)
 _BITCODE_MAGICS = (b"BC\xc0\xde", b"\xde\xc0\x17\x0b")
@@ -30,7 +30,8 @@ _BITCODE_MAGICS = (b"BC\xc0\xde", b"\xde\xc0\x17\x0b")
 
 def is_the_locked_one(lock: Lock | None) -> Outcome:
     """Follows XLA's search. Where XLA can compile here, `compile` also sees what it took."""
-    faults, used = [], {}
+    faults: list[str] = []
+    used = {}
     for tool in (PTXAS, LIBDEVICE):
         found = next(((path, why) for path, why in _candidates(tool) if path.is_file()), None)
         if found:
@@ -70,7 +71,9 @@ def foreign(tool: str, path: Path, why: str, lock: Lock | None) -> Iterator[str]
 
 def _own_compiler(path: Path, lock: Lock | None) -> bool:
     """A devel image's toolkit is locked too, and an old XLA prefers its ptxas on PATH."""
-    return bool(lock and lock.flavor == "devel" and Path(sys.prefix, "bin") == path.parent)
+    return bool(
+        lock and lock.flavor == "devel" and path.resolve() == Path(sys.prefix, PTXAS).resolve()
+    )
 
 
 def _provided(tool: str) -> Path | None:
@@ -84,27 +87,22 @@ def _candidates(tool: str) -> Iterator[tuple[Path, str]]:
     from_path = [(Path(on_path), "it is on PATH")] if on_path else []
     if numbers(distributions()["jaxlib"].version) < _PATH_CAME_FIRST_BEFORE:
         yield from from_path
-    yield from ((Path(folder, tool), why) for folder, why in _preferred_folders())
+    yield from ((Path(folder, tool), why) for folder, why in _preferred_folder())
     yield from from_path
     for folder in ("/usr/local/cuda", "/opt/cuda"):
         yield Path(folder, tool), "XLA's last resort"
 
 
-def _preferred_folders() -> Iterator[tuple[str, str]]:
-    flags = re.findall(
-        r"--xla_gpu_cuda_data_dir=['\"]?([^\s'\"]+)", os.environ.get("XLA_FLAGS", "")
-    )
-    if flags:
-        yield flags[-1], "XLA_FLAGS names it"
+def _preferred_folder() -> Iterator[tuple[str, str]]:
     try:
-        folder = getattr(importlib.import_module("jax._src.lib"), "cuda_path", None)
+        chosen = getattr(importlib.import_module("jax._src.lib"), "cuda_path", None)
     except ModuleNotFoundError:
-        folder = getattr(importlib.import_module("jax.lib"), "cuda_path", None)
-    if folder:
-        yield (
-            folder,
-            "CUDA_ROOT names it" if folder == os.environ.get("CUDA_ROOT") else "JAX chose it",
-        )
+        chosen = getattr(importlib.import_module("jax.lib"), "cuda_path", None)
+    flags = re.findall(r"--xla_gpu_cuda_data_dir=['\"]?([^\s'\"]+)", os.getenv("XLA_FLAGS", ""))
+    if chosen:  # JAX overrides the flag with it
+        yield chosen, "CUDA_ROOT names it" if chosen == os.getenv("CUDA_ROOT") else "JAX chose it"
+    elif flags:
+        yield flags[-1], "XLA_FLAGS names it"
 
 
 def _ptxas_version(ptxas: Path) -> str | None:

@@ -11,7 +11,7 @@ from verify.schedule import Check
 
 # What the driver, XLA, torch, NVIDIA's libraries and NCCL say when the machine is at fault.
 _OUTSIDE = re.compile(
-    r"out[ _]of[ _]memory|OutOfMemoryError|RESOURCE_EXHAUSTED|_ALLOC_FAILED|_ALLOCATION_FAILED"
+    r"out[ _]of[ _]memory|OutOfMemoryError|failed to allocate|_ALLOC_FAILED|_ALLOCATION_FAILED"
     r"|busy or unavailable|DEVICES?_UNAVAILABLE|ECC_UNCORRECTABLE|uncorrectable ECC"
     r"|No space left on device",
     re.IGNORECASE,

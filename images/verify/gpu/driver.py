@@ -24,7 +24,7 @@ _EXPLANATIONS = {
     802: "the system is not ready; on NVSwitch machines, start nvidia-fabricmanager",
     803: "libcuda and the kernel module differ in version; reboot after a driver update",
     804: "a cuda-compat library is in use, which this GPU does not support; update the driver",
-    999: "the driver is in a bad state; check that nvidia_uvm is loaded and /dev/nvidia-uvm is there",
+    999: "the driver is in a bad state; check that /dev/nvidia-uvm is there",
 }
 
 
@@ -70,7 +70,6 @@ def survey(lock: Lock | None) -> Outcome:
         count = cuda.number("cuDeviceGetCount")
         known = cuda.number("cuDriverGetVersion")
     except DriverError as error:
-        # A base image's cuda-compat can be there with no kernel module behind it.
         if error.code in (_NO_DEVICE, _STUB_LIBRARY):
             return Outcome(SKIPPED, "the NVIDIA driver shows no GPU", data=data)
         return Outcome(TROUBLE, f"the NVIDIA driver does not start: {error}", data=data)

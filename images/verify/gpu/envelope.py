@@ -42,11 +42,8 @@ def holds(
 
 
 def _outside(lock: Lock, gpus: list[tuple[str, str]]) -> Iterator[str]:
-    supported = [numbers(each) for each in lock.compute_capabilities]
     for name, capability in gpus:
-        own = numbers(capability)
-        # Code for 8.0 also runs on 8.7, which the list need not know.
-        if not any(each[0] == own[0] and each <= own for each in supported):
+        if capability not in lock.compute_capabilities:
             yield (
                 f"{name} has compute capability {capability}, and this image supports "
                 f"{', '.join(lock.compute_capabilities)}"

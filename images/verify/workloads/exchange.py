@@ -12,19 +12,19 @@ import torch.utils.dlpack
 from verify.versions import numbers
 from verify.workloads import on_jax, on_torch, reference
 
-_TAKES_TENSORS_FROM = (0, 4, 16)  # earlier releases take only a capsule
+_TAKES_TENSORS_FROM = (0, 4, 16)  # earlier releases speak only in capsules
 
 
 def dlpack(jax_device: Any, torch_device: Any) -> None:
     values = reference.normal(18, 64, 32)
     want = reference.wide(values)
+    old = numbers(jax.__version__) < _TAKES_TENSORS_FROM
 
     array = (jax.device_put(values, jax_device) * 2).block_until_ready()
-    tensor = torch.utils.dlpack.from_dlpack(array) + 1
+    tensor = torch.utils.dlpack.from_dlpack(jax.dlpack.to_dlpack(array) if old else array) + 1
     got = on_torch.fetched(tensor, torch_device)  # also waits for torch's stream
     reference.expect("JAX's array in torch", got, want * 2 + 1, reference.FULL)
 
-    old = numbers(jax.__version__) < _TAKES_TENSORS_FROM
     back = jax.dlpack.from_dlpack(torch.utils.dlpack.to_dlpack(tensor) if old else tensor)
     got = on_jax.fetched(back * 3, jax_device)
     reference.expect("torch's tensor in JAX", got, want * 6 + 3, reference.FULL)

@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from verify.outcome import Fault
+from verify.versions import numbers
 from verify.workloads import reference
 from verify.workloads.reference import FULL, HALF, REDUCED, expect
 from verify.workloads.suite import WrongResult
@@ -67,8 +68,11 @@ def matmul(device: Any) -> None:
 
 def half_matmul(device: Any) -> None:
     left, right, want = reference.half_matmul()
-    # XLA widens bfloat16 by itself on GPUs that lack it.
+    # GPUs before Ampere have no bfloat16, and the oldest JAX does not say which this is.
+    capability = "" if device.platform == "cpu" else getattr(device, "compute_capability", "0")
     for name, limit in HALF.items():
+        if name == "bfloat16" and capability and numbers(capability) < (8,):
+            continue
         kind = getattr(jnp, name)
         (got,) = _run(device, jnp.matmul, left.astype(kind), right.astype(kind))
         expect(f"the {name} product", got.astype(np.float32), want, limit)
