@@ -7,7 +7,6 @@ from dataclasses import fields
 from jaxbake.files import sha256_of
 from jaxbake.lock.requirements import wanted_packages
 from jaxbake.matrix.cell import Cell
-from jaxbake.sources import redact
 
 
 def inputs_checksum(cell: Cell) -> str:
@@ -27,9 +26,6 @@ def inputs_checksum(cell: Cell) -> str:
                 for item in wanted_packages(cell)
             }
         )
-    for key in ("indexes", "find_links"):
-        if key in inputs:  # a new password is no new cell
-            inputs[key] = [redact(location) for location in getattr(cell, key)]
     if cell.project and (project := cell.folder / cell.project).is_file():
         inputs["project"] = sha256_of(project)
     return hashlib.sha256(json.dumps(inputs, sort_keys=True).encode()).hexdigest()

@@ -8,11 +8,10 @@ from pathlib import Path
 from packaging.requirements import InvalidRequirement, Requirement
 
 from jaxbake.errors import BadInput
-from jaxbake.matrix.cell import Cell
+from jaxbake.matrix import Cell, is_requirements_file
 from jaxbake.sources import redact
 
 _INCLUDE = re.compile(r"(-r|--requirement|-c|--constraint)[\s=]*(\S.*)")
-_FILE = re.compile(r"[^<>=;@]+\.(txt|in)")
 _COMMENT = re.compile(r"(^|\s)#.*")
 _HASH = re.compile(r"\s--hash[=\s]\S+")
 
@@ -29,7 +28,7 @@ def wanted_packages(cell: Cell) -> tuple[Wanted, ...]:
         Wanted(text, entry, only_constrains)
         for entry in cell.packages
         for text, only_constrains in _expand(
-            f"-r {entry}" if _FILE.fullmatch(entry) and entry[0] != "-" else entry,
+            f"-r {entry}" if is_requirements_file(entry) else entry,
             cell.folder,
             "`packages`",
         )

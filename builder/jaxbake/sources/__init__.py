@@ -1,7 +1,7 @@
 """Where files come from: the user's own indexes, mirrors, proxies and credentials."""
 
 from jaxbake.sources.addresses import JAX_RELEASES, TORCH_PREFIX, redact
-from jaxbake.sources.catalog import Catalog
+from jaxbake.sources.catalog import Catalog, PublisherTrouble
 from jaxbake.sources.http import http_client
 from jaxbake.sources.listing import Link, Source
 from jaxbake.sources.locate import conda_url, locate_wheels
@@ -13,6 +13,7 @@ __all__ = [
     "TORCH_PREFIX",
     "Catalog",
     "Link",
+    "PublisherTrouble",
     "Routes",
     "Source",
     "conda_channel",

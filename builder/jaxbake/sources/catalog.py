@@ -11,11 +11,15 @@ from packaging.utils import canonicalize_name
 from jaxbake.errors import OutsideTrouble
 from jaxbake.sources import addresses, wheel_files
 from jaxbake.sources.addresses import is_on_this_machine, local_path, with_login_of
-from jaxbake.sources.http import http_client
+from jaxbake.sources.http import http_client, opened, require_success
 from jaxbake.sources.listing import Link, Source, read_links
 from jaxbake.sources.memo import Once, remembered
 
 LISTING_AGE = 600.0  # what PyPI asks for; mirrors often send no caching headers at all
+
+
+class PublisherTrouble(OutsideTrouble):
+    """JAX's release page or PyTorch's own index failed, while the user's sources may be fine."""
 
 
 class Catalog:
@@ -51,6 +55,14 @@ class Catalog:
         sha256, size = self._about(link, "hash", wheel_files.read_hash_and_size)
         return sha256, size
 
+    def knock(self, url: str) -> str:
+        """Fail plainly if the server of `url` is down or refuses us. The file may be absent."""
+        if not local_path(url):
+            with opened(self._client, url, {"Range": "bytes=0-0"}) as response:
+                if response.status_code != 404:
+                    require_success(response, url)
+        return url
+
     def _about(self, link: Link, kind: str, read: Callable[[Any, str], Any]) -> Any:
         def compute() -> Any:
             if local_path(link.url):
@@ -76,7 +88,7 @@ class Catalog:
         except OutsideTrouble as trouble:
             if source.label == "index":
                 raise
-            raise OutsideTrouble(trouble.cause, _mirror_advice(source, package)) from None
+            raise PublisherTrouble(trouble.cause, _mirror_advice(source, package)) from None
         links = [Link(*row) for row in found]
         if "@" in url:
             return [replace(link, url=with_login_of(url, link.url)) for link in links]

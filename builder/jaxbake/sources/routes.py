@@ -1,18 +1,14 @@
 """Which sources a cell has, and which of them may serve a package."""
 
-import os
-import re
 from dataclasses import dataclass
-from urllib.parse import quote
+from urllib.parse import urlsplit
 
 from jaxbake.errors import BadInput
 from jaxbake.matrix.cell import Cell
 from jaxbake.sources import addresses
-from jaxbake.sources.addresses import as_url, local_path
+from jaxbake.sources.addresses import as_url, local_path, with_login_of
 from jaxbake.sources.listing import Source
-from jaxbake.sources.settings import IndexSettings
-
-_VARIABLE = re.compile(r"\$\{(\w+)\}")
+from jaxbake.sources.settings import IndexSettings, logged_in
 
 
 @dataclass(frozen=True)
@@ -24,16 +20,21 @@ class Routes:
 def routes_for(cell: Cell, settings: IndexSettings) -> Routes:
     main = [Source(url, flat=True, optional=True) for url in settings.find_links]
     main += [Source(settings.index)] if settings.index else []
-    added = [Source(as_url(_filled(url), cell.folder), flat=True) for url in cell.find_links]
+    added = [
+        Source(_with_login(as_url(url, cell.folder), settings), flat=True)
+        for url in cell.find_links
+    ]
     for source in added:
         if (path := local_path(source.url)) and not path.exists():
             raise BadInput(
                 f"`find_links` names {path}, which does not exist.",
                 "A relative path starts at the folder of the matrix file.",
             )
-    added += [Source(as_url(_filled(url), cell.folder)) for url in cell.indexes]
+    added += [Source(_with_login(as_url(url, cell.folder), settings)) for url in cell.indexes]
     added += [Source(url) for url in settings.extra_indexes]
-    return Routes(tuple(main), tuple(source for source in added if source not in main))
+    return Routes(
+        tuple(main), tuple(source for source in dict.fromkeys(added) if source not in main)
+    )
 
 
 def publisher(label: str) -> Source | None:
@@ -46,16 +47,9 @@ def publisher(label: str) -> Source | None:
     return None
 
 
-def _filled(location: str) -> str:
-    """Replace each `${NAME}`, which is how a matrix names credentials without holding them."""
-
-    def value(match: re.Match[str]) -> str:
-        if match[1] not in os.environ:
-            raise BadInput(
-                f"The source {addresses.redact(location)} needs ${{{match[1]}}}, which is not set.",
-                f"Export {match[1]}, or leave the login out and put it in ~/.netrc.",
-            )
-        is_login = "@" in location[match.end() :].partition("/")[0]
-        return quote(os.environ[match[1]], safe="") if is_login else os.environ[match[1]]
-
-    return _VARIABLE.sub(value, location)
+def _with_login(url: str, settings: IndexSettings) -> str:
+    """A matrix holds no credentials: they come from the user's settings for that server."""
+    url = logged_in(url, urlsplit(url).hostname or "")
+    for known in (*settings.extra_indexes, *settings.find_links, settings.index or ""):
+        url = with_login_of(known, url)
+    return url

@@ -41,7 +41,7 @@ def index_settings() -> IndexSettings:
     links = [entry.strip() for entry in env.get("UV_FIND_LINKS", "").split(",")]
     for folder, table in uv:
         for index in table.get("index", []):
-            url = _logged_in(as_url(index.get("url", ""), folder), index.get("name", ""))
+            url = logged_in(as_url(index.get("url", ""), folder), index.get("name", ""))
             if index.get("default"):
                 main.append(url)
             elif not index.get("explicit"):
@@ -134,10 +134,11 @@ def _urls(locations: Iterable[str]) -> tuple[str, ...]:
 def _named(entry: str) -> str:
     """The address in uv's `name=address` form."""
     match = re.fullmatch(r"([\w.-]+)=(.+)", entry)
-    return _logged_in(match[2], match[1]) if match else entry
+    return logged_in(match[2], match[1]) if match else entry
 
 
-def _logged_in(url: str, index_name: str) -> str:
+def logged_in(url: str, index_name: str) -> str:
+    """Add the login that uv's variables hold for the index of that name."""
     prefix = "UV_INDEX_" + re.sub(r"\W", "_", index_name).upper()
     login = [os.environ.get(f"{prefix}_{part}", "") for part in ("USERNAME", "PASSWORD")]
     parts = urlsplit(url)

@@ -1,0 +1,148 @@
+"""`jaxbake plan`: resolve and judge every cell, and write nothing."""
+
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from jaxbake.cli import options
+from jaxbake.cli.console import console, print_json, say
+from jaxbake.compat import Finding
+from jaxbake.lock import Lock, Plan, plan_cells
+from jaxbake.matrix import Selectors, format_entry
+from jaxbake.progress import format_size
+from jaxbake.render import stored_locks
+
+Explain = Annotated[bool, typer.Option("--explain", help="Say why each held package is held.")]
+
+
+def plan(
+    matrix_file: options.MatrixFile = None,
+    cuda: options.Cuda = None,
+    cudnn: options.Cudnn = None,
+    jax: options.Jax = None,
+    torch: options.Torch = None,
+    python: options.Python = None,
+    flavor: options.Flavor = None,
+    cell_id: options.CellId = None,
+    explain: Explain = False,
+    upgrade: options.Upgrade = False,
+    as_json: options.AsJson = False,
+) -> None:
+    """Resolve and judge every cell. Writes nothing, and needs no Docker."""
+    selectors = Selectors(cuda, cudnn, jax, torch, python, flavor, cell_id)
+    matrix, cells = options.selection(matrix_file, selectors)
+    plans = plan_cells(cells, stored_locks(matrix, cells), upgrade)
+    if as_json:
+        print_json(plan_document(plans))
+    else:
+        _print_table(plans)
+        _print_details(plans, explain)
+    if not all(each.lock for each in plans):
+        raise typer.Exit(1)
+
+
+def plan_document(plans: Sequence[Plan]) -> dict[str, object]:
+    return {"cells": [_as_json(each) for each in plans]}
+
+
+def print_refusal(refused: Plan, stderr: bool = False) -> None:
+    say(f"\n{refused.cell.id} is refused", "bold red", stderr)
+    for finding in refused.findings:
+        _print_finding(finding, stderr)
+    if refused.nearest:
+        say("  nearest entry that works:", stderr=stderr)
+        say(f"    - {format_entry(refused.nearest)}", "green", stderr)
+
+
+def _as_json(planned: Plan) -> dict[str, object]:
+    lock = planned.lock
+    document: dict[str, object] = {
+        "id": planned.cell.id,
+        "status": "ok" if lock else "refused",
+        "packages": lock.main.versions if lock else {},
+        "findings": [finding.as_json() for finding in planned.findings],
+        "nearest": planned.nearest,
+    }
+    if lock:
+        document |= {
+            "python": lock.python.version,
+            "base": lock.base.reference,
+            "envelope": lock.envelope.model_dump(mode="json"),
+            "download_size": lock.download_size,
+            "held": lock.main.held,
+        }
+    if lock and lock.torch:
+        document |= {"torch_packages": lock.torch.versions, "torch_held": lock.torch.held}
+    return document
+
+
+def _print_table(plans: Sequence[Plan]) -> None:
+    from rich.table import Table
+
+    table = Table(box=None, pad_edge=False, header_style="bold")
+    table.add_column("cell", overflow="fold")
+    for heading in ("status", "cuDNN", "JAX", "torch", "Python", "GPUs", "driver", "download"):
+        table.add_column(heading, no_wrap=True)
+    for each in plans:
+        if each.lock:
+            table.add_row(each.cell.id, "ok", *_columns(each.lock))
+        else:
+            table.add_row(each.cell.id, "refused", style="red")
+    console().print(table)
+
+
+def _columns(lock: Lock) -> list[str]:
+    return [
+        lock.cudnn,
+        lock.main.versions["jax"],
+        lock.environments[-1].versions.get("torch", "-"),
+        lock.python.version,
+        _span(lock.envelope.compute_capabilities),
+        f">={lock.envelope.driver}",
+        format_size(lock.download_size),
+    ]
+
+
+def _span(capabilities: Sequence[str]) -> str:
+    ends = dict.fromkeys([*capabilities[:1], *capabilities[-1:]])
+    return "-".join(f"sm_{capability.replace('.', '')}" for capability in ends) or "none"
+
+
+def _print_details(plans: Sequence[Plan], explain: bool) -> None:
+    warned: dict[Finding, list[str]] = {}
+    for each in plans:
+        if each.lock and explain:
+            _print_reasons(each, each.lock)
+        elif each.lock:
+            for finding in each.findings:
+                warned.setdefault(finding, []).append(each.cell.id)
+    if warned:
+        say("")
+    for finding, ids in warned.items():
+        say(f"warning [{finding.rule}]: {finding.message}", "yellow")
+        say(f"  in {', '.join(ids)}", "dim")
+    for each in plans:
+        if not each.lock:
+            print_refusal(each)
+
+
+def _print_reasons(planned: Plan, lock: Lock) -> None:
+    say(f"\n{lock.id}, on {lock.base.reference}", "bold")
+    say(f"  compute capabilities: {', '.join(lock.envelope.compute_capabilities)}")
+    for environment in lock.environments:
+        if environment is lock.torch:
+            say("  in torch's own environment:")
+        pins = {name: f"{name} {environment.versions[name]}" for name in environment.held}
+        width = max(map(len, pins.values()), default=0)
+        for name, reason in environment.held.items():
+            say(f"  {pins[name]:{width}}  {reason}")
+    for finding in planned.findings:
+        _print_finding(finding)
+
+
+def _print_finding(finding: Finding, stderr: bool = False) -> None:
+    style = "red" if finding.severity == "error" else "yellow"
+    say(f"  {finding.severity} [{finding.rule}]: {finding.message}", style, stderr)
+    say(f"    fix: {finding.fix}", stderr=stderr)
+    say(f"    source: {finding.source}", "dim", stderr)

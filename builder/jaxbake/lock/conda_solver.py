@@ -1,0 +1,120 @@
+"""Solve CPython on conda-forge: one question on standard input, one answer on standard output.
+
+It runs as a process of its own because rattler takes CAs and proxies only from the environment,
+and cannot be interrupted.
+"""
+
+import asyncio
+import json
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+from packaging.specifiers import SpecifierSet
+from rattler import (
+    BuildString,
+    Channel,
+    Gateway,
+    GenericVirtualPackage,
+    MatchSpec,
+    PackageName,
+    RepoDataRecord,
+    Version,
+    solve,
+)
+from rattler.exceptions import SolverError
+from rattler.networking import Client
+from rattler.networking.middleware import AddHeadersMiddleware
+
+# Old builds of Python depend on pip. The image gets it as a locked wheel instead.
+_INSTALLED_AS_WHEEL = "pip"
+
+
+async def answer(question: dict[str, Any]) -> list[dict[str, Any]]:
+    def login(host: str, path: str) -> dict[str, str] | None:
+        return question["headers"] if host == question["host"] else None
+
+    client = Client([AddHeadersMiddleware(login)], timeout=question["timeout"])
+    gateway = Gateway(cache_dir=Path(question["cache"]), client=client)
+    channels = [Channel(question["channel"])]
+    found = await gateway.query(
+        channels, ["linux-64", "noarch"], [f"python {question['minor']}.*"], recursive=True
+    )
+    records = [record for subdir in found for record in subdir]
+    kept = [record for record in records if record.file_name in question["keep"]]
+    machine = {"__unix": "0", "__linux": "4.18", "__glibc": question["glibc"]}
+    virtual = [
+        GenericVirtualPackage(PackageName(n), Version(v), BuildString("0"))
+        for n, v in machine.items()
+    ]
+    pythons = [record for record in records if _is_wanted(record, question)]
+    pythons.sort(key=lambda record: (record in kept, record.version), reverse=True)
+    for spec in dict.fromkeys(f"python =={each.version} *_{_kind(each)}" for each in pythons):
+        try:
+            solution = await solve(
+                channels,
+                [spec],
+                gateway,
+                ["linux-64", "noarch"],
+                locked_packages=kept,
+                virtual_packages=virtual,
+            )
+        except SolverError:
+            continue
+        return [_described(record) for record in _needed_by_python(solution)]
+    return []
+
+
+def _kind(record: RepoDataRecord) -> str:
+    return str(record.build).rpartition("_")[2]
+
+
+def _is_wanted(record: RepoDataRecord, question: dict[str, Any]) -> bool:
+    """A final release of CPython with the GIL: not `cp313t`, PyPy or a debug build."""
+    version = str(record.version)
+    return (
+        record.name.normalized == "python"
+        and version.startswith(f"{question['minor']}.")
+        and version.replace(".", "").isdigit()
+        and _kind(record) in ("cpython", "cp" + question["minor"].replace(".", ""))
+        and "debug" not in str(record.build)
+        and SpecifierSet(question["specifier"]).contains(version)
+    )
+
+
+def _needed_by_python(solution: list[RepoDataRecord]) -> list[RepoDataRecord]:
+    unvisited = {record.name.normalized: record for record in solution}
+    unvisited.pop(_INSTALLED_AS_WHEEL, None)
+    needed = [unvisited.pop("python")]
+    for record in needed:
+        names = [MatchSpec(spec).name.normalized for spec in record.depends]
+        needed += [unvisited.pop(name) for name in names if name in unvisited]
+    return sorted(needed, key=lambda record: record.name.normalized)
+
+
+def _described(record: RepoDataRecord) -> dict[str, Any]:
+    return {
+        "name": record.name.normalized,
+        "version": str(record.version),
+        "file": record.file_name,
+        "sha256": record.sha256.hex() if record.sha256 else None,
+        "size": record.size,
+        "build": str(record.build),
+        "subdir": record.subdir,
+    }
+
+
+def main() -> None:
+    reply: dict[str, object]
+    try:
+        reply = {"packages": asyncio.run(answer(json.load(sys.stdin)))}
+    except Exception as error:
+        reply = {"failure": str(error)}
+    json.dump(reply, sys.stdout)
+    sys.stdout.flush()
+    os._exit(0)  # rattler's threads can crash an interpreter that is shutting down
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,194 @@
+"""What one environment asks of the resolver, each line with its reason."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+from packaging.version import Version
+
+from jaxbake.compat import (
+    CudaPatch,
+    JaxBuild,
+    Limit,
+    TorchBuild,
+    component_of,
+    cuda_release,
+    prose_name,
+    wheel_name,
+)
+from jaxbake.compat.versions import numbers
+from jaxbake.lock.dependencies import extras_of, requirements_of
+from jaxbake.lock.offers import Offer, Target
+from jaxbake.lock.refusal import refusal
+from jaxbake.lock.releases import cuda_patches
+from jaxbake.lock.resolver import Demand
+from jaxbake.lock.session import Session
+from jaxbake.matrix import AUTO, specifier
+
+_TORCHVISION_AHEAD = 15  # torch 2.N goes with torchvision 0.(N+15)
+
+
+@dataclass(frozen=True)
+class Order:
+    """One environment as far as it is decided before resolving."""
+
+    target: Target
+    jax: JaxBuild | None
+    torch: TorchBuild | None
+    cuda: str | None  # the release that NVIDIA's wheels are held at; None for no such wheels
+    cudnn: str = AUTO
+    packages: tuple[Demand, ...] = ()
+    old: Mapping[str, str] = field(default_factory=dict)  # pins to keep where they can be
+
+    @property
+    def pins(self) -> dict[str, str]:
+        return (self.jax.pins if self.jax else {}) | (
+            {"torch": self.torch.pin} if self.torch else {}
+        )
+
+
+def roots(order: Order) -> list[Demand]:
+    """The builds that were chosen, and what else every such environment has."""
+    demands = []
+    for name, version in order.pins.items():
+        chosen = f"torch {version}" if name == "torch" else f"jax {order.pins['jax']}"
+        reason = f"The entry takes {chosen}"
+        reason += f", which goes with {name} {version}" if name not in ("jax", "torch") else ""
+        demands.append(Demand(f"{name}=={version}", reason))
+    if order.torch:
+        minor = numbers(order.torch.version)[1]
+        mates = {"torchvision": f"0.{minor + _TORCHVISION_AHEAD}", "torchaudio": f"2.{minor}"}
+        named = {demand.package for demand in order.packages}
+        demands += [
+            Demand(
+                f"{name}=={release}.*",
+                f"It goes with torch {order.torch.version}",
+                False,
+                yields=True,
+            )
+            for name, release in mates.items()
+            if name in named
+        ]
+        demands.append(Demand("numpy", "torch exchanges arrays through NumPy"))
+    return [*demands, Demand("pip", "Every environment has pip")]
+
+
+def from_limit(limit: Limit) -> Demand:
+    text = limit.package + limit.specifier
+    return Demand(text, limit.reason, False, limit.rule, limit.source, yields=not limit.hard)
+
+
+def nvidia_demands(session: Session, order: Order, bounds: Sequence[Demand]) -> list[Demand]:
+    """NVIDIA's wheels, each held at the CUDA release unless `bounds` or metadata forbid that."""
+    if not order.cuda:
+        return []
+    major = numbers(order.cuda)[0]
+    stated = list(_stated(session, order))
+    demands = [demand for demand in stated if demand.installs]
+    if order.jax:
+        reason = f"jax {order.jax.jax} loads it"
+        demands += [Demand(name, reason) for name in order.jax.nvidia_wheels]
+    if order.cudnn != AUTO:
+        text = f"{wheel_name('cudnn', major)}{specifier(order.cudnn)}"
+        demands.append(Demand(text, f"The entry asks for cuDNN {order.cudnn}"))
+    installed = {demand.package for demand in (*demands, *stated)}
+    firm = [demand for demand in (*stated, *bounds) if not demand.yields]
+    patch = _best_patch(session, order, firm, installed)
+    for name, version in patch.pins.items() if patch else ():
+        reason = f"CUDA {order.cuda} ships {_prose(name)} {version}"
+        demands += _hold(session, order, Demand(name, reason), version, firm, name in installed)
+    release = cuda_release(order.cuda)
+    for component, chosen in (
+        {"nccl": release.nccl, "nvshmem": release.nvshmem}.items() if release else ()
+    ):
+        name = wheel_name(component, major)
+        if chosen and name in installed:
+            reason = f"jaxbake takes {_prose(name)} {chosen} for CUDA {order.cuda}, which pins none"
+            wish = Demand(name, reason, yields=True)
+            demands += _hold(session, order, wish, chosen, [*firm, *order.packages], True)
+    return demands
+
+
+def _stated(session: Session, order: Order) -> Iterator[Demand]:
+    """What the metadata of JAX and torch says of NVIDIA's wheels."""
+
+    def needs(offer: Offer, extras: Sequence[str]) -> list[Requirement]:
+        return requirements_of(session.catalog, offer, order.target.python, extras)
+
+    for name, pin in order.pins.items():
+        offer = session.offers.of(order.target, name).get(Version(pin))
+        if not offer or name == "jaxlib" or name.endswith("-pjrt"):
+            continue
+        if name == "jax":
+            extras = [order.jax.extra] if order.jax and order.jax.extra else []
+        else:
+            extras = [
+                e for e in extras_of(session.catalog, offer) if canonicalize_name(e) == "with-cuda"
+            ]
+        needed = needs(offer, extras)
+        for toolkit in [each for each in needed if each.name == "cuda-toolkit"]:
+            kits = session.offers.of(order.target, toolkit.name)
+            if newest := max(toolkit.specifier.filter(kits), default=None):
+                needed += needs(kits[newest], [*toolkit.extras])
+        for each in needed:
+            if canonicalize_name(each.name).startswith("nvidia-"):
+                # torch installs its own. JAX's extras are too often missing or misspelt to ask for.
+                reason, source = f"{name} {pin} requires {each}", f"metadata of {name} {pin}"
+                yield Demand(str(each), reason, name != "torch", source=source)
+
+
+def _best_patch(
+    session: Session, order: Order, firm: Sequence[Demand], installed: set[str]
+) -> CudaPatch | None:
+    def misfit(patch: CudaPatch) -> tuple[int, int]:
+        pins = {name: Version(pin) for name, pin in patch.pins.items() if name in installed}
+        displaced = sum(
+            bool(_against(firm, name, pin)) or pin not in session.offers.of(order.target, name)
+            for name, pin in pins.items()
+        )
+        return displaced, -sum(order.old.get(name) == str(pin) for name, pin in pins.items())
+
+    patches = cuda_patches(session, order.target, order.cuda or "")
+    if order.jax and not patches:
+        raise refusal(
+            "no-cuda-wheels",
+            f"Your sources have no NVIDIA wheels for CUDA {order.cuda}.",
+            ["cuda"],
+            "Choose another CUDA release, or take it from the base with `libraries: system`.",
+            "metadata of cuda-toolkit",
+        )
+    return min(patches, key=misfit, default=None)
+
+
+def _hold(
+    session: Session, order: Order, wish: Demand, version: str, firm: Sequence[Demand], used: bool
+) -> list[Demand]:
+    """Pin a wheel to `version`, or to the closest that `firm` allows."""
+    name, reason, wanted = wish.package, wish.reason, Version(version)
+    if used and (against := _against(firm, name, wanted)):
+        allowed = [v for v in session.offers.of(order.target, name) if not _against(firm, name, v)]
+        if not allowed:
+            return []  # the demands in `firm` collide among themselves, and say so
+        later = [other for other in allowed if other > wanted]
+        wanted = min(later) if later else max(allowed)
+        reason += f", but {against[0].reason}"
+    return [
+        Demand(
+            f"{name}=={wanted}",
+            reason,
+            False,
+            source="metadata of cuda-toolkit",
+            yields=wish.yields,
+            holds=True,
+        )
+    ]
+
+
+def _against(demands: Sequence[Demand], name: str, version: Version) -> list[Demand]:
+    return [d for d in demands if d.package == name and not d.admits(version)]
+
+
+def _prose(package: str) -> str:
+    component = component_of(package)
+    return prose_name(component[0]) if component else package

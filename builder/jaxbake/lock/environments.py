@@ -1,0 +1,93 @@
+"""From an order to a locked environment that the rules accept."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from packaging.version import Version
+
+from jaxbake.compat import Stack, judge, limits
+from jaxbake.compat.inspection import inspect
+from jaxbake.lock.conflicts import conflict_finding, smallest_conflict
+from jaxbake.lock.demands import Order, from_limit, nvidia_demands, roots
+from jaxbake.lock.refusal import Refusal, errors_in
+from jaxbake.lock.resolver import Demand, Resolution
+from jaxbake.lock.session import Session
+
+_ROUNDS = 5
+
+
+def resolve_environment(
+    session: Session, order: Order, machine: Stack
+) -> tuple[Resolution, list[Demand]]:
+    """The wheels, and the demands that they meet. `machine` is a stack without packages."""
+    bounds = _bounds(replace(machine, packages=order.pins))
+    _fail_early(session, order)
+    # Some limits show only once a version is known, as cuSOLVER's depends on cuBLAS.
+    for _ in range(_ROUNDS):
+        demands = [*roots(order), *nvidia_demands(session, order, bounds), *bounds, *order.packages]
+        resolution, demands = _resolve(session, order, demands)
+        versions = {name: str(offer.version) for name, offer in resolution.items()}
+        stack = replace(machine, packages=versions, complete=True)
+        missed = [
+            bound
+            for bound in _bounds(stack)
+            if bound not in bounds and bound.package in versions
+            if not bound.admits(Version(versions[bound.package]))
+        ]
+        if not missed:
+            break
+        bounds += missed
+    if inspect(stack).errors:
+        raise Refusal(lambda: errors_in(judge(stack)))
+    return resolution, demands
+
+
+def _bounds(stack: Stack) -> list[Demand]:
+    return [from_limit(limit) for limit in limits(stack) if limit.package != "python"]
+
+
+def _fail_early(session: Session, order: Order) -> None:
+    """Most of a search's candidates share these answers, so that few need resolving in full."""
+    if not order.packages:
+        return
+    jax = [demand for demand in roots(order) if demand.package == "jax"]
+    for demands in ([*order.packages], [*jax, *order.packages]):
+        if session.resolver.resolve(order.target, demands) is None:
+            raise _conflict(session, order, demands)
+
+
+def _resolve(
+    session: Session, order: Order, demands: Sequence[Demand]
+) -> tuple[Resolution, list[Demand]]:
+    def attempt(some: Sequence[Demand]) -> Resolution | None:
+        return session.resolver.resolve(order.target, some, order.old)
+
+    firm = [demand for demand in demands if not demand.yields]
+    wishes = [
+        demand for demand in demands if demand.yields and _has_chance(session, order, demand, firm)
+    ]
+    if resolution := attempt([*firm, *wishes]):
+        return resolution, [*firm, *wishes]
+    resolution, met = attempt(firm), firm
+    if resolution is None:
+        raise _conflict(session, order, firm)
+    for wish in wishes:
+        if better := attempt([*met, wish]):
+            resolution, met = better, [*met, wish]
+    return resolution, met
+
+
+def _has_chance(session: Session, order: Order, wish: Demand, firm: Sequence[Demand]) -> bool:
+    """Spares a resolution where a wish plainly misses a pin."""
+    rivals = [wish, *(demand for demand in firm if demand.package == wish.package)]
+    return len(rivals) == 1 or any(
+        all(rival.admits(version) for rival in rivals)
+        for version in session.offers.of(order.target, wish.package)
+    )
+
+
+def _conflict(session: Session, order: Order, demands: Sequence[Demand]) -> Refusal:
+    target = order.target
+    return Refusal(
+        lambda: [conflict_finding(session, target, smallest_conflict(session, target, demands))]
+    )

@@ -1,0 +1,151 @@
+"""The one wheel of each release that fits an image, and the source that may serve it."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cache, lru_cache
+
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from packaging.tags import Tag, compatible_tags, cpython_tags
+from packaging.utils import InvalidWheelFilename, parse_wheel_filename
+from packaging.version import InvalidVersion, Version
+
+from jaxbake.sources import Catalog, Link, Routes, Source, publisher
+from jaxbake.sources.memo import Once
+
+# Their local versions name a CUDA build, which must be chosen and never just happen.
+_BUILT_PER_CUDA = ("jaxlib", "torch", "torchvision", "torchaudio")
+_OLD_MANYLINUX = {17: "manylinux2014", 12: "manylinux2010", 5: "manylinux1"}
+
+
+@dataclass(frozen=True)
+class Offer:
+    name: str
+    version: Version
+    link: Link
+    source: Source
+
+
+@dataclass(frozen=True)
+class Build:
+    """A build that its makers publish outside the index, such as torch `+cu118`."""
+
+    packages: tuple[str, ...]
+    release: Version  # of the first package
+    local: str
+    publisher: str  # the lock's label for that source
+
+
+@dataclass(frozen=True)
+class Target:
+    """All that decides which files a resolver may see."""
+
+    routes: Routes
+    python: str
+    glibc: str
+    named: frozenset[str] = frozenset()  # in the entry's `packages`
+    builds: tuple[Build, ...] = ()
+
+
+class Offers:
+    def __init__(self, catalog: Catalog) -> None:
+        self.catalog = catalog
+        self._offers: Once[dict[Version, Offer]] = Once()
+
+    def of(self, target: Target, package: str) -> dict[Version, Offer]:
+        return self._offers.get((target, package), lambda: self._choose(target, package))
+
+    def releases(self, target: Target, package: str) -> list[Version]:
+        """Newest first, with a wheel for any Python, and not yanked."""
+        files = self.files(target, package)
+        found = {parsed[0] for _, link in files if not link.yanked if (parsed := _wheel(link.file))}
+        return sorted(found, reverse=True)
+
+    def pythons(self, target: Target, package: str, version: Version) -> set[str]:
+        """The Python releases that a compiled wheel's file names mention."""
+        return {
+            f"3.{match[1]}"
+            for _, link in self.files(target, package)
+            if (parsed := _wheel(link.file)) and parsed[0] == version
+            if (match := re.search(r"-cp3(\d+)-", link.file))
+        }
+
+    def files(self, target: Target, package: str) -> list[tuple[Source, Link]]:
+        """An added source serves what the entry names, and what the main index lacks."""
+        build = next((build for build in target.builds if package in build.packages), None)
+        if build:
+            return self._built(target, package, build)
+        groups = [target.routes.main, *((source,) for source in target.routes.added)]
+        if package in target.named:
+            groups = [*groups[1:], groups[0]]
+        homes = [publisher(build.publisher) for build in target.builds]
+        groups += [(home,) for home in homes if home and not home.flat]  # torch's own triton
+        for group in groups:
+            files = self.listed(group, package)
+            if package in _BUILT_PER_CUDA:
+                files = [(source, link) for source, link in files if "+" not in link.file]
+            if files:
+                return files
+        return []
+
+    def listed(self, sources: Iterable[Source], package: str) -> list[tuple[Source, Link]]:
+        return [(each, link) for each in sources for link in self.catalog.links(each, package)]
+
+    def _built(self, target: Target, package: str, build: Build) -> list[tuple[Source, Link]]:
+        def matching(sources: Iterable[Source]) -> list[tuple[Source, Link]]:
+            return [
+                (source, link)
+                for source, link in self.listed(sources, package)
+                if (parsed := _wheel(link.file)) and parsed[0].local == build.local
+                if package != build.packages[0] or parsed[0].public == build.release.public
+            ]
+
+        nearby = matching((*target.routes.main, *target.routes.added))
+        return nearby or matching(filter(None, [publisher(build.publisher)]))
+
+    def _choose(self, target: Target, package: str) -> dict[Version, Offer]:
+        ranks = _tag_ranks(target.python, target.glibc)
+        best: dict[Version, tuple[tuple[object, ...], Offer]] = {}
+        for position, (source, link) in enumerate(self.files(target, package)):
+            parsed = _wheel(link.file)
+            if not parsed or (link.yanked and package not in target.named):
+                continue
+            version, build_number, tags = parsed
+            fitting = [ranks[tag] for tag in tags if tag in ranks]
+            if fitting and _runs_on(link.requires_python, target.python):
+                # The index comes last, and wins a tie: other machines can fetch its file too.
+                merit = (not link.yanked, -min(fitting), build_number, position)
+                if version not in best or merit > best[version][0]:
+                    best[version] = merit, Offer(package, version, link, source)
+        return {version: offer for version, (_, offer) in best.items()}
+
+
+@lru_cache(maxsize=50_000)
+def _wheel(file: str) -> tuple[Version, tuple[object, ...], frozenset[Tag]] | None:
+    try:
+        return parse_wheel_filename(file)[1:]
+    except (InvalidWheelFilename, InvalidVersion):
+        return None
+
+
+@cache
+def _runs_on(requires_python: str | None, python: str) -> bool:
+    try:
+        return SpecifierSet(requires_python or "").contains(python)
+    except InvalidSpecifier:
+        return True  # uv mends such text when it reads the metadata
+
+
+@cache
+def _tag_ranks(python: str, glibc: str) -> dict[Tag, int]:
+    platforms = []
+    for minor in range(Version(glibc).minor, 4, -1):
+        names = (f"manylinux_2_{minor}", _OLD_MANYLINUX.get(minor))
+        platforms += [f"{name}_x86_64" for name in names if name]
+    platforms.append("linux_x86_64")
+    release = Version(python).release[:2]
+    interpreter = f"cp{release[0]}{release[1]}"
+    abi = interpreter + ("m" if release < (3, 8) else "")
+    tags = [*cpython_tags(release, [abi], platforms)]
+    tags += compatible_tags(release, interpreter, platforms)
+    return {tag: rank for rank, tag in reversed(list(enumerate(tags)))}

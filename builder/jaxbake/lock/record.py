@@ -1,0 +1,84 @@
+"""A resolution as the lock records it: files, and why each held package is held."""
+
+from collections.abc import Iterator, Sequence
+
+from packaging.utils import canonicalize_name
+
+from jaxbake.compat import Finding
+from jaxbake.lock.demands import Order
+from jaxbake.lock.dependencies import requirements_of
+from jaxbake.lock.model import Environment, Wheel
+from jaxbake.lock.offers import Offer
+from jaxbake.lock.refusal import sentence
+from jaxbake.lock.resolver import Demand, Resolution
+from jaxbake.lock.session import Session
+from jaxbake.sources import redact
+from jaxbake.sources.threads import side_by_side
+
+
+def record(
+    session: Session, order: Order, resolution: Resolution, demands: Sequence[Demand]
+) -> Environment:
+    def locked(offer: Offer) -> Wheel:
+        sha256, size = session.catalog.hash_and_size(offer.link)
+        return Wheel(
+            name=offer.name,
+            version=str(offer.version),
+            file=offer.link.file,
+            sha256=sha256,
+            size=size,
+            source=offer.source.label,
+        )
+
+    offers = [resolution[name] for name in sorted(resolution)]
+    reasons = {o.name: next(_reasons(session, order, o, resolution, demands), "") for o in offers}
+    held = {name: sentence(reason) for name, reason in reasons.items() if reason}
+    return Environment(wheels=tuple(side_by_side(locked, offers, 4)), held=held)
+
+
+def source_warnings(session: Session, order: Order, resolution: Resolution) -> Iterator[Finding]:
+    """No source takes a package from another in silence."""
+    routes = order.target.routes
+    for name, offer in sorted(resolution.items()):
+        if offer.link.yanked:
+            message = (
+                f"{name} {offer.version} is yanked, and locked only because the entry pins it."
+            )
+            fix = "Choose another release."
+            yield Finding("yanked", "warning", message, (name,), fix, "the package index")
+        if offer.source in routes.added and session.offers.listed(routes.main, name):
+            if offer.version.local:
+                continue
+            message = (
+                f"{name} comes from {redact(offer.source.url)} because `packages` names it, "
+                "though your main index has a package of that name too."
+            )
+            fix = "If you meant the main index's, remove it from the added source."
+            yield Finding("added-source", "warning", message, (name,), fix, "the matrix entry")
+
+
+def _reasons(
+    session: Session, order: Order, offer: Offer, resolution: Resolution, demands: Sequence[Demand]
+) -> Iterator[str]:
+    """Why this is not the newest release that fits the image's Python, the best reason first."""
+    offers = session.offers.of(order.target, offer.name)
+    newer = [
+        v for v in offers if v > offer.version and not (v.is_prerelease or offers[v].link.yanked)
+    ]
+    own = [demand for demand in demands if demand.package == offer.name]
+    yield from (demand.reason for demand in own if demand.holds)
+    if not newer:
+        return
+    yield from (demand.reason for demand in own if not demand.admits(min(newer)))
+    python, catalog = order.target.python, session.catalog
+    for other in sorted(resolution.values(), key=lambda each: each.name):
+        for needed in requirements_of(catalog, other, python):
+            if canonicalize_name(needed.name) == offer.name and min(newer) not in needed.specifier:
+                yield f"{other.name} {other.version} requires {needed}"
+    if order.old.get(offer.name) == str(offer.version):
+        yield "It is kept from the earlier lock, until `jaxbake lock --upgrade`"
+    for needed in requirements_of(catalog, offers[min(newer)], python):
+        have = resolution.get(canonicalize_name(needed.name))
+        if have and not needed.specifier.contains(have.version, prereleases=True):
+            yield f"{offer.name} {min(newer)} requires {needed}"
+    yield "It is the newest release that resolves with the rest"

@@ -1,0 +1,193 @@
+"""The newest stack that works for a cell."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from packaging.requirements import Requirement
+from packaging.version import Version
+
+from jaxbake.compat import component_of
+from jaxbake.lock.demands import Order
+from jaxbake.lock.dependencies import applies, requirements_of
+from jaxbake.lock.environments import resolve_environment
+from jaxbake.lock.foundation import Foundation, foundation_of
+from jaxbake.lock.model import Lock, Python
+from jaxbake.lock.offers import Target
+from jaxbake.lock.recipes import (
+    TORCH_FAMILY,
+    Recipe,
+    jax_outside,
+    recipes,
+    torch_outside,
+)
+from jaxbake.lock.refusal import Refusal, refusal
+from jaxbake.lock.releases import jax_choices, torch_choices
+from jaxbake.lock.requirements import wanted_packages
+from jaxbake.lock.resolver import Demand, Resolution
+from jaxbake.lock.session import Session
+from jaxbake.lock.verdict import machines
+from jaxbake.matrix import Cell, specifier
+from jaxbake.sources import routes_for
+
+
+@dataclass(frozen=True)
+class Resolved:
+    order: Order
+    resolution: Resolution
+    demands: Sequence[Demand]
+
+
+@dataclass(frozen=True)
+class Solution:
+    ground: Foundation
+    recipe: Recipe
+    python: Python
+    environments: tuple[Resolved, ...]  # the main one, then a separate torch
+
+
+def solve(
+    session: Session, cell: Cell, old: Lock | None = None, publishers: Collection[str] | None = None
+) -> Solution:
+    """Raises Refusal. With `publishers`, only those sources beyond the index may be used."""
+    ground = foundation_of(cell)
+    packages = _packages(cell)
+    target = listing_target(session, cell, ground)
+    failures: list[Refusal] = []
+    without_python: list[Refusal] = []
+    for recipe in _old_first(candidates(session, cell, ground), old):
+        if publishers is not None and any(b.publisher not in publishers for b in recipe.builds):
+            continue
+        for minor in _pythons(session, target, recipe, old):
+            python = session.pythons.solve(
+                minor, str(specifier(cell.python)), ground.glibc, old.python if old else None
+            )
+            if python is None:
+                without_python.append(_no_python(cell, minor))
+                continue
+            exact = replace(target, python=python.version)
+            try:
+                orders = _orders(session, cell, recipe, exact, packages, old)
+                return Solution(
+                    ground, recipe, python, tuple(_resolved(session, cell, ground, orders))
+                )
+            except Refusal as failure:
+                failures.append(failure)
+    raise next(iter(failures + without_python), _no_python(cell, cell.python))
+
+
+def candidates(session: Session, cell: Cell, ground: Foundation) -> list[Recipe]:
+    target = listing_target(session, cell, ground)
+    jaxes = jax_choices(session, target, cell, ground)
+    return recipes(cell, ground, jaxes, torch_choices(session, target, cell))
+
+
+def listing_target(session: Session, cell: Cell, ground: Foundation) -> Target:
+    """A target before its Python is chosen: good for listing releases."""
+    named = frozenset(demand.package for demand in _packages(cell) if demand.installs)
+    routes = routes_for(cell, session.settings)
+    return Target(routes, "3", ground.glibc, named)
+
+
+def _packages(cell: Cell) -> tuple[Demand, ...]:
+    demands = []
+    for item in wanted_packages(cell):
+        inline = item.text == item.entry
+        reason = f"{'`packages`' if inline else item.entry} asks for {item.text}"
+        demands.append(Demand(item.text, reason, not item.only_constrains))
+    return tuple(demands)
+
+
+def _old_first(found: list[Recipe], old: Lock | None) -> list[Recipe]:
+    if not old:
+        return found
+    jax, torch = old.main.versions.get("jax"), old.environments[-1].versions.get("torch")
+    return sorted(found, key=lambda r: (r.jax.jax != jax, bool(r.torch and r.torch.pin != torch)))
+
+
+def _pythons(session: Session, target: Target, recipe: Recipe, old: Lock | None) -> list[str]:
+    minors = list(recipe.pythons)
+    if recipe.jax.python.last is None and len(minors) > 1:  # newer than the facts
+        built = session.offers.pythons(target, "jaxlib", Version(recipe.jax.jaxlib))
+        minors = [minor for minor in minors if minor in built] or minors
+    return sorted(minors, key=lambda m: not (old and old.python.version.startswith(f"{m}.")))
+
+
+def _orders(
+    session: Session,
+    cell: Cell,
+    recipe: Recipe,
+    target: Target,
+    packages: Sequence[Demand],
+    old: Lock | None,
+) -> list[Order]:
+    packages = [
+        replace(demand, text=demand.text.partition(";")[0].strip())
+        for demand in packages
+        if applies(Requirement(demand.text), target.python)
+    ]
+    wheels = cell.libraries == "wheels"
+    main = Order(
+        replace(target, builds=recipe.builds),
+        recipe.jax,
+        recipe.torch,
+        cell.cuda if wheels else None,
+        cell.cudnn,
+        tuple(packages),
+        old.main.versions if old else {},
+    )
+    if not recipe.torch or cell.torch_mode != "separate":
+        return [main]
+    for_torch = [d for d in packages if d.installs and _needs_torch(session, target, d)]
+    constraints = [demand for demand in packages if not demand.installs]
+    torch = Order(
+        replace(target, builds=torch_outside(recipe.torch)),
+        None,
+        recipe.torch,
+        ".".join((recipe.torch.cuda or "").split(".")[:2]),
+        packages=(*for_torch, *constraints),
+        old=old.torch.versions if old and old.torch else {},
+    )
+    rest = tuple(demand for demand in packages if demand not in for_torch)
+    only_jax = replace(target, builds=jax_outside(recipe.jax))
+    return [replace(main, target=only_jax, torch=None, packages=rest), torch]
+
+
+def _needs_torch(session: Session, target: Target, demand: Demand) -> bool:
+    if demand.package in TORCH_FAMILY:
+        return True
+    offers = session.offers.of(target, demand.package)
+    newest = max(demand.requirement.specifier.filter(offers), default=None)
+    extras = demand.requirement.extras
+    needs = (
+        requirements_of(session.catalog, offers[newest], target.python, extras) if newest else []
+    )
+    return any(needed.name.lower() in TORCH_FAMILY for needed in needs)
+
+
+def _resolved(
+    session: Session, cell: Cell, ground: Foundation, orders: Sequence[Order]
+) -> Iterator[Resolved]:
+    stacks = machines(cell, ground.cudnn, orders[0].target.python)
+    for order, machine in zip(orders, stacks, strict=False):
+        resolution, demands = resolve_environment(session, order, machine)
+        if machine.libraries == "system" and (second := list(filter(component_of, resolution))):
+            raise refusal(
+                "two-providers",
+                f"`packages` brings {', '.join(second)}, and with `libraries: system` the base "
+                "provides NVIDIA's libraries, so one process would load two copies.",
+                second,
+                "Use `libraries: wheels`, or leave out the package that brings them.",
+                "the matrix entry",
+            )
+        yield Resolved(order, resolution, demands)
+
+
+def _no_python(cell: Cell, minor: str) -> Refusal:
+    asked = cell.python if cell.python.startswith(minor) else minor
+    return refusal(
+        "no-python",
+        f"conda-forge has no CPython {asked} for Linux on x86_64.",
+        ["python"],
+        "Choose another Python, or give only major.minor.",
+        "the conda-forge channel",
+    )

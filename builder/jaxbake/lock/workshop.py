@@ -1,0 +1,64 @@
+"""The scratch folder and child processes of one run, which end with it however it ends."""
+
+import os
+import shutil
+import signal
+import subprocess
+import tempfile
+import threading
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from jaxbake.errors import OutsideTrouble
+
+
+class Workshop:
+    def __init__(self) -> None:
+        self.folder = Path(tempfile.mkdtemp(prefix="jaxbake-plan-"))
+        self._children: set[subprocess.Popen[str]] = set()
+        self._guard = threading.Lock()
+        self._closed = False
+
+    def run(
+        self, command: Sequence[str], env: Mapping[str, str], stdin: str = ""
+    ) -> subprocess.CompletedProcess[str]:
+        with self._guard:
+            self._require_open()
+            child = subprocess.Popen(
+                command,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                env={**env, "TMPDIR": str(self.folder)},
+                cwd=self.folder,
+                encoding="utf-8",
+                errors="replace",
+                start_new_session=True,  # so that Ctrl-C reaches it through `close` alone
+            )
+            self._children.add(child)
+        output, errors = child.communicate(stdin)
+        with self._guard:
+            self._children.discard(child)
+        return subprocess.CompletedProcess(command, child.returncode, output, errors)
+
+    def write(self, text: str) -> Path:
+        with self._guard:
+            self._require_open()
+            handle, name = tempfile.mkstemp(".txt", dir=self.folder)
+            with os.fdopen(handle, "w", encoding="utf-8") as file:
+                file.write(text)
+        return Path(name)
+
+    def close(self) -> None:
+        with self._guard:
+            self._closed = True
+            for child in self._children:
+                with suppress(ProcessLookupError, PermissionError):
+                    os.killpg(child.pid, signal.SIGKILL)
+                child.wait()
+            shutil.rmtree(self.folder, ignore_errors=True)
+
+    def _require_open(self) -> None:
+        if self._closed:
+            raise OutsideTrouble("Planning has been stopped.")
