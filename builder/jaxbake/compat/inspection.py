@@ -31,7 +31,10 @@ class Inspection:
         elif demand.major and demand.subject in COMPONENTS:
             known |= set(lookup.component_versions(demand.subject, demand.major))
         binding = [demand, *(other for other in peers if other.severity == "error")]
-        good = [v for v in known if not any(outside(v, other.specifier) for other in binding)]
+        specifiers = [other.specifier for other in binding]
+        if (build := self.seen.jax_build) and build.cuda_major == demand.major:
+            specifiers.append(build.declares.get(demand.subject, ""))
+        good = [v for v in known if not any(outside(v, specifier) for specifier in specifiers)]
         return sorted(good, key=numbers)
 
 

@@ -1,4 +1,4 @@
-"""Questions put to the facts. Odd text gives None; a version beyond the facts gets the newest row."""
+"""Questions put to the facts. Odd text gives None; a newer version gets the newest row."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -25,6 +25,11 @@ _cached = lru_cache(maxsize=1024)
 def jax_versions() -> tuple[str, ...]:
     """The known JAX releases that are not yanked, newest first."""
     return tuple(row.version for row in reversed(list(facts().jax.values())) if not row.withdrawn)
+
+
+def jax_is_known(version: str) -> bool:
+    """Whether this jax or jaxlib is no newer than the facts."""
+    return numbers(version) <= numbers(next(reversed(list(facts().jax))))
 
 
 @_cached
@@ -72,6 +77,7 @@ def jax_build(version: str, cuda: str, cudnn: str | None = None) -> JaxBuild | N
 
 def fitting_build(builds: Sequence[JaxBuild], cuda: str, cudnn: str | None) -> JaxBuild | None:
     kin = [build for build in builds if (build.cuda_major,) == numbers(cuda)[:1]]
+    kin = kin or _for_a_future_major(builds, cuda)
     fitting = [build for build in kin if build.runs_on(cuda)] or kin[-1:]
     matching = (build for build in fitting if not (cudnn and below(cudnn, build.cudnn)))
     return next(matching, fitting[0] if fitting else None)
@@ -82,8 +88,7 @@ def jaxlib_python(jaxlib: str) -> PythonRange | None:
     ranges = [row for first, row in facts().jaxlib_pythons.items() if numbers(first) <= wanted]
     if not ranges:
         return None
-    newest = numbers(next(reversed(list(facts().jax))))
-    return replace(ranges[-1], last=None) if wanted > newest else ranges[-1]
+    return ranges[-1] if jax_is_known(jaxlib) else replace(ranges[-1], last=None)
 
 
 def torch_versions() -> tuple[str, ...]:
@@ -210,6 +215,17 @@ def base_image(
             "Name one in `base`, or use `libraries: wheels`.",
         )
     return f"nvidia/cuda:{image.tag}-{image.cudnn_tag}-devel-{os}"
+
+
+def _for_a_future_major(builds: Sequence[JaxBuild], cuda: str) -> list[JaxBuild]:
+    """A JAX newer than the facts is presumed to have a plugin for a CUDA major that is, too."""
+    major = max(numbers(cuda)[:1], default=0)
+    if not builds or major <= max(facts().cuda_majors) or jax_is_known(builds[0].jaxlib):
+        return []
+    newest = max(builds, key=lambda build: build.cuda_major)
+    first, extra = f"{major}.0", f"cuda{major}"
+    extras = {"extra": extra, "system_extra": f"{extra}-local"}
+    return [JaxBuild(**vars(newest) | extras | {"cuda_floor": first, "cuda_built": first})]
 
 
 def _packagings(jaxlib: Numbers) -> list[JaxPackaging]:

@@ -2,17 +2,18 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from itertools import chain
 
-from jaxbake.compat import lookup
 from jaxbake.compat.claims import Demand, Pins, Problem
 from jaxbake.compat.inspection import Inspection, inspect
 from jaxbake.compat.model import Stack
-from jaxbake.compat.moves import Move, jax_moves, pairs, torch_moves
+from jaxbake.compat.moves import Move, moves
+from jaxbake.compat.reading import Reading
+from jaxbake.compat.rules.hardware import driver_lacks_gpu
 from jaxbake.compat.tables import facts
-from jaxbake.compat.versions import below, numbers, outside
+from jaxbake.compat.versions import below, beyond, numbers, outside
 
 _ROUNDS = 5  # one pin can call for another: cuSPARSE, then nvJitLink
+_MOST_MOVES = 250  # keeps a hopeless stack from taking seconds
 
 
 @dataclass(frozen=True)
@@ -43,9 +44,7 @@ def mend(inspection: Inspection) -> Mend | None:
         return Mend(pins)
     if seen.cuda:
         return None  # for a cell, the solver finds the nearest entry that resolves
-    jaxes, torches = jax_moves(seen), torch_moves(seen)
-    singles = sorted(torches + jaxes, key=lambda move: move.distance)
-    for move in chain(singles, pairs(jaxes, torches), _driver_moves(inspection, singles)):
+    for move in _candidates(seen):
         if (pins := _settle(apply_pins(seen.stack, move.pins))) is not None:
             return Mend({**move.pins, **pins}, move)
     return None
@@ -86,17 +85,24 @@ def _nearest(inspection: Inspection, demand: Demand) -> str | None:
     return later[0] if later else quiet[-1] if quiet else None
 
 
-def _driver_moves(inspection: Inspection, singles: list[Move]) -> Iterator[Move]:
-    seen = inspection.seen
-    if not numbers(seen.stack.driver):
-        return
+def _candidates(seen: Reading) -> Iterator[Move]:
+    driver = seen.stack.driver or ""
     known = sorted({row.driver for row in facts().cuda.values()}, key=numbers)
-    later = [driver for driver in known if below(seen.stack.driver or "", driver)]
-    drivers = later + [driver for driver in reversed(known) if driver not in later]
-    for driver in drivers:
-        yield Move({"driver": driver})
+    usable = [
+        other
+        for other in known
+        if not any(
+            below(other, gpu.first_driver or "0") or beyond(other, gpu.last_driver or known[-1])
+            for _, gpu in seen.gpus
+        )
+    ]
+    if not any(problem.severity == "error" for problem in driver_lacks_gpu(seen)):
+        yield from moves(seen)[:_MOST_MOVES]
+    if not (numbers(driver) and usable):
+        return
+    later = [other for other in usable if below(driver, other)]
+    yield from (Move({"driver": other}) for other in later or usable[-1:])
     # The newest driver that has these GPUs runs whatever can run on them.
-    lasts = [row.last_driver for _, row in seen.gpus if row.last_driver]
-    newest = lookup.cuda_release(lookup.required_cuda(min(lasts, key=numbers, default=known[-1])))
-    for move in singles if newest else ():
-        yield replace(move, pins={**move.pins, "driver": newest.driver if newest else None})
+    newest = replace(seen, stack=replace(seen.stack, driver=usable[-1]))
+    for move in moves(newest)[:_MOST_MOVES]:
+        yield replace(move, pins={**move.pins, "driver": usable[-1]})

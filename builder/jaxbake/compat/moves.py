@@ -1,19 +1,21 @@
 """Other releases of JAX and torch that a broken environment could move to, nearest first."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from jaxbake.compat import lookup
 from jaxbake.compat.claims import Pins
 from jaxbake.compat.components import component_of, wheel_name
 from jaxbake.compat.reading import PLUGIN, Reading
 from jaxbake.compat.rows import JaxBuild, TorchBuild
-from jaxbake.compat.tables import facts
 from jaxbake.compat.versions import below, minor_of, numbers
 
 # In steps of one release. torch on the CPU gives up the most, so it comes after all else.
 _OTHER_CUDA_MAJOR = 2.0
 _OFF_THE_INDEX = 0.5
+_OTHER_PYTHON = 50.0
+_BOTH = 100.0
+_UNEASY = 200.0  # it would leave a warning: two CUDA majors, or a GPU that JAX is not built for
 _TO_THE_CPU = 1000.0
 
 
@@ -25,54 +27,71 @@ class Move:
     torch: TorchBuild | None = None
 
 
-def jax_moves(seen: Reading) -> list[Move]:
+def _jax_moves(seen: Reading) -> list[Move]:
     if not seen.jaxlib:
         return []
     current = seen.listed("jax") or seen.jaxlib
     release = lookup.jax_release(current)
     versions = {*lookup.jax_versions(), *([release.version] if release else [])}
     major = seen.jax_major or seen.torch_major or max((m for _, m in seen.wheels), default=None)
-    moves: dict[object, Move] = {}
+    nearest: dict[object, Move] = {}
     for steps, version in _by_distance(versions, current):
         for build in lookup.jax_builds(version):
             if not _suits(seen, build):
                 continue
             distance = steps + _OTHER_CUDA_MAJOR * (major not in (None, build.cuda_major))
+            distance += _OTHER_PYTHON * (not build.python.admits(seen.version("python")))
             distance += _OFF_THE_INDEX * (bool(build.local) + (build.extra is None))
+            firsts = [gpu.first_jax_built or "0" for _, gpu in seen.gpus]
+            distance += _UNEASY * any(below(build.jaxlib, first) for first in firsts)
             stale = dict.fromkeys(filter(PLUGIN.fullmatch, seen.stack.packages))
             strays = _strays(seen, seen.jax_major, {build.cuda_major, seen.torch_major})
             move = Move({**stale, **strays, **build.pins}, distance, jax=build)
             # The nearest release of each kind of build stands for the rest.
-            moves.setdefault((build.first, build.local, build.cuda_major, build.python), move)
-    return sorted(moves.values(), key=lambda move: move.distance)
+            nearest.setdefault((build.first, build.local, build.cuda_major, build.python), move)
+    return list(nearest.values())
 
 
-def torch_moves(seen: Reading) -> list[Move]:
+def _torch_moves(seen: Reading) -> list[Move]:
     current = seen.listed("torch")
     if not current:
         return []
-    moves: dict[object, Move] = {}
+    nearest: dict[object, Move] = {}
     for steps, version in _by_distance(lookup.torch_versions(), current):
         for build in lookup.torch_builds(version):
             if not _suits(seen, build) or not (build.cuda or seen.jaxlib):
                 continue
             distance = steps + _OFF_THE_INDEX * (not build.on_index)
             distance += _OTHER_CUDA_MAJOR * (build.cuda_major != seen.torch_major)
+            distance += _OTHER_PYTHON * (not build.python.admits(seen.version("python")))
             distance += _TO_THE_CPU * (build.cuda is None)
             strays = _strays(seen, seen.torch_major, {build.cuda_major, seen.jax_major})
             pins = {**strays, **brought_by(build, seen), "torch": build.pin}
-            moves.setdefault((minor_of(version), build.variant), Move(pins, distance, torch=build))
-    return sorted(moves.values(), key=lambda move: move.distance)
+            nearest.setdefault(
+                (minor_of(version), build.variant), Move(pins, distance, torch=build)
+            )
+    return list(nearest.values())
 
 
-def pairs(jaxes: list[Move], torches: list[Move]) -> Iterable[Move]:
+def moves(seen: Reading) -> list[Move]:
+    """A move of JAX, of torch or of both."""
+    jaxes, torches = _jax_moves(seen), _torch_moves(seen)
+    singles = [_beside(move, move.jax, seen.torch_build) for move in jaxes]
+    singles += [_beside(move, seen.jax_build, move.torch) for move in torches]
     both = [
-        Move(_joined(jax, torch), jax.distance + torch.distance, jax.jax, torch.torch)
+        Move(
+            {**jax.pins, **torch.pins}, _BOTH + jax.distance + torch.distance, jax.jax, torch.torch
+        )
         for jax in jaxes
         for torch in torches
         if jax.jax and torch.torch and _share(jax.jax, torch.torch)
     ]
-    return sorted(both, key=lambda move: move.distance)
+    return sorted(singles + both, key=lambda move: move.distance)
+
+
+def _beside(move: Move, jax: JaxBuild | None, torch: TorchBuild | None) -> Move:
+    uneasy = jax and torch and not _share(jax, torch)
+    return replace(move, distance=move.distance + _UNEASY) if uneasy else move
 
 
 def brought_by(build: TorchBuild, seen: Reading) -> dict[str, str]:
@@ -100,12 +119,14 @@ def _by_distance(versions: Iterable[str], current: str) -> list[tuple[float, str
 def _suits(seen: Reading, build: JaxBuild | TorchBuild) -> bool:
     """A cheap first sieve; the rules have the last word."""
     gpus = [architecture for _, architecture in seen.gpus]
+    row = lookup.cuda_major(build.cuda_major or 0)
+    if row and below(seen.stack.driver or "", row.driver):
+        return False
+    if isinstance(build, JaxBuild) and any(below(build.jaxlib, g.first_jax or "0") for g in gpus):
+        return False
     if isinstance(build, TorchBuild) and not all(build.runs_on(g.compute_capability) for g in gpus):
         return False
-    return build.cuda_major is None or (
-        build.cuda_major in facts().cuda_majors
-        and all(gpu.runs_cuda(str(build.cuda_major)) for gpu in gpus)
-    )
+    return row is None or all(gpu.runs_cuda(str(row.major)) for gpu in gpus)
 
 
 def _strays(seen: Reading, left: int | None, kept: set[int | None]) -> Pins:
@@ -122,7 +143,3 @@ def _share(jax: JaxBuild, torch: TorchBuild) -> bool:
     cudnn = torch.cudnn or jax.cudnn
     same_major = numbers(cudnn)[0] == numbers(jax.cudnn)[0]
     return jax.runs_on(torch.cuda) and same_major and not below(cudnn, jax.cudnn)
-
-
-def _joined(jax: Move, torch: Move) -> Pins:
-    return {**jax.pins, **torch.pins}

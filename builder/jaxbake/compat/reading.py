@@ -196,7 +196,7 @@ def _listed_build(stack: Stack, plugins: dict[int, str]) -> tuple[int, JaxBuild 
         return major, min(named or kin, key=lambda build: numbers(build.cudnn), default=None)
     for major, version in plugins.items():
         builds = lookup.jaxlib_builds(version or jaxlib, jax)
-        return major, next((build for build in builds if build.cuda_major == major), None)
+        return major, lookup.fitting_build(builds, str(major), None)
     return None
 
 

@@ -49,8 +49,7 @@ def newer_than_facts(seen: Reading) -> Iterator[Problem]:
 
 
 def _unknown(seen: Reading) -> Iterator[tuple[str, str]]:
-    jax = seen.listed("jax") or seen.jaxlib or ""
-    if numbers(jax) > numbers(lookup.jax_versions()[0]):
+    if not lookup.jax_is_known(seen.listed("jax") or seen.jaxlib or ""):
         yield seen.jax_name, "jax"
     if any(not build.known for build in lookup.torch_builds(seen.listed("torch"))):
         yield seen.torch_name, "torch"
@@ -60,7 +59,7 @@ def _unknown(seen: Reading) -> Iterator[tuple[str, str]]:
         if release and not release.known and release.major == major:
             yield f"CUDA {minor_of(cuda)}", wheel_name("cudart", major)
         cudnn, known = seen.version("cudnn", major), lookup.component_versions("cudnn", major)
-        if known and major >= max(facts().cuda_majors) - 1 and beyond(cudnn, minor_of(known[-1])):
+        if known and beyond(cudnn, minor_of(known[-1])):
             yield f"cuDNN {cudnn}", wheel_name("cudnn", major)
     for gpu in dict.fromkeys(seen.stack.gpus):
         if gpu.compute_capability not in facts().architectures:

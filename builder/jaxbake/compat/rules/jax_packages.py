@@ -65,8 +65,8 @@ def plugin_mismatch(seen: Reading) -> Iterator[Problem]:
         if cause:
             yield Problem(
                 cause=cause,
-                symptom="JAX says the plugin `is not compatible` or fails to load it, "
-                "and GPU operations are missing",
+                symptom="JAX says the plugin `is not compatible` or `Mismatched PJRT plugin`, "
+                "lacks GPU operations, or crashes",
                 culprits=(name, *seen.jax_packages),
                 advice="Install jaxlib, the plugin and pjrt at one version.",
                 pins=_in_step(seen),
@@ -163,16 +163,14 @@ def _out_of_step(seen: Reading, name: str) -> str | None:
         return f"{name} is {version} but {twin} is {seen.listed(twin)}"
     if not (jax or jaxlib) or (jaxlib and _order(jaxlib) == _order(version)):
         return None
-    # Older jaxlibs take any plugin that jax admits, as jax 0.4.35's own extra relies on.
     release = lookup.jax_release(jax or max(jaxlib, version, key=_order))
-    admitted = release and _order(release.oldest_jaxlib) <= _order(version) <= _order(
-        release.version
-    )
-    if admitted and not within(jaxlib, _SKIPS_OTHER_PLUGINS):
-        return None
-    return f"{name} {version} does not belong to " + (
-        f"jaxlib {jaxlib}" if jaxlib else f"jax {jax}"
-    )
+    if release and not within(jaxlib, _SKIPS_OTHER_PLUGINS):
+        # jax 0.4.35's own extra puts plugin 0.4.35 beside jaxlib 0.4.34, and that works.
+        oldest = _order(release.jaxlib if jaxlib else release.oldest_jaxlib)
+        if all(oldest <= _order(v) <= _order(release.version) for v in (version, jaxlib) if v):
+            return None
+    owner = f"jaxlib {jaxlib}" if jaxlib else f"jax {jax}"
+    return f"{name} {version} does not belong to {owner}"
 
 
 def _in_step(seen: Reading) -> Pins:

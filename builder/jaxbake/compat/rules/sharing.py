@@ -32,7 +32,7 @@ def mixed_cuda_majors(seen: Reading) -> Iterator[Problem]:
         majors = {major for copies in clashes.values() for major in copies}
         yield Problem(
             cause=f"{', '.join(names)} are for different CUDA majors but write the same files",
-            symptom="whichever was installed last is loaded, with `undefined symbol` or cuDNN errors",
+            symptom="the last one installed is loaded, with `undefined symbol` or cuDNN errors",
             culprits=(
                 *names,
                 *(["torch"] if seen.torch_major in majors else []),
@@ -146,10 +146,10 @@ def _clashing_copies(seen: Reading, component: str) -> dict[int, str]:
     """CUDA major -> version, for copies of a library that have one file name."""
     copies = {major: version for (name, major), version in seen.wheels.items() if name == component}
     build = seen.torch_build
-    if build and build.cuda_major and not seen.stack.complete and not _bundles(seen):
+    pin = _pins(build).get(component) if build else None
+    if pin and seen.torch_major and not seen.stack.complete and not _bundles(seen):
         # A partial listing need not show the copy that torch brought.
-        if pin := _pins(build).get(component):
-            copies.setdefault(build.cuda_major, pin)
+        copies.setdefault(seen.torch_major, pin)
     sonames = [numbers(version)[0] for version in copies.values()]
     return {
         major: version

@@ -1,0 +1,272 @@
+"""docs/compatibility.md, made from the facts and the rules."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from jaxbake.compat.components import prose_name
+from jaxbake.compat.rows import KnownBad, Sourced
+from jaxbake.compat.rules import KNOWN_BAD, RULES
+from jaxbake.compat.tables import facts
+from jaxbake.compat.versions import minor_of, numbers
+
+_SHOWN = ("cudart", "nvcc", "nvjitlink", "cupti", "cublas", "cufft", "cusolver", "cusparse")
+
+_PAGE = """\
+# Compatibility
+
+The facts and rules by which jaxbake refuses a cell or holds a package back, for Linux on x86_64.
+**No row has been run on a real GPU by this project.** `jaxbake facts --markdown` writes this page
+from the files in `builder/jaxbake/compat/data/`; edit those, not the page.
+
+Each row names its evidence: upstream `source` code, a wheel's `metadata`, NVIDIA's
+`documentation`, a user's or third party's `report`, or `unconfirmed`, which can only warn.
+
+## Rules
+
+An error refuses a cell; a warning does not. A rule whose inputs are unknown stays silent. A partial
+listing is judged as a CUDA install, and where it fits several builds of JAX, as the one with the
+fewest errors. Findings come in this order, errors first.
+
+{rules}
+
+## Known-bad versions
+
+{known_bad}
+
+## JAX
+
+XLA needs the cuDNN major that it is built against, at that minor or a later one, whatever the
+metadata declares. A build with a local version comes from JAX's release page, not from the index.
+
+{jax}
+
+{pythons}
+
+These releases of jax install a jaxlib, plugin and pjrt of another version: {other_jaxlibs}.
+
+## PyTorch
+
+The first variant of each release is the one on the index. The others are on PyTorch's own index,
+and their wheels were not opened. Code for compute capability X.y also serves later minors of X.
+
+{torch}
+
+## CUDA
+
+Any release runs on the oldest driver of its major, by minor-version compatibility. NCCL and NVSHMEM
+belong to no release: the versions here are what jaxbake locks unless torch pins others. Whether
+NVIDIA still serves an old image tag is unconfirmed.
+
+{cuda}
+
+{majors}
+
+The components of each release's newest usable patch, from the metadata of `cuda-toolkit`:
+
+{toolkit}
+
+## GPUs
+
+A GPU can be named as nvidia-smi does (`NVIDIA A100-SXM4-80GB`), as a cloud does (`nvidia-tesla-t4`,
+`p4d`, `a2-highgpu`), in short (`4090`), or by architecture (`sm_70`). A name that fits several
+architectures, such as `RTX 6000`, is refused. The limits come from NVIDIA's [CUDA]({cuda_matrix})
+and [cuDNN]({cudnn_matrix}) support matrices; each oldest cuDNN is unconfirmed and only warns.
+
+{gpus}
+
+## Adding a release
+
+`jaxbake facts --check-index` lists the releases on your index that the facts lack, with the file to
+extend, and exits 1 if there are any. Until then such a release is judged as the newest known one,
+with a warning. Each file explains its keys at the top.
+
+| New | Add |
+|---|---|
+| JAX | a line in `jax_releases.toml`; extend or add a build in `jax.toml` |
+| PyTorch | a release in `torch.toml` |
+| CUDA | the line that the command prints to `toolkit.toml`; for a new minor, a row in `cuda.toml` |
+| cuDNN, NCCL, NVSHMEM | the version to its major's list in `cuda.toml` |
+| GPU | its name, or a new architecture, in `gpus.toml` |
+| A bad version | a row in `known_bad.toml` |
+
+Then run `jaxbake facts --markdown > docs/compatibility.md` and the tests.
+"""
+
+
+def markdown() -> str:
+    rows = facts()
+    others = [f"{r.version} ({r.jaxlib})" for r in rows.jax.values() if r.jaxlib != r.version]
+    return _PAGE.format(
+        rules=_rules(),
+        known_bad=_known_bad(),
+        jax=_jax(),
+        pythons=_table("From jaxlib|Python", rows.jaxlib_pythons.items()),
+        other_jaxlibs=", ".join(others),
+        torch=_torch(),
+        cuda=_cuda(),
+        majors=_majors(),
+        toolkit=_toolkit(),
+        gpus=_gpus(),
+        cuda_matrix=rows.gpu_sources["cuda"],
+        cudnn_matrix=rows.gpu_sources["cudnn"],
+    )
+
+
+def _rules() -> str:
+    table = "[Known-bad versions](#known-bad-versions), each under its own name."
+    lines = (
+        (f"`{name}`", rule.__doc__) if name != KNOWN_BAD else ("", table)
+        for name, rule in RULES.items()
+    )
+    return _table("Rule|Finds", lines)
+
+
+def _known_bad() -> str:
+    return _table(
+        "Rule|Severity|When|Needs|Cause|Symptom|Evidence",
+        (
+            (
+                f"`{row.rule}`",
+                row.severity,
+                _conditions(row),
+                f"{prose_name(row.subject)} `{row.allow}`",
+                row.cause,
+                row.symptom,
+                _evidence(row),
+            )
+            for row in facts().known_bad
+        ),
+    )
+
+
+def _conditions(row: KnownBad) -> str:
+    parts = [
+        prose_name(name) + ("" if wanted == ">=0" else f" `{wanted}`")
+        for name, wanted in row.when.items()
+    ]
+    parts += [f"compute capability `{row.gpus}`"] if row.gpus else []
+    parts += ["several GPUs"] if row.several_gpus else []
+    parts += ["from a wheel"] if row.wheel_only else []
+    parts += [f"`{row.unless_set}` unset"] if row.unless_set else []
+    return ", ".join(parts)
+
+
+def _jax() -> str:
+    rows = sorted(facts().jax_packagings, key=lambda row: (row.cuda_major, numbers(row.first)))
+    return _table(
+        "jaxlib|Build|CUDA built|CUDA floor|cuDNN|NCCL floor|Oldest GPU|NVIDIA's wheels|Evidence",
+        (
+            (
+                _span(row.first, row.last),
+                f"`{row.plugin or '+' + str(row.local)}`",
+                row.cuda_built,
+                row.cuda_floor + (" only" if row.cuda_last else ""),
+                row.cudnn,
+                row.nccl,
+                row.oldest_gpu,
+                f"`jax[{row.extra}]`" if row.extra else "by name" if row.wheels else "not usable",
+                _evidence(row),
+            )
+            for row in rows
+        ),
+    )
+
+
+def _torch() -> str:
+    newest = {minor_of(version): builds for version, builds in facts().torch.items()}
+    return _table(
+        "torch|Python|Variant|CUDA|cuDNN|NCCL|Compute capabilities|Evidence",
+        (
+            (
+                minor if build.on_index else "",
+                build.python if build.on_index else "",
+                build.variant,
+                build.cuda,
+                build.cudnn,
+                build.nccl,
+                _span(build.gpus[0], build.gpus[-1]),
+                _evidence(build),
+            )
+            for minor, builds in newest.items()
+            for build in builds
+            if build.cuda
+        ),
+    )
+
+
+def _cuda() -> str:
+    return _table(
+        "CUDA|Own driver|Oldest driver|Compute capabilities|NCCL|NVSHMEM|Image tag|Its cuDNN|Evidence",
+        (
+            (
+                row.version,
+                row.driver,
+                row.oldest_driver,
+                _span(row.compute_capabilities[0], row.compute_capabilities[-1]),
+                row.nccl,
+                row.nvshmem,
+                row.image.tag + ("" if row.image.confirmed else " (unconfirmed)"),
+                row.image.cudnn,
+                _evidence(row),
+            )
+            for row in facts().cuda.values()
+        ),
+    )
+
+
+def _majors() -> str:
+    return _table(
+        "CUDA major|cuDNN built for it|cuDNN wheels",
+        (
+            (major, f"`{row.cudnn}`", _span(wheels[0], wheels[-1]) if wheels else "none")
+            for major, row in facts().cuda_majors.items()
+            for wheels in [row.wheels.get("cudnn", ())]
+        ),
+    )
+
+
+def _toolkit() -> str:
+    return _table(
+        "|".join(["Patch", *_SHOWN]),
+        (
+            (patch.version, *map(patch.components.get, _SHOWN))
+            for row in facts().cuda.values()
+            for patch in row.patches[:1]
+        ),
+    )
+
+
+def _gpus() -> str:
+    return _table(
+        "Compute capability|Family|CUDA|cuDNN|Driver|JAX|GPUs|Evidence",
+        (
+            (
+                row.compute_capability,
+                row.family,
+                _span(row.first_cuda, row.last_cuda),
+                _span(row.first_cudnn, row.last_cudnn),
+                _span(row.first_driver, row.last_driver),
+                _span(row.first_jax_built, None),
+                ", ".join(row.gpus),
+                _evidence(row),
+            )
+            for row in facts().architectures.values()
+        ),
+    )
+
+
+def _span(first: str | None, last: str | None) -> str:
+    if first and last:
+        return first if first == last else f"{first} to {last}"
+    return f"from {first}" if first else f"up to {last}" if last else ""
+
+
+def _evidence(row: Sourced) -> str:
+    link = re.search(r"https://\S+", row.source)
+    return f"[{row.evidence}]({link[0]})" if link else row.source
+
+
+def _table(heading: str, rows: Iterable[Sequence[object]]) -> str:
+    columns = heading.split("|")
+    lines = ["| " + " | ".join(str(cell or "") for cell in row) + " |" for row in [columns, *rows]]
+    return "\n".join([lines[0], "|" + "---|" * len(columns), *lines[1:]])

@@ -1,0 +1,74 @@
+"""Which releases on an index the facts do not cover yet. The caller fetches; this only compares."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from email.parser import HeaderParser
+
+from packaging.requirements import Requirement
+from packaging.version import Version
+
+from jaxbake.compat.components import COMPONENTS, component_of, wheel_name
+from jaxbake.compat.tables import facts
+from jaxbake.compat.versions import dotted, numbers
+
+TOOLKIT = "cuda-toolkit"
+
+
+@dataclass(frozen=True)
+class Watched:
+    package: str
+    file: str  # the data file to extend
+    known: tuple[str, ...]
+    since: str  # older releases are out of scope
+
+    def uncovered(self, published: Iterable[Version]) -> list[str]:
+        known = {Version(version) for version in self.known}
+        fresh = {v for v in published if not v.is_prerelease and v >= Version(self.since)}
+        return [str(version) for version in sorted(fresh) if Version(version.public) not in known]
+
+
+def watched() -> tuple[Watched, ...]:
+    """Every package whose releases the facts list, and the plugin of the next CUDA major."""
+    rows = facts()
+    jax, torch = tuple(rows.jax), tuple(rows.torch)
+    patches = tuple(patch.version for patch in rows.cuda_patches)
+    packages = [
+        Watched("jax", "jax_releases.toml", jax, jax[0]),
+        Watched("torch", "torch.toml", torch, torch[0]),
+        Watched(TOOLKIT, "toolkit.toml", patches, patches[0]),
+    ]
+    majors = sorted({row.cuda_major for row in rows.jax_packagings if row.plugin})
+    for major in [*majors, majors[-1] + 1]:
+        spans = [
+            (numbers(row.first), numbers(row.last))
+            for row in rows.jax_packagings
+            if row.cuda_major == major
+        ]
+        built = tuple(v for v in jax if any(first <= numbers(v) <= last for first, last in spans))
+        packages.append(Watched(f"jax-cuda{major}-plugin", "jax.toml", built, jax[0]))
+    packages += [
+        Watched(wheel_name(component, major), "cuda.toml", tuple(versions), versions[0])
+        for major, row in rows.cuda_majors.items()
+        for component, versions in row.wheels.items()
+    ]
+    return tuple(packages)
+
+
+def toolkit_components(metadata: str) -> dict[str, str]:
+    """Component -> version on Linux x86_64, from the METADATA file of one cuda-toolkit release."""
+    linux = {"extra": "all", "sys_platform": "linux", "platform_machine": "x86_64"}
+    pins = {}
+    for line in HeaderParser().parsestr(metadata).get_all("Requires-Dist", []):
+        requirement = Requirement(line)
+        key = component_of(requirement.name)
+        if key and (requirement.marker is None or requirement.marker.evaluate(linux)):
+            for clause in requirement.specifier:
+                if clause.operator in ("==", ">="):
+                    pins[key[0]] = clause.version.removesuffix(".*")
+    return {component: pins[component] for component in COMPONENTS if component in pins}
+
+
+def toolkit_row(version: str, metadata: str) -> str:
+    """The line to add to toolkit.toml."""
+    pins = ", ".join(f'{name} = "{pin}"' for name, pin in toolkit_components(metadata).items())
+    return f'"{dotted(numbers(version)[:3])}" = {{ {pins} }}'
