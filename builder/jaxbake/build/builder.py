@@ -17,6 +17,8 @@ from jaxbake.lock import Lock
 from jaxbake.matrix import Cell
 from jaxbake.progress import Progress, format_size
 from jaxbake.render import cell_files, script_files
+from jaxbake.render.cell_files import recipe_checksum
+from jaxbake.render.settings import RECIPE_LABEL
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,7 @@ def build_image(client: docker.DockerClient, order: BuildOrder, progress: Progre
         "org.opencontainers.image.base.name": order.base.name,
         "org.opencontainers.image.base.digest": order.base.digest,
         ALIAS_LABEL: order.alias,
+        RECIPE_LABEL: recipe_checksum(lock, order.cell.folder),
         FALLBACK_LABEL: str(order.base.is_fallback).lower(),
     }
     inputs = _checksum(files, labels, order.base)

@@ -1,6 +1,7 @@
 """The text of images/<id>/, and of the scripts that all its Dockerfiles copy."""
 
 import functools
+import hashlib
 import re
 from pathlib import Path
 
@@ -48,6 +49,13 @@ def script_files() -> dict[str, bytes]:
         for file in sorted((images / folder).rglob("*"))
         if file.suffix in (".py", ".sh")
     }
+
+
+def recipe_checksum(lock: Lock, project: Path) -> str:
+    """Of the lock, the template and the scripts: all of an image that a project decides."""
+    files = sorted((script_files() | cell_files(lock, project)).items())
+    lines = [f"{hashlib.sha256(content).hexdigest()} {name}\n" for name, content in files]
+    return hashlib.sha256("".join(lines).encode()).hexdigest()
 
 
 def base_reference(base: Base) -> str:

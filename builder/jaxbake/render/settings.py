@@ -1,6 +1,7 @@
 """The environment and labels that a lock gives its image."""
 
 import hashlib
+import re
 
 from jaxbake.compat import required_cuda
 from jaxbake.lock import Lock, dump_lock
@@ -13,6 +14,11 @@ CELL_LABEL = "jaxbake.cell"
 LOCK_LABEL = "jaxbake.lock"
 FLAVOR_LABEL = "jaxbake.flavor"
 NAME_LABEL = "jaxbake.name"
+VERSIONS_LABEL = "jaxbake.versions"
+GPUS_LABEL = "jaxbake.gpus"
+CAPABILITIES_LABEL = "jaxbake.compute-capabilities"
+DRIVER_LABEL = "jaxbake.oldest-driver"
+RECIPE_LABEL = "jaxbake.recipe"  # set by `build`: a Dockerfile cannot hold its own checksum
 
 
 def lock_checksum(lock: Lock) -> str:
@@ -38,6 +44,9 @@ def image_environment(lock: Lock) -> dict[str, str]:
 
 def image_labels(lock: Lock) -> dict[str, str]:
     jax = lock.main.versions["jax"]
+    versions = f"cuda={lock.cuda},cudnn={lock.cudnn},jax={jax},python={lock.python.version}"
+    if torch := lock.environments[-1].versions.get("torch"):
+        versions += f",torch={torch}"
     return {
         "org.opencontainers.image.title": "JAX",
         "org.opencontainers.image.version": jax,
@@ -48,6 +57,8 @@ def image_labels(lock: Lock) -> dict[str, str]:
         LOCK_LABEL: lock_checksum(lock),
         FLAVOR_LABEL: lock.flavor,
         NAME_LABEL: lock.name or "",
-        "jaxbake.compute-capabilities": ",".join(lock.envelope.compute_capabilities),
-        "jaxbake.oldest-driver": lock.envelope.driver,
+        VERSIONS_LABEL: versions,
+        GPUS_LABEL: ",".join(re.sub(r"[^\w .-]", "", gpu.name) for gpu in lock.gpus),
+        CAPABILITIES_LABEL: ",".join(lock.envelope.compute_capabilities),
+        DRIVER_LABEL: lock.envelope.driver,
     }
