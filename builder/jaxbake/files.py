@@ -3,10 +3,11 @@
 import hashlib
 import secrets
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from jaxbake.leases import hold_cache
 from jaxbake.places import cache_dir
 
 
@@ -35,18 +36,25 @@ def sha256_of(path: Path) -> str:
 @contextmanager
 def scratch_dir() -> Iterator[Path]:
     """A folder that is gone afterwards. It lies in the cache, since /tmp is often small."""
-    parent = cache_dir() / "scratch"
-    parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=parent) as folder:
+    with tempfile.TemporaryDirectory(dir=hold_cache()) as folder:
         yield Path(folder)
 
 
 @contextmanager
-def exclusive(name: str) -> Iterator[None]:
+def exclusive(name: str, while_waiting: Callable[[], None] = lambda: None) -> Iterator[None]:
     """Wait until no other jaxbake that uses this cache is working on `name`."""
-    from filelock import FileLock  # slow to import, and `lock --check` never needs it
+    from filelock import FileLock, Timeout  # slow to import, and `lock --check` never needs it
 
+    hold_cache()
     folder = cache_dir() / "mutexes"
     folder.mkdir(parents=True, exist_ok=True)
-    with FileLock(folder / name):
+    mutex = FileLock(folder / name, timeout=0.5)
+    while not mutex.is_locked:
+        try:
+            mutex.acquire()
+        except Timeout:
+            while_waiting()
+    try:
         yield
+    finally:
+        mutex.release()

@@ -4,12 +4,16 @@ from jaxbake.build.base import BaseImage, obtain_base, registry_digest
 from jaxbake.build.builder import BuildOrder, build_image
 from jaxbake.build.daemon import connect
 from jaxbake.build.image import Image, find_image, find_or_pull, get_image
+from jaxbake.build.oci import Blob, OciImage
 from jaxbake.build.records import built_images
+from jaxbake.build.saving import oci_image
 
 __all__ = [
     "BaseImage",
+    "Blob",
     "BuildOrder",
     "Image",
+    "OciImage",
     "build_image",
     "built_images",
     "connect",
@@ -17,5 +21,6 @@ __all__ = [
     "find_or_pull",
     "get_image",
     "obtain_base",
+    "oci_image",
     "registry_digest",
 ]

@@ -1,4 +1,4 @@
-"""An image as the blobs that a registry or an OCI layout holds."""
+"""An image as the blobs that a registry holds. `jaxbake.build.oci_image` makes one."""
 
 import hashlib
 import json

@@ -1,0 +1,71 @@
+"""Knowing which jaxbakes are using the cache, even after one was killed.
+
+Each has a scratch folder with a locked file in it. The system drops the lock when the process
+ends, however it ends.
+"""
+
+import atexit
+import shutil
+import tempfile
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from jaxbake.places import cache_dir
+
+SCRATCH = "scratch"
+GATE = "gate"
+_PREFIX = "jaxbake-"
+_LEASE = ".lease"
+_SINCE = ".since"  # apart, since trying a lock may touch its file
+
+_own: dict[Path, Path] = {}
+_taking = threading.Lock()
+
+
+@contextmanager
+def gate() -> Iterator[None]:
+    """Held while pruning, and for a moment by whoever starts to use the cache or an entry."""
+    from filelock import FileLock  # slow to import, and `lock --check` never needs it
+
+    cache_dir().mkdir(parents=True, exist_ok=True)
+    with FileLock(cache_dir() / GATE):
+        yield
+
+
+def hold_cache() -> Path:
+    """Keep pruning away from what this process uses from now on. Returns its scratch folder."""
+    from filelock import FileLock
+
+    parent = cache_dir() / SCRATCH
+    with _taking:
+        if parent not in _own or not _own[parent].is_dir():
+            with gate():
+                parent.mkdir(exist_ok=True)
+                for folder in set(parent.glob(f"{_PREFIX}*")) - set(live_leases()):
+                    shutil.rmtree(folder, ignore_errors=True)
+                folder = Path(tempfile.mkdtemp(prefix=_PREFIX, dir=parent))
+                lease = FileLock(folder / _LEASE, thread_local=False)
+                lease.acquire()
+                (folder / _SINCE).touch()
+            atexit.register(shutil.rmtree, folder, ignore_errors=True)
+            atexit.register(lease.release)
+            _own[parent] = folder
+        return _own[parent]
+
+
+def live_leases() -> dict[Path, float]:
+    """Each running jaxbake's scratch folder, and since when it runs. Needs the gate."""
+    from filelock import FileLock, Timeout
+
+    live = {}
+    for folder in (cache_dir() / SCRATCH).glob(f"{_PREFIX}*"):
+        with suppress(FileNotFoundError, NotADirectoryError):  # its owner has just ended
+            since = (folder / _SINCE).stat().st_mtime
+            try:
+                with FileLock(folder / _LEASE, timeout=0):
+                    pass
+            except Timeout:
+                live[folder] = since
+    return live
