@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from datetime import datetime, timezone
 from typing import Any
 
 from verify.gpu.model import Machine
@@ -63,6 +64,7 @@ class Report:
             "version": REPORT_VERSION,
             "level": self.level,
             "partial": self.partial,
+            "finished": datetime.now(timezone.utc).isoformat(timespec="seconds"),
             "fingerprint": self.fingerprint,
             "cell": self.cell,
             "driver": self.machine.driver or self.machine.driver_library,

@@ -9,10 +9,8 @@ from verify.installed import (
     all_distributions,
     cuda_major,
     distributions,
-    jax_cuda_major,
     needs,
     stack_names,
-    torch_cuda_major,
 )
 from verify.lockfile import MAIN, Lock
 from verify.outcome import SKIPPED, Outcome, verdict
@@ -75,7 +73,7 @@ def one_cuda_major(lock: Lock | None) -> Outcome:
     if lock and lock.environment == MAIN:
         wanted = numbers(lock.cuda)[0]
     elif by_major:
-        wanted = jax_cuda_major() or torch_cuda_major() or max(by_major)
+        wanted = max(by_major, key=lambda major: len(by_major[major]))
     else:
         return Outcome(SKIPPED, "no package here is built for CUDA")
     faults = [

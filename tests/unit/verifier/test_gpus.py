@@ -1,0 +1,205 @@
+"""The GPU half, with a stand-in for the driver.
+
+Discovery, the envelope and the memory check run for real. The outcome of each other job is set
+by the test.
+"""
+
+import json
+import threading
+import time
+from collections import Counter
+
+import pytest
+
+from support.made_up_stack import lock_document
+from support.native import driver_files, driver_variables, gpu
+from verify.lockfile import read_lock
+from verify.outcome import FAILED, PASSED, Outcome
+from verify.process import Launcher
+from verify.session import Request, verify
+
+A100, H100 = gpu(), gpu("NVIDIA H100", "9.0")
+SLICES = [gpu("NVIDIA A100 MIG 1g.10gb", uuid=f"MIG-{name}") for name in "ab"]
+
+
+class ScriptedLauncher(Launcher):
+    def __init__(self, lock, time_limit, work):
+        super().__init__(lock, time_limit)
+        self.work = work
+        self.gpu_jobs = []
+
+    def run(self, job):
+        if job.entry.startswith(("gpu.driver", "gpu.envelope")):
+            return super().run(job)
+        if not job.entry.startswith("gpu.work"):
+            return Outcome(PASSED, "scripted")
+        self.gpu_jobs.append(job)
+        return self.work(job)
+
+
+@pytest.fixture
+def run_on(tmp_path, monkeypatch):
+    for name, content in driver_files().items():
+        (tmp_path / name).write_bytes(content)
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path))
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+
+    def run(*gpus, work=lambda job: Outcome(PASSED, "right"), only=(), lock=None, **driver):
+        for name, value in driver_variables(*gpus, **driver).items():
+            monkeypatch.setenv(name, value)
+        (tmp_path / "lock.json").write_text(json.dumps(lock_document(**(lock or {}))))
+        lock = read_lock(tmp_path / "lock.json")
+        launcher = ScriptedLauncher(lock, 1 if driver.get("init") == -2 else 60, work)
+        report = verify(Request(lock, only), launcher)
+        document = report.document()
+        checks = {check["name"]: check for check in document["checks"]}
+        selectors = [job.env["CUDA_VISIBLE_DEVICES"] for job in launcher.gpu_jobs]
+        return {**document, "checks": checks, "exit": report.exit_code, "ran_on": sorted(selectors)}
+
+    return run
+
+
+def test_each_gpu_is_tried_alone_and_equal_ones_together(run_on):
+    report = run_on(A100, H100, A100)
+    assert (report["level"], report["exit"], report["driver"]) == ("verified", 0, "550.54.15")
+    assert report["gpus"][1] == {"name": "NVIDIA H100", "compute_capability": "9.0"}
+    assert report["ran_on"] == ["0", "0,2", "1", "2"]
+
+
+def test_every_mig_slice_is_found_and_none_joins_an_all_reduce(run_on):
+    report = run_on(A100, *SLICES, gpu(uuid="GPU-whole"))
+    assert report["ran_on"] == ["GPU-whole", "MIG-a", "MIG-b"]
+    assert (report["level"], report["checks"]["gpu-nccl"]["status"]) == ("verified", "skipped")
+
+
+@pytest.mark.parametrize(
+    ("chosen", "used"), [("2,1", ["1", "2"]), ("1,9,0", ["1"]), ("GPU-2", ["GPU-2"]), ("", [])]
+)
+def test_only_the_gpus_that_a_scheduler_gave_are_used(run_on, monkeypatch, chosen, used):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", chosen)
+    report = run_on(A100, H100, A100)
+    assert (report["ran_on"], report["level"]) == (used, "verified" if used else "inspected")
+
+
+def test_torch_adds_both_import_orders_and_no_two_jobs_share_a_gpu(run_on):
+    busy, clashes, guard = Counter(), [], threading.Lock()
+
+    def work(job):
+        selectors = job.env["CUDA_VISIBLE_DEVICES"].split(",")
+        with guard:
+            clashes.extend(each for each in selectors if busy[each])
+            busy.update(selectors)
+        time.sleep(0.02)
+        with guard:
+            busy.subtract(selectors)
+        return Outcome(PASSED, "right")
+
+    report = run_on(A100, A100, work=work, lock={"torch_mode": "shared"})
+    passed = {name for name, check in report["checks"].items() if check["status"] == "passed"}
+    assert passed >= {
+        "gpu-torch:1",
+        "gpu-jax-then-torch:0",
+        "gpu-torch-then-jax:1",
+        "gpu-nccl:torch-0+1",
+    }
+    assert not clashes
+
+
+@pytest.mark.parametrize(
+    ("gpus", "driver", "words"),
+    [
+        (
+            [A100],
+            {"driver": "470.82.01"},
+            "the driver is 470.82.01, and this image needs 525.60.13",
+        ),
+        ([A100], {"cuda": 11040}, "supports CUDA up to 11.4"),
+        ([A100, gpu("Tesla K80", "3.7")], {}, "Tesla K80 has compute capability 3.7"),
+    ],
+)
+def test_a_machine_outside_the_envelope_is_told_so_before_any_work(run_on, gpus, driver, words):
+    report = run_on(*gpus, **driver)
+    assert words in report["checks"]["gpu-envelope"]["detail"]
+    assert (report["level"], report["exit"], report["ran_on"]) == ("failed", 1, [])
+
+
+def test_a_forward_compatibility_library_counts_as_the_driver(run_on, tmp_path):
+    (tmp_path / "libcuda.so.1").rename(tmp_path / "libcuda.so.545.23.08")
+    (tmp_path / "libcuda.so.1").symlink_to("libcuda.so.545.23.08")
+    report = run_on(A100, driver="470.82.01")
+    assert report["level"] == "verified"
+    assert "545.23.08" in report["checks"]["gpu-envelope"]["warnings"][0]
+
+
+@pytest.mark.parametrize(
+    ("taken", "words"),
+    [
+        (gpu(free_mib=200), "200 of 81920 MiB free"),
+        (gpu(context_error=46), "busy"),
+        (gpu(context_error=2), "memory is used up"),
+    ],
+)
+def test_a_busy_or_full_gpu_is_no_verdict(run_on, taken, words):
+    report = run_on(A100, taken)
+    assert (report["level"], report["exit"], report["ran_on"]) == ("inspected", 3, ["0"])
+    assert words in report["trouble"]
+    assert report["checks"]["gpu-ready:1"]["status"] == "skipped"
+
+
+@pytest.mark.parametrize(
+    ("code", "words"),
+    [(803, "reboot"), (802, "fabricmanager"), (-1, "signal 6"), (-2, "did not end")],
+)
+def test_a_broken_driver_is_trouble_and_not_a_machine_without_gpus(run_on, code, words):
+    report = run_on(A100, init=code)
+    assert (report["level"], report["exit"]) == ("inspected", 3)
+    assert words in report["trouble"]
+
+
+@pytest.mark.parametrize("code", [34, 100])
+def test_a_driver_without_gpus_is_no_trouble(run_on, code):
+    report = run_on(init=code)
+    assert (report["level"], report["exit"], report["gpus"]) == ("inspected", 0, [])
+
+
+@pytest.mark.parametrize(
+    ("outcome", "exit_code"),
+    [
+        (Outcome(FAILED, "RESOURCE_EXHAUSTED: Out of memory while trying to allocate 8 bytes"), 3),
+        (Outcome(FAILED, "CUDA-capable device(s) is/are busy or unavailable"), 3),
+        (Outcome(FAILED, "CUBLAS_STATUS_ALLOC_FAILED"), 3),
+        (Outcome(FAILED, "CUDNN_STATUS_EXECUTION_FAILED"), 1),
+        (Outcome(FAILED, "RESOURCE_EXHAUSTED: Shared memory size limit exceeded"), 1),
+        (Outcome(FAILED, "off by 1; out of memory", data={"wrong_result": True}), 1),
+    ],
+)
+def test_a_failure_on_the_gpu_is_blamed_on_the_machine_only_with_cause(run_on, outcome, exit_code):
+    report = run_on(A100, work=lambda job: outcome)
+    assert (report["exit"], report["level"]) == (
+        exit_code,
+        {1: "failed", 3: "inspected"}[exit_code],
+    )
+
+
+def test_a_gpu_that_filled_up_meanwhile_explains_an_obscure_error(run_on, tmp_path, monkeypatch):
+    monkeypatch.setenv("STAND_IN_FULL_IF", str(tmp_path / "full"))
+
+    def work(job):
+        (tmp_path / "full").touch()
+        return Outcome(FAILED, "CUDNN_STATUS_INTERNAL_ERROR")
+
+    report = run_on(A100, work=work)
+    assert report["exit"] == 3
+    assert "0 of 81920 MiB free" in report["trouble"]
+
+
+def test_a_fault_on_one_gpu_stands_though_another_is_busy(run_on):
+    report = run_on(
+        A100, gpu(context_error=46), work=lambda job: Outcome(FAILED, "no kernel image")
+    )
+    assert (report["level"], report["exit"], report["trouble"]) == ("failed", 1, None)
+
+
+def test_a_partial_run_is_never_verified(run_on):
+    report = run_on(A100, only=("gpu-envelope", "gpu-ready", "gpu-jax"))
+    assert (report["ran_on"], report["level"], report["partial"]) == (["0"], "inspected", True)
