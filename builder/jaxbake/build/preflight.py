@@ -15,7 +15,7 @@ from jaxbake.progress import format_size
 
 # At its peak a build holds the wheels once and their contents three times: in the `fetch`
 # stage's layer, in the last stage's container and in the layer made from that.
-_DOCKER_BYTES_PER_WHEEL_BYTE = 6.5
+_DOCKER_BYTES_PER_WHEEL_BYTE = 7.5
 _PROBE = (
     "grep -m1 '^flags' /proc/cpuinfo; getconf GNU_LIBC_VERSION; echo disk $(df -Pk / | tail -1)"
 )

@@ -77,7 +77,7 @@ def _write(matrix: Matrix, cells: tuple[Cell, ...], upgrade: bool, pin: bool, as
         plans = pin_bases(matrix, plan_matrix(matrix, cells, upgrade), pin)
     for plan in plans:
         if plan.lock is None:
-            print_refusal(plan)
+            print_refusal(plan, stderr=True)
         else:
             changed = write_lock(matrix, plan.lock)
             say(f"{plan.cell.id}: {'locked' if changed else 'unchanged'}", stderr=as_json)

@@ -8,10 +8,10 @@ import typer
 from jaxbake.cli import options
 from jaxbake.cli.console import console, print_json, say
 from jaxbake.compat import Finding
-from jaxbake.lock import Lock, Plan, plan_cells
+from jaxbake.lock import Lock, Plan
+from jaxbake.locking import plan_matrix
 from jaxbake.matrix import Selectors, format_entry
 from jaxbake.progress import format_size
-from jaxbake.render import stored_locks
 
 Explain = Annotated[bool, typer.Option("--explain", help="Say why each held package is held.")]
 
@@ -32,7 +32,7 @@ def plan(
     """Resolve and judge every cell. Writes nothing, and needs no Docker."""
     selectors = Selectors(cuda, cudnn, jax, torch, python, flavor, cell_id)
     matrix, cells = options.selection(matrix_file, selectors)
-    plans = plan_cells(cells, stored_locks(matrix, cells), upgrade)
+    plans = plan_matrix(matrix, cells, upgrade)
     if as_json:
         print_json(plan_document(plans))
     else:

@@ -1,0 +1,87 @@
+import json
+import os
+import subprocess
+
+import pytest
+
+from jaxbake.build import connect, get_image, obtain_base
+from jaxbake.errors import JaxbakeError
+from jaxbake.progress import Progress
+from support.images import derived_image, remove_image
+from support.registry import free_port, registry_image, running_registry
+from support.small_project import ROOT
+
+
+def unavailable(error):
+    (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(str(error))
+
+
+@pytest.fixture(scope="session")
+def docker_client():
+    try:
+        return connect()
+    except JaxbakeError as error:
+        unavailable(error)
+
+
+@pytest.fixture(scope="session")
+def bootstrap(docker_client):
+    try:
+        return obtain_base(docker_client, "bootstrap", False, Progress()).image
+    except JaxbakeError as error:
+        unavailable(error)
+
+
+@pytest.fixture(scope="session")
+def nvidia_like_base(docker_client, bootstrap):
+    """What nvidia/cuda:12.3.2-base adds to its OS, with another library posing as its cudart."""
+    script = f"""
+        libraries=/usr/local/cuda-12.3/targets/x86_64-linux/lib
+        mkdir -p $libraries && ln -s cuda-12.3 /usr/local/cuda && ln -s $libraries /usr/local/cuda/lib64
+        sed 's/libapt-private.so.0.0/libcudart.so.12\\x00\\x00\\x00\\x00\\x00\\x00/' \
+            /usr/lib/x86_64-linux-gnu/libapt-private.so.0.0 >$libraries/libcudart.so.12
+        echo $libraries >/etc/ld.so.conf.d/000_cuda.conf && ldconfig
+        ldconfig -p | grep libcudart.so.12
+        echo 'deb http://127.0.0.1:{free_port()}/cuda /' >/etc/apt/sources.list.d/cuda.list
+    """
+    changes = [
+        "ENV CUDA_VERSION=12.3.2 LD_LIBRARY_PATH=/usr/local/cuda/lib64",
+        'ENV NVIDIA_REQUIRE_CUDA="cuda>=12.3 brand=tesla,driver>=535,driver<536"',
+        "ENV PATH=/usr/local/nvidia/bin:/usr/local/cuda/bin:/usr/sbin:/usr/bin:/sbin:/bin",
+        'ENTRYPOINT ["/opt/nvidia/nvidia_entrypoint.sh"]',
+    ]
+    with derived_image(docker_client, bootstrap, script=script, changes=changes) as image:
+        yield image
+
+
+@pytest.fixture(scope="session")
+def registry_program(docker_client, bootstrap, tmp_path_factory):
+    with registry_image(docker_client, bootstrap, tmp_path_factory.mktemp("registry")) as image:
+        yield image
+
+
+@pytest.fixture
+def registry(registry_program):
+    with running_registry(registry_program) as running:
+        yield running
+
+
+@pytest.fixture
+def private_registry(registry_program):
+    with running_registry(registry_program, with_login=True) as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def real_image(docker_client, bootstrap):
+    """The first default cell, built as the README says. JAXBAKE_TEST_IMAGE names one to reuse."""
+    if reference := os.environ.get("JAXBAKE_TEST_IMAGE"):
+        yield get_image(docker_client, reference)
+        return
+    variables = ["CUDA=12.3", "BASE=bootstrap", f"REPOSITORY=real-{os.getpid()}"]
+    command = ["make", "--silent", "build", *variables, "ARGS=--json --no-gpu"]
+    run = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False)
+    assert run.returncode == 0, run.stderr
+    [built] = json.loads(run.stdout)["images"]
+    yield get_image(docker_client, built["image_id"])
+    remove_image(docker_client, built["image_id"])

@@ -1,0 +1,116 @@
+"""A project with the CUDA 12.3 cell's real Python and pins, whose wheels are tiny made-up ones."""
+
+import base64
+import hashlib
+import json
+import os
+import shutil
+import subprocess
+import sys
+import zipfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from jaxbake.lock import inputs_checksum, read_lock
+from jaxbake.matrix import load_matrix
+from jaxbake.render import write_cell
+
+ROOT = Path(__file__).parents[2]
+CELL = "cuda12.3-cudnn9.10-jax0.6.2-py3.12"
+ENTRY = {"cuda": "12.3", "cudnn": "9.10", "jax": "0.6.2", "python": "3.12", "gpus": ["A100"]}
+
+LAUNCHER = """
+import os, pathlib, jaxbake.places
+jaxbake.places._PACKAGE = pathlib.Path(os.environ["STAND_IN_PACKAGE"])
+if os.environ.get("STAND_IN_GPU"):
+    import jaxbake.verify
+    jaxbake.verify.find_gpu_access = lambda *_: jaxbake.verify.GpuAccess("--gpus all", {})
+from jaxbake.cli.main import main
+main()
+"""
+
+
+def default_lock(cell_id=CELL):
+    return read_lock(ROOT / "images" / cell_id / "lock.json")
+
+
+@dataclass
+class SmallProject:
+    folder: Path
+
+    @classmethod
+    def create(cls, folder, *entries):
+        """One cell for each entry, which holds the keys that it adds to ENTRY."""
+        shipped = folder / "package/shipped"
+        shutil.copytree(ROOT / "templates", shipped / "templates")
+        shutil.copytree(ROOT / "images/fetch", shipped / "images/fetch")
+        (shipped / "images/verify").mkdir()
+        verifier = Path(__file__).with_name("stand_in_verifier.py")
+        shutil.copy(verifier, shipped / "images/verify/__main__.py")
+
+        images = [ENTRY | {"find_links": ["wheels"]} | entry for entry in entries or [{}]]
+        document = {"repository": f"small-{os.getpid()}", "images": images}
+        (folder / "matrix.yaml").write_text(json.dumps(document))
+        (folder / "wheels").mkdir()
+        matrix = load_matrix(folder / "matrix.yaml")
+        for cell in matrix.cells:
+            write_cell(matrix, _small_lock(cell, folder / "wheels"))
+        return cls(folder)
+
+    @property
+    def matrix(self):
+        return load_matrix(self.folder / "matrix.yaml")
+
+    def start(self, *arguments, **variables):
+        own = {"STAND_IN_PACKAGE": str(self.folder / "package")}
+        return subprocess.Popen(
+            [sys.executable, "-c", LAUNCHER, *arguments],
+            cwd=self.folder,
+            env=os.environ | own | variables,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+        )
+
+    def run(self, *arguments, **variables):
+        with self.start(*arguments, **variables) as process:
+            stdout, stderr = process.communicate()
+        assert "Traceback" not in stderr, stderr
+        return subprocess.CompletedProcess(arguments, process.returncode, stdout, stderr)
+
+
+def _small_lock(cell, folder):
+    lock = default_lock()
+    wheels = tuple(_small_wheel(wheel, folder, cell.name) for wheel in lock.main.wheels)
+    changes = {
+        "id": cell.id,
+        "inputs": inputs_checksum(cell),
+        "name": cell.name,
+        "apt": cell.apt,
+        "main": lock.main.model_copy(update={"wheels": wheels}),
+        "base": lock.base.model_copy(update={"reference": cell.base or "bootstrap"}),
+    }
+    return lock.model_copy(update=changes)
+
+
+def _small_wheel(wheel, folder, cell_name):
+    module = wheel.name.replace("-", "_")
+    info = f"{module}-{wheel.version}.dist-info"
+    files = {
+        f"made_up/{module}.py": f"CELL = {cell_name!r}\n",
+        f"{info}/METADATA": f"Metadata-Version: 2.1\nName: {wheel.name}\nVersion: {wheel.version}\n",
+        f"{info}/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
+    }
+    record = [f"{name},sha256={_record_hash(text)},{len(text)}" for name, text in files.items()]
+    files[f"{info}/RECORD"] = "\n".join([*record, f"{info}/RECORD,,\n"])
+    path = folder / f"{module}-{wheel.version}-0{cell_name or ''}-py3-none-any.whl"
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, text in files.items():
+            archive.writestr(zipfile.ZipInfo(name), text)
+    content = path.read_bytes()
+    sha256 = hashlib.sha256(content).hexdigest()
+    return wheel.model_copy(update={"file": path.name, "sha256": sha256, "size": len(content)})
+
+
+def _record_hash(text):
+    return base64.urlsafe_b64encode(hashlib.sha256(text.encode()).digest()).decode().rstrip("=")
