@@ -54,8 +54,9 @@ and their wheels were not opened. Code for compute capability X.y also serves la
 ## CUDA
 
 Any release runs on the oldest driver of its major, by minor-version compatibility. NCCL and NVSHMEM
-belong to no release: the versions here are what jaxbake locks unless torch pins others. Whether
-NVIDIA still serves an old image tag is unconfirmed.
+belong to no release: the versions here are what jaxbake locks unless torch pins others. Each NCCL
+holds code for its release's GPUs (on CUDA 11.8, Hopper's is compiled from PTX at first use);
+NVSHMEM starts at compute capability 7.0. Whether NVIDIA still serves an old tag is unconfirmed.
 
 {cuda}
 
@@ -161,7 +162,7 @@ def _jax() -> str:
                 f"`{row.plugin or '+' + str(row.local)}`",
                 row.cuda_built,
                 row.cuda_floor + (" only" if row.cuda_last else ""),
-                row.cudnn,
+                row.cudnn + ("" if row.cudnn_confirmed else " (unconfirmed)"),
                 row.nccl,
                 row.oldest_gpu,
                 f"`jax[{row.extra}]`" if row.extra else "by name" if row.wheels else "not usable",
@@ -196,7 +197,7 @@ def _torch() -> str:
 
 def _cuda() -> str:
     return _table(
-        "CUDA|Own driver|Oldest driver|Compute capabilities|NCCL|NVSHMEM|Image tag|Its cuDNN|Evidence",
+        "CUDA|Own driver|Oldest driver|GPUs|NCCL|NVSHMEM|Image tag|Its cuDNN|Evidence",
         (
             (
                 row.version,

@@ -8,6 +8,7 @@ from packaging.requirements import Requirement
 from packaging.version import Version
 
 from jaxbake.compat.components import COMPONENTS, component_of, wheel_name
+from jaxbake.compat.lookup import packagings
 from jaxbake.compat.tables import facts
 from jaxbake.compat.versions import dotted, numbers
 
@@ -39,13 +40,13 @@ def watched() -> tuple[Watched, ...]:
     ]
     majors = sorted({row.cuda_major for row in rows.jax_packagings if row.plugin})
     for major in [*majors, majors[-1] + 1]:
-        spans = [
-            (numbers(row.first), numbers(row.last))
-            for row in rows.jax_packagings
-            if row.cuda_major == major
-        ]
-        built = tuple(v for v in jax if any(first <= numbers(v) <= last for first, last in spans))
-        packages.append(Watched(f"jax-cuda{major}-plugin", "jax.toml", built, jax[0]))
+        plugin = f"jax-cuda{major}-plugin"
+        built = tuple(
+            release.version
+            for release in rows.jax.values()
+            if any(build.plugin == plugin for build in packagings(numbers(release.version)))
+        )
+        packages.append(Watched(plugin, "jax.toml", built, built[0] if built else jax[0]))
     packages += [
         Watched(wheel_name(component, major), "cuda.toml", tuple(versions), versions[0])
         for major, row in rows.cuda_majors.items()

@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 
 from jaxbake.compat.datafiles import read_data
 from jaxbake.compat.model import Gpu
@@ -38,6 +38,7 @@ def find_gpu(text: str) -> Gpu | None:
     return architecture_gpu(capabilities.pop()) if len(capabilities) == 1 else None
 
 
+@lru_cache(maxsize=256)
 def gpu_candidates(text: str) -> tuple[Gpu, ...]:
     """Every GPU that `text` can mean: three for "RTX 6000", none for an unknown name."""
     name = text.strip().lower()

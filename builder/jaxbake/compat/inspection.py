@@ -73,7 +73,7 @@ def _missed(seen: Reading, group: list[Demand]) -> Problem:
     return Problem(
         rule=first.rule,
         severity=first.severity,
-        cause=f"{first.cause}, but {_listing(_found(seen, demand) for demand in group)}",
+        cause=f"{first.cause}; this stack has {_listing(_found(seen, demand) for demand in group)}",
         symptom=first.symptom,
         culprits=(*culprits, *first.culprits),
         advice=f"Use {_listing(f'{_name(d.subject)} {d.specifier}' for d in group)}.",
@@ -85,9 +85,9 @@ def _missed(seen: Reading, group: list[Demand]) -> Problem:
 def _found(seen: Reading, demand: Demand) -> str:
     version, listed = seen.version(demand.subject, demand.major), seen.listed(demand.package)
     if not listed:
-        return f"{_name(demand.subject)} is {version}"
+        return f"{_name(demand.subject)} {version}"
     dated = dotted(numbers(version)) != dotted(numbers(listed))
-    return f"{demand.package} is {listed}" + (", a date on a much older library" if dated else "")
+    return f"{demand.package} {listed}" + (", a date on a much older library" if dated else "")
 
 
 def _name(subject: str) -> str:

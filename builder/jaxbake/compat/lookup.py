@@ -59,10 +59,10 @@ def jaxlib_builds(jaxlib: str, jax: str | None = None) -> tuple[JaxBuild, ...]:
         return ()
     # A version between two rows, such as a nightly, is built as the one before it.
     edges = {numbers(edge) for row in rows for edge in (row.first, row.last)}
-    judged = wanted if _packagings(wanted) else max(edge for edge in edges if edge <= wanted)
+    judged = wanted if packagings(wanted) else max(edge for edge in edges if edge <= wanted)
     return tuple(
         JaxBuild(**vars(row), jax=jax or dotted(wanted), jaxlib=dotted(wanted), python=python)
-        for row in _packagings(judged)
+        for row in packagings(judged)
     )
 
 
@@ -224,11 +224,12 @@ def _for_a_future_major(builds: Sequence[JaxBuild], cuda: str) -> list[JaxBuild]
         return []
     newest = max(builds, key=lambda build: build.cuda_major)
     first, extra = f"{major}.0", f"cuda{major}"
-    extras = {"extra": extra, "system_extra": f"{extra}-local"}
-    return [JaxBuild(**vars(newest) | extras | {"cuda_floor": first, "cuda_built": first})]
+    renamed = replace(newest, extra=extra, system_extra=f"{extra}-local")
+    return [replace(renamed, cuda_floor=first, cuda_built=first)]
 
 
-def _packagings(jaxlib: Numbers) -> list[JaxPackaging]:
+def packagings(jaxlib: Numbers) -> list[JaxPackaging]:
+    """The rows whose range holds this jaxlib."""
     rows = facts().jax_packagings
     return [row for row in rows if numbers(row.first) <= jaxlib <= numbers(row.last)]
 

@@ -124,6 +124,7 @@ class JaxPackaging(Sourced):
     nccl: str | None = None  # the floor
     extra: str | None = None
     system_extra: str | None = None
+    cudnn_confirmed: bool = True
     extra_misspelt: bool = False
     wheels: bool = True
     checks: bool = False

@@ -81,8 +81,9 @@ def _cuda_release(
     architectures: Mapping[str, Architecture],
 ) -> CudaRelease:
     version = row["version"]
+    fields: dict[str, Any] = row | {"image": BaseImage(**row["image"])}
     return CudaRelease(
-        **row | {"image": BaseImage(**row["image"])},
+        **fields,
         oldest_driver=min(row["driver"], majors[numbers(version)[0]].driver, key=numbers),
         compute_capabilities=tuple(
             capability for capability, gpu in architectures.items() if gpu.runs_cuda(version)
@@ -101,12 +102,12 @@ def _jax_packaging(jaxlib: list[str], **row: Any) -> JaxPackaging:
 
 
 def _torch_builds(version: str, row: dict[str, Any]) -> tuple[TorchBuild, ...]:
-    shared = {
+    shared: dict[str, Any] = {
         "version": version,
         "python": PythonRange(*row["python"]),
         "may_bundle": row.get("may_bundle", False),
     }
-    own_index = {
+    own_index: dict[str, Any] = {
         "evidence": "report",
         "source": f"https://github.com/pytorch/test-infra/tree/release/{minor_of(version)}",
     }
@@ -115,5 +116,6 @@ def _torch_builds(version: str, row: dict[str, Any]) -> tuple[TorchBuild, ...]:
         TorchBuild(
             **shared, **default, on_index=True, evidence=row["evidence"], source=row["source"]
         ),
-        *(TorchBuild(**shared, **variant, **own_index) for variant in [*variants, {}]),
+        *(TorchBuild(**shared, **variant, **own_index) for variant in variants),
+        TorchBuild(**shared, **own_index),
     )

@@ -43,6 +43,8 @@ RULES: dict[str, Rule] = {
     "cudnn-predates-gpu": hardware.cudnn_predates_gpu,
     KNOWN_BAD: libraries.known_bad,
     "nccl-too-old": libraries.nccl_too_old,
+    "mixed-releases": libraries.mixed_releases,
+    "foreign-ptxas": sharing.foreign_ptxas,
     "system-ptxas": environment.system_ptxas,
     "newer-than-facts": coverage.newer_than_facts,
     "driver-older-than-ptxas": hardware.driver_older_than_ptxas,

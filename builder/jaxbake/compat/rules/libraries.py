@@ -3,15 +3,16 @@
 from collections.abc import Iterator
 
 from jaxbake.compat import lookup
-from jaxbake.compat.claims import Demand, error_if
+from jaxbake.compat.claims import Demand, Problem, error_if
 from jaxbake.compat.components import COMPONENTS, prose_name, wheel_name
 from jaxbake.compat.reading import Reading
 from jaxbake.compat.rows import KnownBad
 from jaxbake.compat.tables import facts
-from jaxbake.compat.versions import minor_of, numbers, within
+from jaxbake.compat.versions import below, minor_of, numbers, outside, within
 
 _CUDNN_RULE = "https://github.com/jax-ml/jax/issues/28623"
 _CHECKED = ("cudart", "cupti", "cublas", "cufft", "cusolver", "cusparse")
+_CUSOLVER_CALLS = ("cublas", "cusparse")
 _NVJITLINK_USERS = ("cusparse", "cusolver")
 _NVJITLINK_SYMPTOM = (
     "loading fails with `undefined symbol: __nvJitLink`; JAX says `Unable to load cuSPARSE` or "
@@ -27,7 +28,7 @@ def cudnn_major(seen: Reading) -> Iterator[Demand]:
             subject="cudnn",
             major=build.cuda_major,
             specifier=f">={major},<{major + 1}",
-            severity=error_if(build.evidence != "unconfirmed"),
+            severity=error_if(build.cudnn_confirmed),
             cause=f"{seen.jax_name} is built against cuDNN {major}",
             symptom="the first array fails with `DNN library initialization failed`, or JAX says "
             "`Unable to load cuDNN` and runs on the CPU",
@@ -47,7 +48,7 @@ def cudnn_too_old(seen: Reading) -> Iterator[Demand]:
             subject="cudnn",
             major=build.cuda_major,
             specifier=f">={build.cudnn}",
-            severity=error_if(build.evidence != "unconfirmed"),
+            severity=error_if(build.cudnn_confirmed),
             cause=f"{seen.jax_name} is built against cuDNN {build.cudnn} and takes no older one",
             symptom="XLA logs `Loaded runtime CuDNN library`, and the first array fails with "
             "`DNN library initialization failed`",
@@ -120,6 +121,29 @@ def nvjitlink_too_old(seen: Reading) -> Iterator[Demand]:
                 culprits=(user,),
                 source="https://github.com/pytorch/pytorch/issues/111469",
             )
+
+
+def mixed_releases(seen: Reading) -> Iterator[Problem]:
+    """cuSOLVER is from a newer CUDA release than a library that it calls."""
+    known = [demand for demand in known_bad(seen) if demand.subject == "cusolver"]
+    if any(outside(seen.version("cusolver", row.major), row.specifier) for row in known):
+        return  # that pair is known, not suspected
+    for major in seen.majors:
+        cusolver, *called = (
+            lookup.release_of(name, seen.wheels.get((name, major), ""), major) or ""
+            for name in ("cusolver", *_CUSOLVER_CALLS)
+        )
+        for name, release in zip(_CUSOLVER_CALLS, called, strict=True):
+            if below(release, cusolver):
+                yield Problem(
+                    severity="warning",
+                    cause=f"cuSOLVER is from CUDA {cusolver}, but {prose_name(name)}, which it "
+                    f"calls, is from {release}",
+                    symptom="linear algebra may fail with `undefined symbol`",
+                    culprits=(wheel_name("cusolver", major), wheel_name(name, major)),
+                    advice="Take both from one CUDA release.",
+                    source="https://github.com/jax-ml/jax/issues/29065",
+                )
 
 
 def nccl_too_old(seen: Reading) -> Iterator[Demand]:

@@ -56,6 +56,23 @@ def mixed_cuda_majors(seen: Reading) -> Iterator[Problem]:
         )
 
 
+def foreign_ptxas(seen: Reading) -> Iterator[Problem]:
+    """Another CUDA major's compiler wheel can stand in for JAX's."""
+    for component, major in seen.wheels:
+        if component == "nvcc" and seen.jax_major and major != seen.jax_major:
+            name = wheel_name(component, major)
+            yield Problem(
+                severity="warning",
+                cause=f"{name} is for CUDA {major}, and {seen.jax_name}, which is for CUDA "
+                f"{seen.jax_major}, may find its ptxas first",
+                symptom="compiling can fail with `Unsupported .version`, or give code that the "
+                "driver rejects",
+                culprits=(name,),
+                advice=f"Uninstall {name}, then reinstall {wheel_name(component, seen.jax_major)}.",
+                source="https://github.com/jax-ml/jax/blob/jax-v0.7.2/jax/_src/lib/__init__.py",
+            )
+
+
 def torch_cuda(seen: Reading) -> Iterator[Problem]:
     """torch pins another CUDA release than the cell's, or one that JAX does not take."""
     if not seen.torch_cuda:
