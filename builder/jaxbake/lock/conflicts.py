@@ -136,8 +136,8 @@ def _lack(session: Session, target: Target, demand: Demand) -> tuple[str, str, b
         fix = "Build its wheel, and put that in a `find_links` folder."
         return f"{name} is published only as source, and jaxbake installs wheels", fix, False
     if not list(wanted.filter(releases, prereleases=True)):
-        newest = ", ".join(map(str, releases[:5])) or "none"
-        lack = f"your sources have no wheel of such a {name} that is not yanked"
+        newest = ", ".join([str(v) for v in releases if not v.is_prerelease][:4]) or "none"
+        lack = f"your sources have no wheel of {name}{wanted} that is not yanked"
         return lack, f"Choose a release that they have. The newest: {newest}.", False
     if _fitting(session, target, [Claim(demand, demand)]):
         return "its own requirements cannot be met", f"Choose another release of {name}.", False

@@ -20,7 +20,6 @@ from jaxbake.compat import (
 from jaxbake.compat.versions import numbers
 from jaxbake.lock.dependencies import extras_of, requirements_of
 from jaxbake.lock.offers import Offer, Target
-from jaxbake.lock.refusal import refusal
 from jaxbake.lock.releases import cuda_patches
 from jaxbake.lock.resolver import Demand
 from jaxbake.lock.session import Session
@@ -48,7 +47,7 @@ class Order:
         )
 
 
-def roots(order: Order) -> list[Demand]:
+def roots(session: Session, order: Order) -> list[Demand]:
     """The builds that were chosen, and what else every such environment has."""
     demands = []
     for name, version in order.pins.items():
@@ -56,6 +55,10 @@ def roots(order: Order) -> list[Demand]:
         reason = f"The entry takes {chosen}"
         reason += f", which goes with {name} {version}" if name not in ("jax", "torch") else ""
         demands.append(Demand(f"{name}=={version}", reason))
+        offer = session.offers.of(order.target, name).get(Version(version))
+        if offer and offer.is_source:
+            reason = f"{name} {version} is installed from source"
+            demands += [Demand(tool, reason) for tool in ("setuptools", "wheel")]
     if order.torch:
         minor = numbers(order.torch.version)[1]
         mates = {"torchvision": f"0.{minor + _TORCHVISION_AHEAD}", "torchaudio": f"2.{minor}"}
@@ -74,6 +77,13 @@ def roots(order: Order) -> list[Demand]:
     return [*demands, Demand("pip", "Every environment has pip")]
 
 
+def asked_cudnn(order: Order) -> list[Demand]:
+    if order.cudnn == AUTO or not order.cuda:
+        return []
+    text = f"{wheel_name('cudnn', numbers(order.cuda)[0])}{specifier(order.cudnn)}"
+    return [Demand(text, f"The entry asks for cuDNN {order.cudnn}")]
+
+
 def from_limit(limit: Limit) -> Demand:
     text = limit.package + limit.specifier
     return Demand(text, limit.reason, False, limit.rule, limit.source, yields=not limit.hard)
@@ -89,9 +99,7 @@ def nvidia_demands(session: Session, order: Order, bounds: Sequence[Demand]) -> 
     if order.jax:
         reason = f"jax {order.jax.jax} loads it"
         demands += [Demand(name, reason) for name in order.jax.nvidia_wheels]
-    if order.cudnn != AUTO:
-        text = f"{wheel_name('cudnn', major)}{specifier(order.cudnn)}"
-        demands.append(Demand(text, f"The entry asks for cuDNN {order.cudnn}"))
+    demands += asked_cudnn(order)
     installed = {demand.package for demand in (*demands, *stated)}
     firm = [demand for demand in (*stated, *bounds) if not demand.yields]
     patch = _best_patch(session, order, firm, installed)
@@ -150,14 +158,6 @@ def _best_patch(
         return displaced, -sum(order.old.get(name) == str(pin) for name, pin in pins.items())
 
     patches = cuda_patches(session, order.target, order.cuda or "")
-    if order.jax and not patches:
-        raise refusal(
-            "no-cuda-wheels",
-            f"Your sources have no NVIDIA wheels for CUDA {order.cuda}.",
-            ["cuda"],
-            "Choose another CUDA release, or take it from the base with `libraries: system`.",
-            "metadata of cuda-toolkit",
-        )
     return min(patches, key=misfit, default=None)
 
 

@@ -8,8 +8,8 @@ from packaging.version import Version
 from jaxbake.compat import Stack, judge, limits
 from jaxbake.compat.inspection import inspect
 from jaxbake.lock.conflicts import conflict_finding, smallest_conflict
-from jaxbake.lock.demands import Order, from_limit, nvidia_demands, roots
-from jaxbake.lock.refusal import Refusal, errors_in
+from jaxbake.lock.demands import Order, asked_cudnn, from_limit, nvidia_demands, roots
+from jaxbake.lock.refusal import Refusal, errors_in, refusal
 from jaxbake.lock.resolver import Demand, Resolution
 from jaxbake.lock.session import Session
 
@@ -21,11 +21,12 @@ def resolve_environment(
 ) -> tuple[Resolution, list[Demand]]:
     """The wheels, and the demands that they meet. `machine` is a stack without packages."""
     bounds = _bounds(replace(machine, packages=order.pins))
-    _fail_early(session, order)
     # Some limits show only once a version is known, as cuSOLVER's depends on cuBLAS.
     for _ in range(_ROUNDS):
-        demands = [*roots(order), *nvidia_demands(session, order, bounds), *bounds, *order.packages]
-        resolution, demands = _resolve(session, order, demands)
+        demands = [*roots(session, order), *nvidia_demands(session, order, bounds), *bounds]
+        if order.packages:
+            _check_packages(session, order, demands)
+        resolution, demands = _resolve(session, order, [*demands, *order.packages])
         versions = {name: str(offer.version) for name, offer in resolution.items()}
         stack = replace(machine, packages=versions, complete=True)
         missed = [
@@ -46,14 +47,38 @@ def _bounds(stack: Stack) -> list[Demand]:
     return [from_limit(limit) for limit in limits(stack) if limit.package != "python"]
 
 
-def _fail_early(session: Session, order: Order) -> None:
-    """Most of a search's candidates share these answers, so that few need resolving in full."""
-    if not order.packages:
-        return
-    jax = [demand for demand in roots(order) if demand.package == "jax"]
-    for demands in ([*order.packages], [*jax, *order.packages]):
-        if session.resolver.resolve(order.target, demands) is None:
-            raise _conflict(session, order, demands)
+def check_apart_from_jax(session: Session, order: Order) -> None:
+    """Refuse what no choice of JAX could mend, so that a search need not try each."""
+    cudnn = asked_cudnn(order)
+    for demand in cudnn:
+        if not any(map(demand.admits, session.offers.of(order.target, demand.package))):
+            raise _conflict(session, order, cudnn)
+    alone = _require(session, order, order.packages)
+    if "torch" in alone and not order.torch:
+        asked = ", ".join(demand.text for demand in order.packages if demand.installs)
+        raise refusal(
+            "undeclared-torch",
+            f"`packages` ({asked}) brings torch, which the entry does not name, so nothing would "
+            "match it to the entry's CUDA and GPUs.",
+            ["torch"],
+            "Add `torch: auto` to the entry.",
+            "the matrix entry",
+        )
+
+
+def _require(session: Session, order: Order, demands: Sequence[Demand]) -> Resolution:
+    resolution = session.resolver.resolve(order.target, demands)
+    if resolution is None:
+        raise _conflict(session, order, demands)
+    return resolution
+
+
+def _check_packages(session: Session, order: Order, demands: Sequence[Demand]) -> None:
+    """A search's candidates share most of these answers, and so few are resolved in full."""
+    jax = [demand for demand in demands if demand.package == "jax"]
+    rest = [d for d in demands if d.package == "torch" or (d.holds and not d.yields)]
+    for part in (jax, rest):
+        _require(session, order, [*part, *order.packages])
 
 
 def _resolve(

@@ -8,15 +8,16 @@ from jaxbake.errors import BadInput
 from jaxbake.lock.refusal import refusal
 from jaxbake.matrix import AUTO, BOOTSTRAP, Cell, specifier
 
+ANY_GLIBC = "2.40"  # the newest that uv knows
 _GLIBC = {
     "ubuntu18.04": "2.27",
     "ubuntu20.04": "2.31",
     "ubuntu22.04": "2.35",
     "ubuntu24.04": "2.39",
-    "ubuntu26.04": "2.40",
+    "ubuntu26.04": ANY_GLIBC,
     "debian11": "2.31",
     "debian12": "2.36",
-    "debian13": "2.40",
+    "debian13": ANY_GLIBC,
     "rockylinux9": "2.34",
     "ubi9": "2.34",
 }

@@ -26,6 +26,7 @@ class LockedFile(_Frozen):
 
 
 class Wheel(LockedFile):
+    # `file` is a wheel, but for jax before 0.4.16, which is published only as a .tar.gz.
     # "index" (the user's own sources), "jax-releases", or "torch-<variant>" such as "torch-cu118".
     source: Word = "index"
 

@@ -16,7 +16,7 @@ from jaxbake.lock.foundation import foundation_of
 from jaxbake.lock.recipes import python_minors
 from jaxbake.lock.refusal import Refusal
 from jaxbake.lock.session import Session
-from jaxbake.lock.solver import candidates, listing_target, solve
+from jaxbake.lock.solver import candidates, listing_target, packages_resolve, solve
 from jaxbake.matrix import AUTO, Cell, is_requirements_file
 from jaxbake.sources import PublisherTrouble
 
@@ -87,19 +87,28 @@ class _Search:
         return found
 
     def _is_possible(self, start: Cell) -> bool:
-        """Whether any stack at all runs on this hardware."""
+        """Whether the rules allow any stack at all on this hardware."""
         free = replace(start, jax=AUTO, cudnn=AUTO, python=AUTO, torch=None, packages=())
         return any(
-            self._works(replace(free, cuda=cuda, libraries=libraries))
+            self._is_allowed(replace(free, cuda=cuda, libraries=libraries))
             for libraries in ("wheels", "system")
-            for cuda in _by_distance(start.cuda, cuda_versions())
+            for cuda in _cudas_near(start.cuda)
         )
+
+    def _is_allowed(self, cell: Cell) -> bool:
+        try:
+            best = candidates(self._session, cell, foundation_of(cell))[0]
+        except (Refusal, BadInput):
+            return False
+        return self._publishers is None or all(b.publisher in self._publishers for b in best.builds)
 
     def _cheapest(self, start: Cell) -> Cell | None:
         for edits in _edit_sets(start):
             opened = replace(start, **{e.key: e.value for e in edits if e.key != "cuda"})
+            if not packages_resolve(self._session, opened):
+                continue
             moves_cuda = any(edit.key == "cuda" for edit in edits)
-            cudas = _by_distance(start.cuda, cuda_versions()) if moves_cuda else [start.cuda]
+            cudas = _cudas_near(start.cuda) if moves_cuda else [start.cuda]
             for cuda in cudas:
                 if self._works(moved := replace(opened, cuda=cuda)):
                     return self._narrowed(start, moved)
@@ -174,7 +183,7 @@ def _edit_sets(cell: Cell) -> list[tuple[_Edit, ...]]:
         loose = tuple(map(_loosened, cell.packages))
         edits += [_Edit("packages", 16, loose)] if loose != cell.packages else []
         edits.append(_Edit("packages", 70, ()))
-        edits += [] if cell.torch else [_Edit("torch", 9)]  # for a package that brings torch
+        edits += [] if cell.torch else [_Edit("torch", 15)]  # for a package that brings torch
     sets = [
         chosen
         for size in range(len(edits) + 1)
@@ -196,10 +205,15 @@ def _loosened(entry: str) -> str:
     return str(requirement)
 
 
+def _cudas_near(cuda: str) -> list[str]:
+    near = _by_distance(cuda, cuda_versions())
+    return sorted(near, key=lambda other: numbers(other)[0] != numbers(cuda)[0])
+
+
 def _by_distance(asked: str, values: Sequence[str]) -> list[str]:
     """`values` by how many steps each lies from `asked`. Of two as near, the newer comes first."""
     ordered = sorted(set(values), key=numbers)
-    origin = numbers(asked.lstrip("<>=!"))
+    origin = numbers(asked.lstrip("<>=!"))[: max((len(numbers(v)) for v in ordered), default=0)]
     at = bisect_left(ordered, origin, key=numbers)
     centre = at if at < len(ordered) and numbers(ordered[at]) == origin else at - 0.5
     steps = {value: (abs(index - centre), -index) for index, value in enumerate(ordered)}

@@ -25,6 +25,10 @@ class Offer:
     link: Link
     source: Source
 
+    @property
+    def is_source(self) -> bool:
+        return not self.link.file.endswith(".whl")
+
 
 @dataclass(frozen=True)
 class Build:
@@ -114,16 +118,23 @@ class Offers:
             fitting = [ranks[tag] for tag in tags if tag in ranks]
             if fitting and _runs_on(link.requires_python, target.python):
                 # The index comes last, and wins a tie: other machines can fetch its file too.
-                merit = (not link.yanked, -min(fitting), build_number, position)
+                is_wheel = link.file.endswith(".whl")
+                merit = (not link.yanked, is_wheel, -min(fitting), build_number, position)
                 if version not in best or merit > best[version][0]:
                     best[version] = merit, Offer(package, version, link, source)
         return {version: offer for version, (_, offer) in best.items()}
 
 
+def wheel_name_of(file: str) -> str:
+    """jax before 0.4.16 is published only as source. Being pure Python, it passes for a wheel."""
+    match = re.fullmatch(r"(jax-[0-9.]+)\.tar\.gz", file)
+    return f"{match[1]}-py3-none-any.whl" if match else file
+
+
 @lru_cache(maxsize=50_000)
 def _wheel(file: str) -> tuple[Version, tuple[object, ...], frozenset[Tag]] | None:
     try:
-        return parse_wheel_filename(file)[1:]
+        return parse_wheel_filename(wheel_name_of(file))[1:]
     except (InvalidWheelFilename, InvalidVersion):
         return None
 

@@ -61,6 +61,14 @@ def recipes(
     cell: Cell, ground: Foundation, jaxes: Sequence[JaxBuild], torches: Sequence[TorchBuild | None]
 ) -> list[Recipe]:
     """Only those that need the fewest sources beyond the index. Refuses if the rules allow none."""
+    if _faults(cell, ground, None, None):  # CUDA or cuDNN does not suit the hardware
+        raise Refusal(
+            lambda: (
+                _against(cell, ground, jaxes[0], torches[0])
+                if len(jaxes) == 1
+                else objections(cell, ground, None, None)
+            )
+        )
     good_jaxes = [jax for jax in jaxes if not _faults(cell, ground, jax, None)]
     good_torches = [torch for torch in torches if not _faults(cell, ground, None, torch)]
     for outside in range(3):
@@ -128,7 +136,8 @@ def _minors(axis: str) -> tuple[str, ...]:
     return tuple(
         minor
         for minor in _PYTHON_MINORS
-        if any(allowed.contains(f"{minor}.{patch}") for patch in range(40))
+        if f"{axis}.".startswith(f"{minor}.")
+        or any(allowed.contains(f"{minor}.{patch}") for patch in range(40))
     )
 
 
@@ -175,9 +184,9 @@ def _closest(
         return _faults(cell, ground, *pair) + (not any(_shared_pythons(cell, *pair)))
 
     first, *rest = _against(cell, ground, *min(product(jaxes, torches), key=faults))
-    tried: dict[str, set[str | None]] = {
+    tried: dict[str, set[str]] = {
         "jax": {jax.jax for jax in jaxes},
-        "torch": {t and t.version for t in torches},
+        "torch": {torch.version for torch in torches if torch},
     }
     open_axes = " or ".join(axis for axis, versions in tried.items() if len(versions) > 1)
     note = f" No other {open_axes} that the entry allows works either." if open_axes else ""

@@ -1,9 +1,11 @@
 """A cell that cannot be locked."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from functools import cached_property
 
-from jaxbake.compat import Finding
+from jaxbake.compat import Finding, component_of
+from jaxbake.compat.versions import minor_of
 
 
 class Refusal(Exception):
@@ -14,7 +16,7 @@ class Refusal(Exception):
 
     @cached_property
     def findings(self) -> tuple[Finding, ...]:
-        return tuple(self._explain())
+        return tuple(map(_for_an_entry, self._explain()))
 
 
 def refusal(rule: str, message: str, culprits: Iterable[str], fix: str, source: str) -> Refusal:
@@ -23,6 +25,19 @@ def refusal(rule: str, message: str, culprits: Iterable[str], fix: str, source: 
 
 def errors_in(findings: Iterable[Finding]) -> tuple[Finding, ...]:
     return tuple(finding for finding in findings if finding.severity == "error")
+
+
+def _for_an_entry(finding: Finding) -> Finding:
+    """The rules mend an environment with a pip command, but a cell is mended in its entry."""
+    changes = [_change(name, version) for name, version in finding.pins]
+    return replace(finding, fix=f"In the entry, {' and '.join(changes)}.") if changes else finding
+
+
+def _change(package: str, version: str | None) -> str:
+    component = component_of(package)
+    if version and component and component[0] == "cudnn":
+        return f'set `cudnn: "{minor_of(version)}"` (or `auto`)'
+    return f"allow {package} {version}" if version else f"leave out what brings {package}"
 
 
 def sentence(clause: str) -> str:

@@ -12,7 +12,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 from urllib.parse import quote, unquote
 
-from jaxbake.lock.offers import Offers, Target
+from jaxbake.lock.offers import Offers, Target, wheel_name_of
 
 
 @dataclass
@@ -57,7 +57,7 @@ class Relay(ThreadingHTTPServer):
         try:
             links = [offer.link for offer in self._offers.of(window.target, package).values()]
             for link in links:
-                if file == f"{link.file}.metadata":
+                if file == f"{wheel_name_of(link.file)}.metadata":
                     return 200, self._offers.catalog.metadata(link).encode()
         except Exception as error:
             window.failures.append(error)
@@ -66,8 +66,8 @@ class Relay(ThreadingHTTPServer):
             return 404, b""
         rows = [
             {
-                "filename": link.file,
-                "url": quote(link.file),
+                "filename": wheel_name_of(link.file),
+                "url": quote(wheel_name_of(link.file)),
                 "hashes": {},
                 "core-metadata": True,
                 "yanked": link.yanked,

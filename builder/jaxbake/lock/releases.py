@@ -19,7 +19,7 @@ from jaxbake.compat import (
     torch_builds,
 )
 from jaxbake.compat.lookup import jaxlib_builds
-from jaxbake.compat.versions import below, minor_of, numbers
+from jaxbake.compat.versions import minor_of, numbers
 from jaxbake.errors import OutsideTrouble
 from jaxbake.lock.dependencies import extras_of, requirements_of
 from jaxbake.lock.foundation import Foundation
@@ -154,18 +154,21 @@ def _cpu_only(cell: Cell, newest: str) -> Refusal:
 
 
 def _no_such_variant(cell: Cell, builds: Sequence[TorchBuild]) -> Refusal:
-    newest = builds[0]
-    shown = [build for build in builds if build.version == newest.version]
-    cudas = sorted({minor_of(build.cuda or "") for build in shown}, key=numbers)
-    others = " No other torch that the entry allows has one either." * (len(shown) < len(builds))
-    direction = "older" if below(newest.cuda or "", cell.cuda) else "newer"
+    def distance(build: TorchBuild) -> tuple[object, ...]:
+        gaps = zip(numbers(build.cuda), numbers(cell.cuda), strict=False)
+        return not build.on_index, *(abs(theirs - ours) for theirs, ours in gaps)
+
+    closest = min(builds, key=distance)
+    cudas = sorted({minor_of(build.cuda or "") for build in builds}, key=numbers)
+    several = len({build.version for build in builds}) > 1
+    others = " No other torch that the entry allows has one either." if several else ""
     return refusal(
-        "torch-cuda-mismatch",
-        f"The entry holds NVIDIA's libraries at CUDA {cell.cuda} for JAX, but torch "
-        f"{newest.version} pins the {direction} ones of CUDA {minor_of(newest.cuda or '')}, "
+        "torch-cuda",
+        f"The entry holds NVIDIA's libraries at CUDA {cell.cuda} for jax, but torch "
+        f"{closest.version} pins those of CUDA {minor_of(closest.cuda or '')}, "
         f"and has no build for {cell.cuda}.{others}",
         ["torch", "jax"],
-        f"Use CUDA {' or '.join(cudas)}, or give torch its own environment with "
-        "`torch_mode: separate`.",
-        f"metadata of torch {newest.version}",
+        f"Use a CUDA that it is built for ({', '.join(cudas)}), or give torch its own "
+        "environment with `torch_mode: separate`.",
+        f"metadata of torch {closest.version}",
     )

@@ -8,9 +8,9 @@ from packaging.version import Version
 
 from jaxbake.compat import component_of
 from jaxbake.lock.demands import Order
-from jaxbake.lock.dependencies import applies, requirements_of
-from jaxbake.lock.environments import resolve_environment
-from jaxbake.lock.foundation import Foundation, foundation_of
+from jaxbake.lock.dependencies import applies
+from jaxbake.lock.environments import check_apart_from_jax, resolve_environment
+from jaxbake.lock.foundation import ANY_GLIBC, Foundation, foundation_of
 from jaxbake.lock.model import Lock, Python
 from jaxbake.lock.offers import Target
 from jaxbake.lock.recipes import (
@@ -21,13 +21,15 @@ from jaxbake.lock.recipes import (
     torch_outside,
 )
 from jaxbake.lock.refusal import Refusal, refusal
-from jaxbake.lock.releases import jax_choices, torch_choices
+from jaxbake.lock.releases import cuda_patches, jax_choices, torch_choices
 from jaxbake.lock.requirements import wanted_packages
 from jaxbake.lock.resolver import Demand, Resolution
 from jaxbake.lock.session import Session
 from jaxbake.lock.verdict import machines
-from jaxbake.matrix import Cell, specifier
+from jaxbake.matrix import AUTO, Cell, specifier
 from jaxbake.sources import routes_for
+
+_ANY_PYTHON = "3.12"
 
 
 @dataclass(frozen=True)
@@ -52,40 +54,69 @@ def solve(
     ground = foundation_of(cell)
     packages = _packages(cell)
     target = listing_target(session, cell, ground)
+    found = _old_first(candidates(session, cell, ground), old)
     failures: list[Refusal] = []
-    without_python: list[Refusal] = []
-    for recipe in _old_first(candidates(session, cell, ground), old):
+    hopeless: set[tuple[str, str | None]] = set()  # whatever the JAX
+    for recipe in found:
         if publishers is not None and any(b.publisher not in publishers for b in recipe.builds):
             continue
+        torch = recipe.torch.pin if recipe.torch else None
         for minor in _pythons(session, target, recipe, old):
-            python = session.pythons.solve(
-                minor, str(specifier(cell.python)), ground.glibc, old.python if old else None
-            )
-            if python is None:
-                without_python.append(_no_python(cell, minor))
+            if (minor, torch) in hopeless:
                 continue
-            exact = replace(target, python=python.version)
+            wanted = str(specifier(cell.python))
+            python = session.pythons.solve(minor, wanted, ground.glibc, old.python if old else None)
+            if python is None:
+                continue
+            orders = _orders(
+                session, cell, recipe, replace(target, python=python.version), packages, old
+            )
             try:
-                orders = _orders(session, cell, recipe, exact, packages, old)
+                for order in orders:
+                    check_apart_from_jax(session, order)
+            except Refusal as failure:
+                failures.append(failure)
+                hopeless.add((minor, torch))
+                continue
+            try:
                 return Solution(
                     ground, recipe, python, tuple(_resolved(session, cell, ground, orders))
                 )
             except Refusal as failure:
                 failures.append(failure)
-    raise next(iter(failures + without_python), _no_python(cell, cell.python))
+    raise failures[0] if failures else _no_python(cell, found[0].pythons[0])
 
 
 def candidates(session: Session, cell: Cell, ground: Foundation) -> list[Recipe]:
     target = listing_target(session, cell, ground)
     jaxes = jax_choices(session, target, cell, ground)
-    return recipes(cell, ground, jaxes, torch_choices(session, target, cell))
+    found = recipes(cell, ground, jaxes, torch_choices(session, target, cell))
+    if cell.libraries == "wheels" and not cuda_patches(session, target, cell.cuda):
+        raise refusal(
+            "no-cuda-wheels",
+            f"Your sources have no NVIDIA wheels for CUDA {cell.cuda}.",
+            ["cuda"],
+            "Choose another CUDA release, or take it from the base with `libraries: system`.",
+            "metadata of cuda-toolkit",
+        )
+    return found
+
+
+def packages_resolve(session: Session, cell: Cell) -> bool:
+    """Whether the cell's `packages` resolve by themselves on any Python."""
+    target = listing_target(session, cell, Foundation("", ANY_GLIBC))
+    return any(
+        session.resolver.resolve(replace(target, python=f"3.{minor}.99"), _packages(cell))
+        is not None
+        for minor in (12, *range(15, 6, -1))
+    )
 
 
 def listing_target(session: Session, cell: Cell, ground: Foundation) -> Target:
     """A target before its Python is chosen: good for listing releases."""
     named = frozenset(demand.package for demand in _packages(cell) if demand.installs)
     routes = routes_for(cell, session.settings)
-    return Target(routes, "3", ground.glibc, named)
+    return Target(routes, _ANY_PYTHON, ground.glibc, named)
 
 
 def _packages(cell: Cell) -> tuple[Demand, ...]:
@@ -155,13 +186,7 @@ def _orders(
 def _needs_torch(session: Session, target: Target, demand: Demand) -> bool:
     if demand.package in TORCH_FAMILY:
         return True
-    offers = session.offers.of(target, demand.package)
-    newest = max(demand.requirement.specifier.filter(offers), default=None)
-    extras = demand.requirement.extras
-    needs = (
-        requirements_of(session.catalog, offers[newest], target.python, extras) if newest else []
-    )
-    return any(needed.name.lower() in TORCH_FAMILY for needed in needs)
+    return "torch" in (session.resolver.resolve(target, [demand]) or {})
 
 
 def _resolved(
@@ -183,7 +208,7 @@ def _resolved(
 
 
 def _no_python(cell: Cell, minor: str) -> Refusal:
-    asked = cell.python if cell.python.startswith(minor) else minor
+    asked = minor if cell.python == AUTO else cell.python
     return refusal(
         "no-python",
         f"conda-forge has no CPython {asked} for Linux on x86_64.",
