@@ -1,18 +1,29 @@
 """The way from a lock to tags and a registry: what `build` and `push` do for each cell."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
 import docker
 
-from jaxbake.build import BaseImage, BuildOrder, Image, build_image, built_images, obtain_base
+from jaxbake.build import (
+    BaseImage,
+    BuildOrder,
+    Engine,
+    Image,
+    build_image,
+    built_images,
+    obtain_base,
+    oci_image,
+)
+from jaxbake.build.archives import Named
+from jaxbake.build.export import Output, export_images
 from jaxbake.errors import CheckFailed, JaxbakeError, from_os_error
 from jaxbake.lock import Lock, Plan
 from jaxbake.locking import pin_bases, plan_matrix, write_lock
 from jaxbake.matrix import Cell, Matrix
 from jaxbake.progress import Progress
-from jaxbake.publish import apply_tags, earned_tags, push_image, withdraw_tags
+from jaxbake.publish import Publisher, Terms, apply_tags, earned_tags, withdraw_tags
 from jaxbake.render import base_reference, is_fresh, stored_locks
 from jaxbake.render.names import alias_of
 from jaxbake.verify import (
@@ -32,6 +43,9 @@ class Options:
     require_gpu: bool = False
     use_gpu: bool = True
     push: bool = False
+    terms: Terms = Terms()  # noqa: RUF009 (frozen)
+    engine: Engine = Engine.LAYERS
+    exports: bool = False
 
 
 @dataclass
@@ -62,6 +76,7 @@ class Bakery:
         self, client: docker.DockerClient, matrix: Matrix, options: Options, progress: Progress
     ) -> None:
         self.client, self.matrix, self.options, self.progress = client, matrix, options, progress
+        self.publisher = Publisher(client, options.repository, options.terms, progress)
         self.gpu: GpuAccess | None = None
         self._has_looked_for_gpu = not options.use_gpu
         self._bases: dict[tuple[str, bool], BaseImage] = {}
@@ -81,17 +96,37 @@ class Bakery:
             return result
         self._look_for_gpu(base)
         with _recording_failure(result):
-            order = BuildOrder(cell, lock, asked, base, alias_of(cell, self.matrix.cells))
+            alias = alias_of(cell, self.matrix.cells)
+            needs_blobs = self.options.push or self.options.exports
+            order = BuildOrder(cell, lock, asked, base, alias, self.options.engine, needs_blobs)
             result.image = image = build_image(self.client, order, self.progress)
-            before = earned_tags(image, standing_report(image.fingerprint))
-            verify_image(self.client, image, self.gpu, self.progress)
+            before = earned_tags(image, standing := standing_report(image.fingerprint))
+            if standing and not self._could_add_to(standing):
+                self.progress.note("Its report stands; `jaxbake verify` repeats the checks.")
+            else:
+                verify_image(self.client, image, self.gpu, self.progress)
             result.report = standing_report(image.fingerprint)
             tags = earned_tags(image, result.report)
             result.tags = apply_tags(self.client, image, self.options.repository, tags)
             withdraw_tags(self.client, image, set(before) - set(tags))
             if self.options.push and tags:
-                result.digest = self._push(image, tags)
+                result.digest = self.publisher.push(image, result.report).digest
+            elif self.options.push:
+                self.publisher.record_failure(image, result.report)
         return result
+
+    def export(self, results: Sequence[Result], outputs: Sequence[Output]) -> None:
+        """Write the images that have earned tags, under those tags."""
+        images = [
+            Named(oci_image(self.client, result.image, self.progress), result.tags)
+            for result in results
+            if outputs and result.image and result.tags
+        ]
+        for output in outputs:
+            if images:
+                export_images(images, output, self.progress)
+            else:
+                self.progress.warn(f"No image has earned a tag, so {output} was not written.")
 
     def push_built(self, cell: Cell) -> list[Result]:
         """Push the builds of the cell's lock. Where two have earned one tag, the newer keeps it."""
@@ -107,16 +142,18 @@ class Bakery:
             with _recording_failure(result):
                 result.report = standing_report(image.fingerprint)
                 earned = earned_tags(image, result.report)
-                if not earned:
-                    raise _nothing_earned(image, result.report)
-                if earned[0] in taken:
+                if earned and earned[0] in taken:
                     continue
-                tags = tuple(tag for tag in earned if tag not in taken)
-                taken.update(tags)
-                result.digest = self._push(image, tags)
-                result.tags = tuple(f"{self.options.repository}:{tag}" for tag in tags)
+                leave, taken = taken, taken | set(earned)
+                pushed = self.publisher.push(image, result.report, leave)
+                result.digest, result.tags = pushed.digest, pushed.tags
             results.append(result)
         return results
+
+    def _could_add_to(self, standing: Report) -> bool:
+        """A failure may have been the machine's, and whoever requires a GPU means this one."""
+        enough = ("verified",) if self.gpu else ("verified", "inspected")
+        return self.options.require_gpu or standing.earned_level not in enough
 
     def _base(self, reference: str, lock: Lock) -> BaseImage:
         # A bootstrap base has no CUDA libraries to provide.
@@ -135,9 +172,6 @@ class Bakery:
         if self.options.require_gpu and self.gpu is None:
             raise no_gpu_trouble()
 
-    def _push(self, image: Image, tags: tuple[str, ...]) -> str:
-        return push_image(self.client, image, self.options.repository, tags, self.progress)
-
 
 @contextmanager
 def _recording_failure(result: Result) -> Iterator[None]:
@@ -148,11 +182,3 @@ def _recording_failure(result: Result) -> Iterator[None]:
         result.error = error
     except OSError as error:
         result.error = from_os_error(error)
-
-
-def _nothing_earned(image: Image, report: Report | None) -> CheckFailed:
-    why = "failed verification" if report else "has not been verified"
-    return CheckFailed(
-        f"The image {why}, so it has no tag to push.",
-        f"`jaxbake verify {image.id[7:19]}` runs its checks.",
-    )

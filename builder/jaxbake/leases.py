@@ -16,7 +16,7 @@ from jaxbake.places import cache_dir
 
 SCRATCH = "scratch"
 GATE = "gate"
-_PREFIX = "jaxbake-"
+LEASE_PREFIX = "jaxbake-"
 _LEASE = ".lease"
 _SINCE = ".since"  # apart, since trying a lock may touch its file
 
@@ -43,9 +43,8 @@ def hold_cache() -> Path:
         if parent not in _own or not _own[parent].is_dir():
             with gate():
                 parent.mkdir(exist_ok=True)
-                for folder in set(parent.glob(f"{_PREFIX}*")) - set(live_leases()):
-                    shutil.rmtree(folder, ignore_errors=True)
-                folder = Path(tempfile.mkdtemp(prefix=_PREFIX, dir=parent))
+                remove_stale_scratch()
+                folder = Path(tempfile.mkdtemp(prefix=LEASE_PREFIX, dir=parent))
                 lease = FileLock(folder / _LEASE, thread_local=False)
                 lease.acquire()
                 (folder / _SINCE).touch()
@@ -55,12 +54,18 @@ def hold_cache() -> Path:
         return _own[parent]
 
 
+def remove_stale_scratch() -> None:
+    """That of killed processes. Needs the gate."""
+    for folder in set((cache_dir() / SCRATCH).glob(f"{LEASE_PREFIX}*")) - set(live_leases()):
+        shutil.rmtree(folder, ignore_errors=True)
+
+
 def live_leases() -> dict[Path, float]:
     """Each running jaxbake's scratch folder, and since when it runs. Needs the gate."""
     from filelock import FileLock, Timeout
 
     live = {}
-    for folder in (cache_dir() / SCRATCH).glob(f"{_PREFIX}*"):
+    for folder in (cache_dir() / SCRATCH).glob(f"{LEASE_PREFIX}*"):
         with suppress(FileNotFoundError, NotADirectoryError):  # its owner has just ended
             since = (folder / _SINCE).stat().st_mtime
             try:

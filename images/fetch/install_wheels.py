@@ -5,8 +5,10 @@ import os
 import shutil
 import subprocess
 import sys
-import sysconfig
+from concurrent.futures import ProcessPoolExecutor
+from importlib.util import cache_from_source
 from pathlib import Path
+from runpy import run_path
 
 BUILD = Path("/build")
 CELL = BUILD / "cell"
@@ -14,6 +16,9 @@ HANDED_OVER = CELL / "downloads"
 PYTHON = Path("/opt/python")
 TORCH = Path("/opt/torch")
 JAXBAKE = Path("/opt/jaxbake")
+LIBRARY = "lib/python{}.{}".format(*sys.version_info)
+
+bytecode = run_path(str(BUILD / "fetch/bytecode.py"))["bytecode"]
 
 
 def run(*command: object) -> None:
@@ -26,7 +31,7 @@ def install(prefix: Path, requirements: Path) -> None:
     pip = max(Path(ensurepip.__file__).parent.glob("_bundled/pip-*.whl"))
     offline = ["--isolated", "--no-index", f"--find-links={HANDED_OVER}"]
     run(
-        *(prefix / "bin/python", "-I", pip / "pip", "install", "--requirement", requirements),
+        *(prefix / "bin/python", "-I", "-B", pip / "pip", "install", "--requirement", requirements),
         *("--require-hashes", "--no-deps", "--only-binary=:all:", "--ignore-installed"),
         *("--no-cache-dir", "--no-compile", "--disable-pip-version-check", "--progress-bar=off"),
         *(offline if HANDED_OVER.is_dir() else []),
@@ -38,13 +43,26 @@ def add_command(name: str) -> None:
     (PYTHON / "bin" / name).chmod(0o755)
 
 
-def compile_bytecode(*folders: object) -> None:
-    """A read-only root cannot keep bytecode. Some wheels hold files that are not meant to parse."""
-    command = [sys.executable, "-I", "-W", "ignore", "-m", "compileall", "-qq", "-j0"]
-    subprocess.run([*command, *map(str, folders)], check=False)
+def compile_bytecode(*folders: Path) -> None:
+    """A read-only root cannot keep bytecode, so it is made now. What a wheel brings stays."""
+    for made_meanwhile in list(PYTHON.rglob("__pycache__")):
+        if "site-packages" not in made_meanwhile.parts:
+            shutil.rmtree(made_meanwhile)
+    found = [path for folder in folders for path in folder.rglob("*.py")]
+    sources = [path for path in found if path.is_file() and not path.is_symlink()]
+    with ProcessPoolExecutor() as pool:
+        list(pool.map(compile_file, sources, chunksize=32))
+
+
+def compile_file(source: Path) -> None:
+    target = Path(cache_from_source(str(source), optimization=""))
+    if not target.exists() and (compiled := bytecode(str(source), source.read_bytes())):
+        target.parent.mkdir(exist_ok=True)
+        target.write_bytes(compiled)
 
 
 def main() -> None:
+    sys.dont_write_bytecode = True
     os.environ.pop("PIP_CONSTRAINT", None)  # the base may be another jaxbake image
     prefixes = [PYTHON]
     install(PYTHON, CELL / "requirements.txt")
@@ -56,7 +74,7 @@ def main() -> None:
         add_command("python-torch")
     for file in [CELL / "lock.json", *CELL.glob("constraints*.txt")]:
         shutil.copyfile(file, JAXBAKE / file.name)
-    compile_bytecode(sysconfig.get_path("stdlib"), *prefixes[1:], JAXBAKE)
+    compile_bytecode(*(prefix / LIBRARY for prefix in prefixes), JAXBAKE)
     # Files from the build context come with the modes of whoever checked them out.
     run("chmod", "-R", "u=rwX,go=rX", JAXBAKE)
 

@@ -1,7 +1,7 @@
-"""Base images, the download cache, and the engine that turns a lock into an image."""
+"""Base images, the download cache, and the engines that turn a lock into an image."""
 
 from jaxbake.build.base import BaseImage, obtain_base, registry_digest
-from jaxbake.build.builder import BuildOrder, build_image
+from jaxbake.build.builder import BuildOrder, Engine, build_image
 from jaxbake.build.daemon import connect
 from jaxbake.build.image import Image, find_image, find_or_pull, get_image
 from jaxbake.build.oci import Blob, OciImage
@@ -12,6 +12,7 @@ __all__ = [
     "BaseImage",
     "Blob",
     "BuildOrder",
+    "Engine",
     "Image",
     "OciImage",
     "build_image",

@@ -4,21 +4,35 @@ import hashlib
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
+from enum import StrEnum
 
 import docker
 
 from jaxbake.build import preflight
 from jaxbake.build.base import BaseImage
+from jaxbake.build.blobs import find_config, find_layer
+from jaxbake.build.daemon import daemon_errors
 from jaxbake.build.dockerfile_engine import build_with_dockerfile
-from jaxbake.build.downloads import download, missing_files
+from jaxbake.build.downloads import download, locked_wheels, missing_files
 from jaxbake.build.image import ALIAS_LABEL, FALLBACK_LABEL, Image, get_image
+from jaxbake.build.layers.config import runtime_config
+from jaxbake.build.layers.engine import build_layers
+from jaxbake.build.layers.recipe import engine_checksum, plan_layers
+from jaxbake.build.layers.system import obtain_system
+from jaxbake.build.layers.template import system_steps
 from jaxbake.build.records import BuildRecord, built_images, save_record
+from jaxbake.build.saving import layers_of
 from jaxbake.lock import Lock
 from jaxbake.matrix import Cell
 from jaxbake.progress import Progress, format_size
 from jaxbake.render import cell_files, script_files
 from jaxbake.render.cell_files import recipe_checksum
 from jaxbake.render.settings import RECIPE_LABEL
+
+
+class Engine(StrEnum):
+    LAYERS = "layers"
+    DOCKERFILE = "dockerfile"
 
 
 @dataclass(frozen=True)
@@ -28,6 +42,8 @@ class BuildOrder:
     asked_base: str
     base: BaseImage
     alias: str = ""  # the short tag that the image gets once it is verified
+    engine: Engine = Engine.LAYERS
+    needs_blobs: bool = False  # it will be pushed or exported
 
 
 def build_image(client: docker.DockerClient, order: BuildOrder, progress: Progress) -> Image:
@@ -42,24 +58,42 @@ def build_image(client: docker.DockerClient, order: BuildOrder, progress: Progre
         RECIPE_LABEL: recipe_checksum(lock, order.cell.folder),
         FALLBACK_LABEL: str(order.base.is_fallback).lower(),
     }
-    inputs = _checksum(files, labels, order.base)
-    for record, image in built_images(client, lock):
-        if record.inputs == inputs:
-            progress.note("Nothing has changed since this image was built.")
-            image_id = image.id
-            break
+    steps = system_steps(rendered["Dockerfile"], lock) if order.engine == Engine.LAYERS else None
+    if steps is None and order.engine == Engine.LAYERS:
+        progress.warn(
+            "The template is edited past its `system` stage, so the slower dockerfile engine "
+            "builds this image. `--engine dockerfile` says so without this notice."
+        )
+    inputs = _checksum(files, labels, order.base, "" if steps is None else engine_checksum())
+    same = [image for record, image in built_images(client, lock) if record.inputs == inputs]
+    # Layers that came back from Docker would be compressed anew, and get other digests.
+    if same and (steps is None or not order.needs_blobs or _is_cached(client, same[0], order.base)):
+        progress.note("Nothing has changed since this image was built.")
+        image_id = same[0].id
     else:
-        _gather(client, order, progress)
-        image_id = build_with_dockerfile(client, lock, files, order.base, labels, progress)
+        machine = preflight.probe(client, order.base)
+        preflight.check_can_run(machine, lock)
+        if steps is None:
+            _gather(machine, order, progress)
+            image_id = build_with_dockerfile(client, lock, files, order.base, labels, progress)
+        else:
+            system = obtain_system(client, lock, files, steps, order.base, progress)
+            recipes = plan_layers(lock, files, len(system.diff_ids))
+            runtime = runtime_config(system, lock, labels)
+            image_id = build_layers(client, order.cell, system, recipes, runtime, machine, progress)
     save_record(lock, BuildRecord(base=order.asked_base, inputs=inputs, image_id=image_id))
     return get_image(client, image_id)
 
 
-def _gather(client: docker.DockerClient, order: BuildOrder, progress: Progress) -> None:
-    machine = preflight.probe(client, order.base)
-    preflight.check_can_run(machine, order.lock)
+def _is_cached(client: docker.DockerClient, image: Image, base: BaseImage) -> bool:
+    with daemon_errors("looking for the image"):
+        own = set(layers_of(client, image.id)) - set(layers_of(client, base.image.id))
+    return bool(find_config(image.id)) and all(map(find_layer, own))
+
+
+def _gather(machine: preflight.Machine, order: BuildOrder, progress: Progress) -> None:
     with progress.step("Checking the download cache"):
-        missing = missing_files(order.lock)
+        missing = missing_files([*order.lock.python.packages, *locked_wheels(order.lock)])
     to_download = sum(file.size for file in missing)
     progress.note(
         f"To download: {format_size(to_download)} of {format_size(order.lock.download_size)}."
@@ -68,7 +102,9 @@ def _gather(client: docker.DockerClient, order: BuildOrder, progress: Progress) 
     download(missing, order.cell, progress)
 
 
-def _checksum(files: Mapping[str, bytes], labels: Mapping[str, str], base: BaseImage) -> str:
+def _checksum(
+    files: Mapping[str, bytes], labels: Mapping[str, str], base: BaseImage, engine: str
+) -> str:
     hashes = {name: hashlib.sha256(content).hexdigest() for name, content in files.items()}
-    text = json.dumps([hashes, labels, base.image.fingerprint], sort_keys=True)
+    text = json.dumps([hashes, labels, base.image.fingerprint, engine], sort_keys=True)
     return hashlib.sha256(text.encode()).hexdigest()

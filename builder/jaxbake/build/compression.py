@@ -8,6 +8,7 @@ import hashlib
 import struct
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
+from typing import cast
 
 import deflate
 from isal import igzip, igzip_lib, isal_zlib
@@ -17,6 +18,8 @@ COMPRESSOR = f"deflate {deflate.__version__}"
 _MEMBER_BYTES = 1 << 20
 _LEVEL = 6
 _HEADER = bytes([0x1F, 0x8B, 8, 0, 0, 0, 0, 0, 0, 0xFF])  # deflate; no name, time or system
+
+_ISAL_ERROR = cast("type[Exception]", igzip_lib.IsalError)  # its stub calls it an instance
 
 Sink = Callable[[bytes], object]
 
@@ -55,7 +58,7 @@ class GzipWriter:
                     self._count(plain)
                     if self.plain_size > end:
                         raise DamagedStream("it is longer than its header says")
-        except (igzip_lib.IsalError, EOFError) as error:
+        except (_ISAL_ERROR, EOFError) as error:
             raise DamagedStream(str(error)) from error
         if not inflater.eof or inflater.unused_data or (found_crc, self.plain_size) != (crc, end):
             raise DamagedStream("its checksum or length is wrong")
@@ -93,8 +96,8 @@ def read_chunks(path: Path, start: int = 0, size: int | None = None) -> Iterator
 
 def inflate_file(path: Path) -> Iterator[bytes]:
     try:
-        with igzip.IGzipFile(path, "rb") as file:
+        with igzip.IGzipFile(path, "rb") as file:  # type: ignore[no-untyped-call]
             while chunk := file.read(CHUNK):
                 yield chunk
-    except (igzip.BadGzipFile, igzip_lib.IsalError, EOFError) as error:
+    except (igzip.BadGzipFile, _ISAL_ERROR, EOFError) as error:
         raise DamagedStream(str(error)) from error

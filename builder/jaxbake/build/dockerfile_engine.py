@@ -4,8 +4,8 @@ import os
 import re
 import time
 from collections import deque
-from collections.abc import Iterable, Mapping
-from contextlib import ExitStack, closing, suppress
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager, suppress
 from typing import Any
 
 import docker
@@ -60,6 +60,25 @@ def build_with_dockerfile(
             return log.follow(events)
 
 
+@contextmanager
+def system_stage(
+    client: docker.DockerClient,
+    lock: Lock,
+    files: Mapping[str, bytes],
+    base: BaseImage,
+    progress: Progress,
+) -> Iterator[str]:
+    """Build only that stage, into an image that is gone afterwards."""
+    log = _BuildLog(progress)
+    with daemon_errors("building"), ExitStack() as cleanup:
+        cleanup.callback(log.remove_leftovers, client)
+        with progress.step("Building the system stage"):
+            context = stream_context(files, lambda _: None)
+            image_id = log.follow(_start(client, lock, context, base, {}, cleanup, "system"))
+        log.result = ""
+        yield image_id
+
+
 def _start(
     client: docker.DockerClient,
     lock: Lock,
@@ -67,6 +86,7 @@ def _start(
     base: BaseImage,
     labels: dict[str, str],
     cleanup: ExitStack,
+    target: str | None = None,
 ) -> Iterable[dict[str, Any]]:
     # Only `apt` uses the network, so no other build gives Docker a proxy's password.
     proxies = {n: os.environ[n] for n in _PROXY_VARIABLES if lock.apt and n in os.environ}
@@ -83,6 +103,7 @@ def _start(
             dockerfile=f"{lock.id}/Dockerfile",
             buildargs={"BASE": base.image.id, **proxies},
             labels=labels,
+            target=target,
             platform=PLATFORM,
             network_mode="host" if lock.apt else None,  # to reach what the host reaches
             use_config_proxy=bool(lock.apt),

@@ -1,16 +1,20 @@
 """The download cache: each locked file once, under its hash."""
 
+import hashlib
 import threading
-from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from collections.abc import Iterable
+from concurrent.futures import Future, ThreadPoolExecutor, as_completed
 from pathlib import Path
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
 import httpx
 
+from jaxbake.build.compression import read_chunks
+from jaxbake.build.stamps import admit, is_sound, keep, stamp_of
+from jaxbake.build.tally import Tally
 from jaxbake.errors import OutsideTrouble
-from jaxbake.files import exclusive, sha256_of
+from jaxbake.files import exclusive
 from jaxbake.lock import Lock
 from jaxbake.lock.model import CondaPackage, LockedFile, Wheel
 from jaxbake.matrix import Cell
@@ -18,56 +22,83 @@ from jaxbake.places import cache_dir
 from jaxbake.progress import Advance, Progress
 from jaxbake.sources import conda_url, http_client, locate_wheels, redact
 
+DOWNLOADS = "downloads"
 _SIDE_BY_SIDE = 4
-_PAUSES = (0, 0.5, 2, 4)  # seconds before each try
+_PAUSES = (0.5, 2, 4)  # seconds before each further try that follows one with no progress
 _PASSING_STATUSES = (408, 429, 500, 502, 503, 504)
-_CHUNK = 1 << 20
 
 
-class _Abandoned(Exception):
-    """Another download failed, or the user interrupted."""
+class Abandoned(Exception):
+    """Other work failed, or the user interrupted."""
 
 
 def cached_path(file: LockedFile) -> Path:
-    return cache_dir() / "downloads" / file.sha256
+    return cache_dir() / DOWNLOADS / file.sha256
 
 
 def locked_wheels(lock: Lock) -> list[Wheel]:
     return list({w.sha256: w for env in lock.environments for w in env.wheels}.values())
 
 
-def missing_files(lock: Lock) -> list[LockedFile]:
-    """The files that the cache lacks. A damaged entry counts as lacking."""
-    files: list[LockedFile] = [*lock.python.packages, *locked_wheels(lock)]
+def missing_files(files: Iterable[LockedFile]) -> list[LockedFile]:
+    """Those that the cache lacks, in the same order. A damaged entry counts as lacking."""
+    distinct = list({file.sha256: file for file in files}.values())
     with ThreadPoolExecutor(_SIDE_BY_SIDE) as pool:
-        return [file for file, ok in zip(files, pool.map(_is_cached, files), strict=True) if not ok]
+        sound = list(pool.map(is_sound, map(cached_path, distinct)))
+    return [file for file, ok in zip(distinct, sound, strict=True) if not ok]
 
 
 def download(files: list[LockedFile], cell: Cell, progress: Progress) -> None:
-    if not files:
-        return
-    total = sum(file.size for file in files)
-    with progress.step("Downloading", total) as advance:
+    if files:
+        largest_first = sorted(files, key=lambda file: -file.size)
+        with (
+            Downloads(largest_first, cell, threading.Event()) as downloads,
+            downloads.done.shown(progress, "Downloading"),
+        ):
+            for job in as_completed(downloads.jobs):
+                job.result()
+
+
+class Downloads:
+    """Fetches files in the background, in their order. With none, it touches no network."""
+
+    def __init__(self, files: list[LockedFile], cell: Cell, stop: threading.Event) -> None:
+        self.done = Tally(sum(file.size for file in files))
+        self._stop = stop
+        self._jobs: dict[str, Future[None]] = {}
+        self._pool = ThreadPoolExecutor(_SIDE_BY_SIDE)
         urls = {file.sha256: conda_url(file) for file in files if isinstance(file, CondaPackage)}
         urls |= locate_wheels([file for file in files if isinstance(file, Wheel)], cell)
-        stop = threading.Event()
-        with http_client() as client, ThreadPoolExecutor(_SIDE_BY_SIDE) as pool:
-            try:
-                jobs = [
-                    pool.submit(_Download(file, urls[file.sha256], client, advance, stop).run)
-                    for file in sorted(files, key=lambda file: -file.size)
-                ]
-                for job in as_completed(jobs):
-                    job.result()
-            finally:
-                stop.set()
+        self._wanted = [(file, urls[file.sha256]) for file in files]
+        self._client = http_client() if files else None
 
+    def __enter__(self) -> "Downloads":
+        for file, url in self._wanted:
+            assert self._client
+            one = _Download(file, url, self._client, self.done.advance, self._stop)
+            self._jobs[file.sha256] = self._pool.submit(one.run)
+        return self
 
-def _is_cached(file: LockedFile) -> bool:
-    return cached_path(file).is_file() and sha256_of(cached_path(file)) == file.sha256
+    def __exit__(self, *_: object) -> None:
+        self._stop.set()
+        self._pool.shutdown()
+        if self._client:
+            self._client.close()
+
+    @property
+    def jobs(self) -> list[Future[None]]:
+        return list(self._jobs.values())
+
+    def path(self, file: LockedFile) -> Path:
+        """Waits until the file is there."""
+        if job := self._jobs.get(file.sha256):
+            job.result()
+        return cached_path(file)
 
 
 class _Download:
+    """What has arrived lies in a .part file, from which any later run goes on."""
+
     def __init__(
         self,
         file: LockedFile,
@@ -79,26 +110,33 @@ class _Download:
         self.file, self.url, self.client = file, url, client
         self.advance, self.stop = advance, stop
         self.part = cached_path(file).with_suffix(".part")
-        self.received = 0
+        self.received, self.hash = 0, hashlib.sha256()
+        self.is_resumed = False
 
     def run(self) -> None:
-        with exclusive(self.file.sha256):
-            if _is_cached(self.file):  # another build got it meanwhile
+        self._check_stop()
+        with exclusive(self.file.sha256, self._check_stop):
+            if is_sound(cached_path(self.file)):  # another build got it meanwhile
                 self.advance(self.file.size)
                 return
             self.part.parent.mkdir(parents=True, exist_ok=True)
-            try:
+            if keep(self.part):
+                self.is_resumed = True
+                for chunk in read_chunks(self.part):
+                    self._count(chunk)
+            self._fetch_with_retries()
+            if not self._is_right() and self.is_resumed:  # what was kept may be at fault
+                self._start_over()
                 self._fetch_with_retries()
-                if sha256_of(self.part) != self.file.sha256:
-                    raise self._wrong_content()
-                self.part.replace(cached_path(self.file))
-            finally:
-                self.part.unlink(missing_ok=True)
+            if not self._is_right():
+                self._start_over()
+                raise self._wrong_content()
+            admit(self.part, cached_path(self.file))
+            stamp_of(self.part).unlink(missing_ok=True)
 
     def _fetch_with_retries(self) -> None:
-        for pause in _PAUSES:
-            if self.stop.wait(pause):
-                raise _Abandoned
+        pauses, furthest = list(_PAUSES), self.received
+        while self.received < self.file.size:
             try:
                 return self._fetch()
             except httpx.HTTPStatusError as error:
@@ -108,33 +146,63 @@ class _Download:
                 reason = f"HTTP {status}"
             except httpx.HTTPError as error:
                 reason = redact(str(error)) or type(error).__name__
-        raise OutsideTrouble(
-            f"Could not download {self.file.file} from {urlsplit(self.url).hostname}: {reason}.",
-            "Check the network, proxy and CA settings, then try again: finished files are kept.",
-        )
+            if self.received > furthest:
+                pauses, furthest = list(_PAUSES), self.received
+            if not pauses:
+                raise self._unreachable(reason)
+            self.stop.wait(pauses.pop(0))
+            self._check_stop()
+        return None
 
     def _fetch(self) -> None:
         if self.url.startswith("file:"):
-            return self._store(_read(Path(url2pathname(urlsplit(self.url).path))), resume=False)
+            path = Path(url2pathname(urlsplit(self.url).path))
+            return self._store(read_chunks(path, self.received))
         headers = {"Accept-Encoding": "identity"}
         if self.received:
             headers["Range"] = f"bytes={self.received}-"
         with self.client.stream("GET", self.url, headers=headers) as response:
+            if response.status_code == 416 and self.received:
+                self.is_resumed = True
+                return None
             response.raise_for_status()
-            return self._store(response.iter_bytes(), resume=response.status_code == 206)
+            if response.status_code == 206:
+                self.is_resumed = True
+            else:
+                self._start_over()
+            return self._store(response.iter_bytes())
 
-    def _store(self, chunks: Iterable[bytes], resume: bool) -> None:
-        if not resume:
-            self.advance(-self.received)
-            self.received = 0
-        with self.part.open("ab" if resume else "wb", buffering=_CHUNK) as part:
+    def _store(self, chunks: Iterable[bytes]) -> None:
+        with self.part.open("ab") as part:
             for chunk in chunks:
-                if self.stop.is_set():
-                    raise _Abandoned
-                self.received += part.write(chunk)
-                self.advance(len(chunk))
+                part.write(chunk)
+                self._count(chunk)
                 if self.received > self.file.size:
-                    raise self._wrong_content()
+                    return  # it cannot have the hash any more
+
+    def _count(self, chunk: bytes) -> None:
+        self.received += len(chunk)
+        self.hash.update(chunk)
+        self.advance(len(chunk))
+        self._check_stop()
+
+    def _start_over(self) -> None:
+        self.part.unlink(missing_ok=True)
+        self.advance(-self.received)
+        self.received, self.hash, self.is_resumed = 0, hashlib.sha256(), False
+
+    def _is_right(self) -> bool:
+        return self.hash.hexdigest() == self.file.sha256
+
+    def _check_stop(self) -> None:
+        if self.stop.is_set():
+            raise Abandoned
+
+    def _unreachable(self, reason: str) -> OutsideTrouble:
+        return OutsideTrouble(
+            f"Could not download {self.file.file} from {urlsplit(self.url).hostname}: {reason}.",
+            "Check the network, proxy and CA settings, then try again: what has arrived is kept.",
+        )
 
     def _wrong_content(self) -> OutsideTrouble:
         return OutsideTrouble(
@@ -154,8 +222,3 @@ class _Download:
             f"{host} refused {self.file.file} with HTTP {status}.",
             "Check your credentials for it, in netrc or in the index's URL.",
         )
-
-
-def _read(path: Path) -> Iterator[bytes]:
-    with path.open("rb") as file:
-        yield from iter(lambda: file.read(_CHUNK), b"")

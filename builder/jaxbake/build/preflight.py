@@ -79,17 +79,20 @@ def check_can_run(machine: Machine, lock: Lock) -> None:
 
 
 def check_disk(machine: Machine, lock: Lock, to_download: int) -> None:
+    """For the dockerfile engine."""
+    check_room(machine, to_download, lock.download_size * _DOCKER_BYTES_PER_WHEEL_BYTE)
+
+
+def check_room(machine: Machine, for_cache: float, for_docker: float) -> None:
     cache_dir().mkdir(parents=True, exist_ok=True)
     cache = shutil.disk_usage(cache_dir())
-    if cache.free < to_download:
+    if cache.free < for_cache:
         raise OutsideTrouble(
-            f"The download takes {format_size(to_download)}, and the disk of {cache_dir()} has "
-            f"{format_size(cache.free)} free.",
-            "Free some space, or move the cache with JAXBAKE_CACHE.",
+            f"Building adds {format_size(for_cache)} to the cache, and the disk of {cache_dir()} "
+            f"has {format_size(cache.free)} free.",
+            "Free some space (`jaxbake cache --prune`), or move the cache with JAXBAKE_CACHE.",
         )
-    needed = lock.download_size * _DOCKER_BYTES_PER_WHEEL_BYTE
-    if cache.total == machine.disk_total:  # one disk holds both
-        needed += to_download
+    needed = for_docker + (for_cache if cache.total == machine.disk_total else 0)  # one disk
     if machine.disk_free < needed:
         raise OutsideTrouble(
             f"Building takes about {format_size(needed)} at its peak, and Docker's disk has "

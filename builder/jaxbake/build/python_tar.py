@@ -3,6 +3,7 @@
 import asyncio
 import shutil
 import tarfile
+from collections.abc import Sequence
 from pathlib import Path
 
 import rattler
@@ -16,28 +17,37 @@ PREFIX = "/opt/python"
 
 
 def write_python_tar(python: Python, target: Path) -> None:
-    """The packages must be in the download cache. Nothing in them runs on the host."""
-    with scratch_dir() as folder:
-        records = [_record(package, folder) for package in python.packages]
-        linking = rattler.install(
-            records,
-            folder / "prefix",
-            cache_dir=folder / "unpacked",
-            platform=rattler.Subdir("linux-64"),
-            alternative_target_prefix=PREFIX,
-            execute_link_scripts=False,
-            show_progress=False,
-        )
-        try:
-            asyncio.run(linking)
-        except Exception as error:  # rattler's errors share no base class
-            raise OutsideTrouble(
-                f"Could not unpack Python {python.version}: {error}",
-                f"Check that the disk of {folder.parent} has room.",
-            ) from error
-        shutil.rmtree(folder / "prefix/conda-meta")  # it names this host's folders
-        with tarfile.open(target, "w") as archive:
-            archive.add(folder / "prefix", PREFIX.lstrip("/"), filter=_owned_by_root)
+    with scratch_dir() as folder, tarfile.open(target, "w") as archive:
+        linked = link_packages(python.packages, PREFIX, folder)
+        archive.add(linked, PREFIX.lstrip("/"), filter=_owned_by_root)
+
+
+def link_packages(packages: Sequence[CondaPackage], prefix: str, scratch: Path) -> Path:
+    """A folder in `scratch` with what `prefix` holds in the image, less bytecode.
+
+    The packages must be in the download cache. Nothing in them runs on the host.
+    """
+    linked = scratch / "prefix"
+    linking = rattler.install(
+        [_record(package, scratch) for package in packages],
+        linked,
+        cache_dir=scratch / "unpacked",
+        platform=rattler.Subdir("linux-64"),
+        alternative_target_prefix=prefix,
+        execute_link_scripts=False,
+        show_progress=False,
+    )
+    try:
+        asyncio.run(linking)
+    except Exception as error:  # rattler's errors share no base class
+        raise OutsideTrouble(
+            f"Could not unpack the conda packages of {prefix}: {error}",
+            f"Check that the disk of {scratch.parent} has room.",
+        ) from error
+    shutil.rmtree(linked / "conda-meta")  # it names this host's folders
+    for bytecode in list(linked.rglob("__pycache__")):  # it is valid only for the packager's times
+        shutil.rmtree(bytecode, ignore_errors=True)
+    return linked
 
 
 def _record(package: CondaPackage, folder: Path) -> rattler.RepoDataRecord:

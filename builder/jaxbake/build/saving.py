@@ -42,7 +42,7 @@ def oci_image(client: docker.DockerClient, image: Image, progress: Progress) -> 
 
 
 def layers_of(client: docker.DockerClient, image_id: str) -> list[str]:
-    return list(client.api.inspect_image(image_id)["RootFS"].get("Layers") or [])
+    return list(client.images.get(image_id).attrs["RootFS"].get("Layers") or [])
 
 
 def held_images(client: docker.DockerClient, label: str | None = None) -> dict[str, list[str]]:
@@ -65,14 +65,16 @@ def _smallest_with(client: docker.DockerClient, start: Sequence[str]) -> str | N
 
 def _save(client: docker.DockerClient, image_id: str, progress: Progress) -> None:
     """Docker's archives differ by version and name their members last: content tells them apart."""
-    found = client.api.inspect_image(image_id)
+    found = client.images.get(image_id).attrs
     wanted = {diff_id for diff_id in found["RootFS"]["Layers"] if not find_layer(diff_id)}
     documents: dict[str, bytes] = {}
     with (
         progress.step("Reading layers from Docker", found.get("Size")) as advance,
         scratch_dir() as folder,
         closing(
-            client.api.get(f"{client.api.base_url}/images/{image_id}/get", stream=True, timeout=None)
+            client.api.get(
+                f"{client.api.base_url}/images/{image_id}/get", stream=True, timeout=None
+            )
         ) as response,
     ):
         if not response.ok:

@@ -1,23 +1,20 @@
 """`jaxbake build`."""
 
-from enum import StrEnum
+from dataclasses import replace
 from typing import Annotated
 
 import typer
 
 from jaxbake.baking import Bakery, Options
-from jaxbake.build import connect
+from jaxbake.build import Engine, connect
+from jaxbake.build.export import check_output
 from jaxbake.cli import options
 from jaxbake.cli.console import print_error, say
 from jaxbake.cli.plan import print_refusal
 from jaxbake.cli.progress import choose_progress
 from jaxbake.cli.results import print_failed_checks, print_next_steps, print_results
 from jaxbake.matrix import Selectors
-from jaxbake.publish import check_pushable
-
-
-class Engine(StrEnum):
-    DOCKERFILE = "dockerfile"
+from jaxbake.publish import Terms, check_pushable, signing_key
 
 
 def build(
@@ -29,7 +26,14 @@ def build(
             help="Another base, or `bootstrap` for the host's own Debian or Ubuntu.",
         ),
     ] = None,
-    engine: Annotated[Engine, typer.Option(help="What builds the image.")] = Engine.DOCKERFILE,
+    engine: Annotated[Engine, typer.Option(help="What builds the image.")] = Engine.LAYERS,
+    output: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="KIND:PATH",
+            help="Also write the tagged images to oci:DIR or docker-archive:FILE.",
+        ),
+    ] = None,
     repository: options.Repository = None,
     require_gpu: options.RequireGpu = False,
     no_gpu: options.NoGpu = False,
@@ -47,11 +51,14 @@ def build(
     selectors = Selectors(cuda, cudnn, jax, torch, python, flavor, cell_id)
     matrix, cells = options.selection(matrix_file, selectors)
     options.check_gpu_flags(require_gpu, no_gpu)
+    outputs = [check_output(text) for text in output or ()]
     chosen = Options(
         options.repository(matrix, repository), options.base(base), require_gpu, not no_gpu, push
     )
     if push:
         check_pushable(chosen.repository)
+        chosen = replace(chosen, terms=Terms(signing_key=signing_key()))
+    chosen = replace(chosen, engine=engine, exports=bool(outputs))
     bakery = Bakery(connect(), matrix, chosen, choose_progress())
 
     results = []
@@ -59,11 +66,12 @@ def build(
         say(cell.id, "bold", stderr=True)
         results.append(result := bakery.bake(cell))
         if result.refusal:
-            print_refusal(result.refusal)
+            print_refusal(result.refusal, stderr=True)
         elif result.error:
             print_error(result.error)
         if result.report:
             print_failed_checks(result.report)
+    bakery.export(results, outputs)
     print_results(results, as_json)
     print_next_steps(results, bakery.gpu, as_json)
     raise typer.Exit(max(result.exit_code for result in results))

@@ -11,6 +11,7 @@ from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from jaxbake.errors import OutsideTrouble
+from jaxbake.leases import hold_cache
 from jaxbake.lock.model import CondaPackage, Python
 from jaxbake.lock.workshop import Workshop
 from jaxbake.places import cache_dir
@@ -61,6 +62,7 @@ class Pythons:
             "cache": str(cache_dir() / "metadata" / "conda"),
             "timeout": 600,
         }
+        hold_cache()
         command = [sys.executable, "-P", str(_SOLVER)]
         result = self._workshop.run(command, self._environment, json.dumps(whole))
         if result.returncode:

@@ -1,0 +1,1 @@
+"""The `layers` engine: jaxbake writes every layer above the `system` stage itself."""
