@@ -143,7 +143,18 @@ def _stated(session: Session, order: Order) -> Iterator[Demand]:
             if canonicalize_name(each.name).startswith("nvidia-"):
                 # torch installs its own. JAX's extras are too often missing or misspelt to ask for.
                 reason, source = f"{name} {pin} requires {each}", f"metadata of {name} {pin}"
-                yield Demand(str(each), reason, name != "torch", source=source)
+                yield Demand(
+                    str(each),
+                    reason,
+                    name != "torch",
+                    source=source,
+                    yields=_overstates(order, name, each),
+                )
+
+
+def _overstates(order: Order, package: str, needed: Requirement) -> bool:
+    """Old extras ask for a later cuDNN than jaxlib is built against. The rules know better."""
+    return package == "jax" and bool(order.jax and order.jax.local) and "cudnn" in needed.name
 
 
 def _best_patch(

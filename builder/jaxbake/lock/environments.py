@@ -20,10 +20,12 @@ def resolve_environment(
     session: Session, order: Order, machine: Stack
 ) -> tuple[Resolution, list[Demand]]:
     """The wheels, and the demands that they meet. `machine` is a stack without packages."""
+    chosen = roots(session, order)
+    _require_offered(session, order, [d for d in chosen if d.package in order.pins])
     bounds = _bounds(replace(machine, packages=order.pins))
     # Some limits show only once a version is known, as cuSOLVER's depends on cuBLAS.
     for _ in range(_ROUNDS):
-        demands = [*roots(session, order), *nvidia_demands(session, order, bounds), *bounds]
+        demands = [*chosen, *nvidia_demands(session, order, bounds), *bounds]
         if order.packages:
             _check_packages(session, order, demands)
         resolution, demands = _resolve(session, order, [*demands, *order.packages])
@@ -49,10 +51,7 @@ def _bounds(stack: Stack) -> list[Demand]:
 
 def check_apart_from_jax(session: Session, order: Order) -> None:
     """Refuse what no choice of JAX could mend, so that a search need not try each."""
-    cudnn = asked_cudnn(order)
-    for demand in cudnn:
-        if not any(map(demand.admits, session.offers.of(order.target, demand.package))):
-            raise _conflict(session, order, cudnn)
+    _require_offered(session, order, asked_cudnn(order))
     alone = _require(session, order, order.packages)
     if "torch" in alone and not order.torch:
         asked = ", ".join(demand.text for demand in order.packages if demand.installs)
@@ -66,6 +65,12 @@ def check_apart_from_jax(session: Session, order: Order) -> None:
         )
 
 
+def _require_offered(session: Session, order: Order, demands: Sequence[Demand]) -> None:
+    for demand in demands:
+        if not any(map(demand.admits, session.offers.of(order.target, demand.package))):
+            raise _conflict(session, order, [demand])
+
+
 def _require(session: Session, order: Order, demands: Sequence[Demand]) -> Resolution:
     resolution = session.resolver.resolve(order.target, demands)
     if resolution is None:
@@ -75,9 +80,12 @@ def _require(session: Session, order: Order, demands: Sequence[Demand]) -> Resol
 
 def _check_packages(session: Session, order: Order, demands: Sequence[Demand]) -> None:
     """A search's candidates share most of these answers, and so few are resolved in full."""
+    firm = [demand for demand in demands if not demand.yields]
+    if not all(_has_chance(session, order, each, firm) for each in order.packages if each.installs):
+        raise _conflict(session, order, [*firm, *order.packages])
     jax = [demand for demand in demands if demand.package == "jax"]
     rest = [d for d in demands if d.package == "torch" or (d.holds and not d.yields)]
-    for part in (jax, rest):
+    for part in (rest, jax):
         _require(session, order, [*part, *order.packages])
 
 
@@ -103,7 +111,7 @@ def _resolve(
 
 
 def _has_chance(session: Session, order: Order, wish: Demand, firm: Sequence[Demand]) -> bool:
-    """Spares a resolution where a wish plainly misses a pin."""
+    """Spares a resolution where a demand plainly misses a pin."""
     rivals = [wish, *(demand for demand in firm if demand.package == wish.package)]
     return len(rivals) == 1 or any(
         all(rival.admits(version) for rival in rivals)

@@ -9,7 +9,14 @@ from typing import Any
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 
-from jaxbake.compat import Finding, component_versions, cuda_versions, facts
+from jaxbake.compat import (
+    Finding,
+    component_versions,
+    cuda_versions,
+    facts,
+    jax_builds,
+    jax_versions,
+)
 from jaxbake.compat.versions import minor_of, numbers
 from jaxbake.errors import BadInput
 from jaxbake.lock.foundation import foundation_of
@@ -17,8 +24,8 @@ from jaxbake.lock.recipes import python_minors
 from jaxbake.lock.refusal import Refusal
 from jaxbake.lock.session import Session
 from jaxbake.lock.solver import candidates, listing_target, packages_resolve, solve
-from jaxbake.matrix import AUTO, Cell, is_requirements_file
-from jaxbake.sources import PublisherTrouble
+from jaxbake.matrix import AUTO, Cell, is_requirements_file, specifier
+from jaxbake.sources import JAX_RELEASES, PublisherTrouble
 
 _VERSION_AXES = ("jax", "torch", "python", "cudnn")
 
@@ -74,15 +81,22 @@ class _Search:
     def _publishers_in_use(self) -> set[str]:
         """Those that the entry's JAX or torch needs, whatever else is wrong with it."""
         cell, found = self._cell, set()
+        asked = specifier(cell.jax).filter(jax_versions())
+        builds = [build for version in asked for build in jax_builds(version)]
+        if builds and all(build.local for build in builds):
+            found.add(JAX_RELEASES)
         bare = replace(cell, cudnn=AUTO, gpus=(), driver=None, packages=())
-        for probe in (replace(bare, torch=None), replace(bare, jax=AUTO)):
+        for package, probe in {
+            "jaxlib": replace(bare, torch=None),
+            "torch": replace(bare, jax=AUTO),
+        }.items():
             for python in (cell.python, AUTO):
                 try:
-                    probe = replace(probe, python=python)
-                    best = candidates(self._session, probe, foundation_of(probe))[0]
+                    tried = replace(probe, python=python)
+                    best = candidates(self._session, tried, foundation_of(tried))[0]
                 except Refusal:
                     continue
-                found |= {build.publisher for build in best.builds}
+                found |= {build.publisher for build in best.builds if package in build.packages}
                 break
         return found
 

@@ -171,8 +171,11 @@ def _likely_cudnn(cell: Cell, stack: Stack) -> dict[str, str]:
 @lru_cache(maxsize=1024)
 def _best_cudnn(axis: str, major: int, bounds: frozenset[str]) -> str | None:
     known = specifier(axis).filter(reversed(component_versions("cudnn", major)))
+    unknown = axis if axis[0].isdigit() else None  # the rules can say why it has no wheel
     ranges = [SpecifierSet(bound) for bound in bounds]
-    return min(known, key=lambda version: sum(version not in each for each in ranges), default=None)
+    return min(
+        known, key=lambda version: sum(version not in each for each in ranges), default=unknown
+    )
 
 
 def _closest(

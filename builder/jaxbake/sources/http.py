@@ -88,7 +88,7 @@ def require_success(response: "httpx.Response", url: str) -> None:
         return
     way_out = "Try again later, or name another mirror in your pip, uv or conda settings."
     if response.status_code in (401, 403, 407):
-        way_out = "Give its credentials in ~/.netrc, or in its address through the environment."
+        way_out = "Give its credentials in ~/.netrc, or in your pip, uv or conda settings."
     answer = f"{response.status_code} {response.reason_phrase}".strip()
     raise OutsideTrouble(redact(f"{url} answered {answer}."), way_out)
 
