@@ -11,6 +11,7 @@ SKIPPED = "skipped"
 TROUBLE = "trouble"  # the machine kept the check from judging the image; reported as skipped
 
 MOST_LISTED = 8
+STEP_PREFIX = "jaxbake-verify is "
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,11 @@ class Outcome:
 
 class Fault(Exception):
     """Ends a check as failed. The message names the culprit and says what to do."""
+
+
+def announce(step: str) -> None:
+    """Say what comes next, so that a crash or a hang can be pinned on it."""
+    print(f"\n{STEP_PREFIX}{step}", flush=True)
 
 
 def verdict(proved: str, faults: Iterable[str], fix: str, warnings: Iterable[str] = ()) -> Outcome:

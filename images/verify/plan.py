@@ -62,7 +62,7 @@ def _without_a_gpu(subject: Subject) -> Iterator[Check]:
     variables = Job("checks.environment:suits_clusters", {"shipped": subject.shipped})
     yield Check("environment", variables if lock else NO_LOCK)
     yield from in_each("shadowing", "shadowing:nothing_shadows")
-    yield from in_each("hashes", "files:hashes_match", ("packages",))
+    yield from in_each("hashes", "files:hashes_match", _METADATA)
     yield from in_each("libraries", "libraries:load_and_report", _INTACT)
     yield Check("plugin", _on_the_cpu("plugin:is_usable"), _INTACT)
     yield from in_each(

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import json
 import os
+import re
 import selectors
 import shutil
 import signal
@@ -16,11 +17,12 @@ from pathlib import Path
 from typing import Any
 
 from verify.lockfile import MAIN, Lock
-from verify.outcome import FAILED, Outcome
+from verify.outcome import FAILED, STEP_PREFIX, Outcome
 
 PROGRAM = Path(__file__).resolve().parent
 TORCH_PYTHON = "python-torch"
 _OUTPUT_KEPT = 1 << 20
+_DUMPED_FRAME = re.compile(r'  File ".*", line \d+ in ')
 _TAIL_LINES, _TAIL_CHARACTERS = 20, 2500
 
 
@@ -105,17 +107,21 @@ class Launcher:
         return Outcome(FAILED, self._obituary(code, output))
 
     def _obituary(self, code: int | None, output: bytes) -> str:
-        fix = "the library named there is damaged or does not fit the others; reinstall it"
+        fix = "what it was using is damaged or does not fit the rest; reinstall the locked version"
         if code is None:
             cause = f"did not end within {self._time_limit:g} s"
-            fix = "on a slow machine, raise --timeout; otherwise the last line shows what hangs"
+            fix = "on a slow machine, raise --timeout; otherwise reinstall what hangs"
         elif code < 0:
             cause = f"was killed by signal {-code} ({signal.strsignal(-code)})"
             if code == -signal.SIGKILL:
                 fix = "give the container more memory"
         else:
             cause = f"ended with status {code} and no result"
-        return f"the check {cause}. The end of its output:\n{_tail(output)}\nFix: {fix}"
+        lines = output.decode(errors="replace").splitlines()
+        steps = [line[len(STEP_PREFIX) :] for line in lines if line.startswith(STEP_PREFIX)]
+        when = f" while {steps[-1]}" if steps else ""
+        tail = _tail([line for line in lines if not line.startswith(STEP_PREFIX)])
+        return f"the check {cause}{when}. The end of its output:\n{tail}\nFix: {fix}"
 
 
 def _collect(child: subprocess.Popen[bytes], reader: int, deadline: float) -> tuple[bytes, bytes]:
@@ -145,11 +151,9 @@ def _kill(child: subprocess.Popen[bytes]) -> None:
         os.killpg(child.pid, signal.SIGKILL)
 
 
-def _tail(output: bytes) -> str:
-    lines = output.decode(errors="replace").splitlines()
+def _tail(lines: list[str]) -> str:
     # Of Python's dump after a crash, only the innermost frames say anything.
-    frames = [index for index, line in enumerate(lines) if line.startswith('  File "')]
-    dropped = set(frames[3:]) if any("Fatal Python error" in line for line in lines) else set()
+    dropped = [index for index, line in enumerate(lines) if _DUMPED_FRAME.match(line)][3:]
     kept = [
         line[:400]
         for index, line in enumerate(lines)

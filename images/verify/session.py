@@ -5,6 +5,7 @@ from __future__ import annotations
 import difflib
 import os
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
 from verify import found
@@ -34,6 +35,9 @@ class Request:
 
 def verify(request: Request, launcher: Launcher) -> Report:
     lock = request.lock
+    aside = ThreadPoolExecutor(1)
+    versions = aside.submit(_found, lock, launcher)
+    aside.shutdown(wait=False)
     machine = discover(launcher)
     shipped = bool(request.fingerprint or request.require_gpu or machine.gpus)
     checks = plan_checks(Subject(lock, _torch_mode(lock), shipped), machine)
@@ -46,7 +50,7 @@ def verify(request: Request, launcher: Launcher) -> Report:
     return Report(
         results=run_checks(checks, lambda check: run_and_blame(check, launcher, machine), width),
         machine=machine,
-        found=_found(lock, launcher),
+        found=versions.result(),
         cell=lock.id if lock else None,
         # A fingerprint ties a report to an image, and a partial report must earn that nothing.
         fingerprint=None if request.only else request.fingerprint,

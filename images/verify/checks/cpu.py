@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from verify.frameworks import MISMATCH_FIX, with_versions
 from verify.lockfile import Lock
 from verify.outcome import Outcome, verdict
 from verify.workloads.suite import run_suite
@@ -9,5 +10,5 @@ from verify.workloads.suite import run_suite
 
 def computes(lock: Lock | None, order: list[str]) -> Outcome:
     passed, faults = run_suite(order, "cpu")
-    fix = "put the locked versions of jax, jaxlib, torch, numpy and scipy back"
+    fix = f"{MISMATCH_FIX}. Here: {' and '.join(map(with_versions, order))}"
     return verdict(f"right on the CPU: {', '.join(passed)}", faults, fix)

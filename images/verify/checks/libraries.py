@@ -11,9 +11,10 @@ from typing import Iterator
 from verify.checks.packages import REINSTALL
 from verify.checks.plugin import start_jax
 from verify.cuda import ESSENTIAL, Library, family_of, files_of, libraries, reported_version
+from verify.frameworks import import_framework
 from verify.loader import already_loaded, mapped_files, open_as
 from verify.lockfile import Lock
-from verify.outcome import SKIPPED, Fault, Outcome, verdict
+from verify.outcome import SKIPPED, Fault, Outcome, announce, verdict
 from verify.versions import dotted, numbers
 
 _DRIVER_LIBRARIES = ("libcuda.so.1", "libnvidia-ml.so.1")
@@ -29,6 +30,7 @@ def load_and_report(lock: Lock | None) -> Outcome:
         if lock and not lock.system_libraries and not library.owner:
             faults.append(f"no installed wheel provides {library.path}")
             continue
+        announce(f"loading {library}")
         try:
             handle = ctypes.CDLL(library.path)
             for part in files_of(library):
@@ -79,6 +81,7 @@ def mapped_once(lock: Lock | None, order: list[str]) -> Outcome:
             _start_torch()
         else:
             callers = start_jax()
+    announce("opening CUDA's libraries by name")
     if "jax" in order:
         faults.extend(_open_as_jax_would(callers, expected))
     _open_the_parts_of_cudnn(expected)
@@ -103,7 +106,7 @@ def mapped_once(lock: Lock | None, order: list[str]) -> Outcome:
 
 
 def _start_torch() -> None:
-    import torch
+    torch = import_framework("torch")
 
     # torch opens this one, and with it cuSOLVER, at the first call into torch.linalg.
     linalg = Path(torch.__file__).parent / "lib/libtorch_cuda_linalg.so"

@@ -6,14 +6,16 @@ import contextlib
 import ctypes
 import importlib
 import re
+import sys
 from pathlib import Path
 from types import ModuleType, SimpleNamespace
 from typing import Any, Iterator
 
+from verify.frameworks import import_framework
 from verify.installed import JAX_PLUGIN, RecordedFile, distributions, jax_cuda_major
 from verify.loader import mapped_files
 from verify.lockfile import Lock
-from verify.outcome import Fault, Outcome, verdict
+from verify.outcome import Fault, Outcome, announce, verdict
 from verify.versions import dotted, numbers
 
 _XLA_PLUGIN = "/xla_cuda_plugin.so"
@@ -37,7 +39,8 @@ def is_usable(lock: Lock | None) -> Outcome:
     faults = list(_out_of_step(major))
     if not faults:
         start_jax()
-        faults = [*_refusal(major), *_cudnn_too_old(major)]
+        announce("asking JAX's plugin about the libraries")
+        faults = [*_refusal(major), *_kernels_passed_over(), *_cudnn_too_old(major)]
     fix = f"install the plugin and pjrt packages of {jaxlib}, and the libraries that they ask for"
     return verdict(f"the CUDA {major} support of {jaxlib} loads with its kernels", faults, fix)
 
@@ -65,13 +68,12 @@ def native_files() -> list[RecordedFile]:
 
 def start_jax() -> list[str]:
     """Go as far towards a GPU as JAX can without one. Returns its loaded files, XLA's first."""
-    import jax
-
-    jax.devices("cpu")
+    import_framework("jax").devices("cpu")
     paths = [file.path for file in native_files()]
     for path in paths:
         # JAX passes over a module that does not load, and fails at the first call into it.
         if _KERNELS.search(path) or path.endswith(_XLA_PLUGIN):
+            announce(f"loading {path}")
             try:
                 ctypes.CDLL(path)
             except OSError as error:
@@ -98,6 +100,12 @@ def _refusal(major: int) -> Iterator[str]:
     else:
         if backends is not None and "cuda" not in backends:
             yield f"jax-cuda{major}-pjrt registers no CUDA backend"
+
+
+def _kernels_passed_over() -> Iterator[str]:
+    for module, attribute in (("gpu_solver", "_cusolver"), ("gpu_sparse", "_cusparse")):
+        if getattr(sys.modules.get(f"jaxlib.{module}"), attribute, "not in this jaxlib") is None:
+            yield f"jaxlib.{module} could not import its CUDA kernels, and hides the error"
 
 
 def _run_its_own_check(plugin: Any) -> None:

@@ -6,7 +6,8 @@ import importlib
 from functools import partial
 from typing import Callable
 
-from verify.outcome import Fault
+from verify.frameworks import import_framework
+from verify.outcome import announce
 
 WRONG_RESULT = "gives a wrong result"
 
@@ -18,10 +19,7 @@ class WrongResult(Exception):
 def run_suite(order: list[str], platform: str) -> tuple[list[str], list[str]]:
     """Import the frameworks in order and work on "cpu" or "gpu". Returns (passed, faults)."""
     for framework in order:
-        try:
-            importlib.import_module(framework)
-        except Exception as error:
-            raise Fault(_import_failure(framework, error)) from error
+        import_framework(framework)
     work: dict[str, Callable[[], None]] = {}
     devices = {}
     for framework in order:
@@ -38,8 +36,9 @@ def run_suite(order: list[str], platform: str) -> tuple[list[str], list[str]]:
 
 def run_each(work: dict[str, Callable[[], None]]) -> tuple[list[str], list[str]]:
     passed, faults = [], []
+    numpy = importlib.import_module("numpy").__version__
     for name, workload in work.items():
-        print(f"running {name}", flush=True)  # the last line of a crash or a hang
+        announce(f"running {name} with numpy {numpy}")
         try:
             workload()
         except WrongResult as error:
@@ -49,15 +48,3 @@ def run_each(work: dict[str, Callable[[], None]]) -> tuple[list[str], list[str]]
         else:
             passed.append(name)
     return passed, faults
-
-
-def _import_failure(framework: str, error: Exception) -> str:
-    from verify.installed import distributions
-
-    names = (framework, "jaxlib", "numpy", "scipy", "ml-dtypes")
-    present = ", ".join(str(distributions()[name]) for name in names if name in distributions())
-    return (
-        f"`import {framework}` fails with {present}: {type(error).__name__}: {error}\n"
-        "Fix: install versions that belong together; JAX before 0.4.26 and torch before 2.3 "
-        "need numpy<2"
-    )

@@ -7,7 +7,9 @@ so the comparison with the lock cannot be what catches it.
 import json
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from functools import partial
 
 import pytest
 
@@ -23,7 +25,19 @@ pytestmark = [pytest.mark.docker, pytest.mark.real_wheels, pytest.mark.network]
 
 SITE = "/opt/python/lib/python3.12/site-packages"
 CUDART = f"{SITE}/nvidia/cuda_runtime/lib/libcudart.so.12"
+PLUGIN = ("jax-cuda12-plugin", "jax-cuda12-pjrt")
 NVCC = f"{SITE}/nvidia/cuda_nvcc"
+# pip would move an old version's folders aside, which on a layered file system copies them.
+INSTALL = """python - <<'END'
+import importlib.metadata, os
+for wheel in os.listdir("/wheels"):
+    for old in list(importlib.metadata.distributions(name=wheel.split("-")[0])):
+        for file in old.files:
+            if file.name != "__init__.py" or file.size:  # NVIDIA's wheels share the empty ones
+                file.locate().unlink(missing_ok=True)
+END
+find /opt/python/lib/python3.12/site-packages/*.dist-info -type d -empty -delete
+PIP_CONSTRAINT= pip install --no-index --no-deps --no-compile /wheels/* && rm -r /wheels"""
 EDIT_LOCK = """python - <<'END'
 import json, importlib.metadata, pathlib
 path = pathlib.Path("/opt/jaxbake/lock.json")
@@ -90,7 +104,7 @@ FAULTS = {
         "LD_PRELOAD=/opt/old.so",
     ),
     "plugin removed": Fault(
-        "packages", ("jax-cuda12-pjrt",), "pip uninstall --yes jax-cuda12-pjrt"
+        "packages", ("jax-cuda12-pjrt",), f"rm -r {SITE}/jax_plugins {SITE}/jax_cuda12_pjrt-*"
     ),
     "plugin out of step, locked": Fault(
         "plugin", ("jax-cuda12-plugin 0.6.1",), wheels=("jax-cuda12-plugin==0.6.1",), relock=True
@@ -117,7 +131,10 @@ FAULTS = {
         "cuda-major", ("nvidia-cuda-runtime 13.0.96",), wheels=("nvidia-cuda-runtime==13.0.96",)
     ),
     "NumPy 2 under an old JAX, locked": Fault(
-        "cpu", ("numpy 2.", "jaxlib 0.4.25"), wheels=("jax==0.4.25", "jaxlib==0.4.25"), relock=True
+        "cpu",
+        ("numpy 2.",),
+        wheels=tuple(f"{name}==0.4.25" for name in ("jax", "jaxlib", *PLUGIN)),
+        relock=True,
     ),
     "a named GPU that the libraries lack": Fault(
         "architectures", ("libcublas", "K80"), name_gpu("K80", "3.7")
@@ -143,33 +160,43 @@ def real_wheel(requirement):
 
 
 def child_image(client, parent, wheels=(), script="true", env=""):
-    steps = [script]
-    if wheels:
-        install = "PIP_CONSTRAINT= pip install --no-index --no-deps --no-compile /wheels/*"
-        steps = [install, "rm -r /wheels", script]
     files = {f"/wheels/{wheel.name}": wheel.read_bytes() for wheel in wheels}
-    return derived_image(client, parent, files, "\n".join(steps), [f"ENV {env}"] if env else [])
+    steps = f"{INSTALL}\n{script}" if wheels else script
+    return derived_image(client, parent, files, steps, [f"ENV {env}"] if env else [])
 
 
-@pytest.mark.parametrize("name", FAULTS)
-def test_a_broken_image_fails_names_the_culprit_and_gets_no_tag(
-    docker_client, real_image, tmp_path, name
-):
-    fault = FAULTS[name]
+def verdict_on(client, parent, fault, folder):
     wheels = [real_wheel(requirement) for requirement in fault.wheels]
     for (package, version), soname in fault.made_up.items():
         files = {f"nvidia/cudnn/lib/{soname}": cuda_library(soname, version)}
-        wheels.append(make_wheel(tmp_path, package, version, files=files))
+        wheels.append(make_wheel(folder, package, version, files=files))
     script = RELOCK if fault.relock else fault.script
-    with child_image(docker_client, real_image, wheels, script, fault.env) as image:
-        report = verify_image(docker_client, image, None, Progress())
-        assert earned_tags(image, standing_report(image.fingerprint)) == ()
-    assert report.level == "failed"
+    with child_image(client, parent, wheels, script, fault.env) as image:
+        report = verify_image(client, image, None, Progress())
+        return report, earned_tags(image, standing_report(image.fingerprint))
+
+
+@pytest.fixture(scope="module")
+def verdicts(request, docker_client, real_image, tmp_path_factory):
+    """The selected faults, two at a time: much of each is spent waiting for the daemon."""
+    specs = (getattr(item, "callspec", None) for item in request.session.items)
+    names = [spec.params["fault_name"] for spec in specs if spec and "fault_name" in spec.params]
+    pool = ThreadPoolExecutor(2)
+    start = partial(pool.submit, verdict_on, docker_client, real_image)
+    yield {name: start(FAULTS[name], tmp_path_factory.mktemp("wheels")) for name in names}
+    pool.shutdown(cancel_futures=True)
+
+
+@pytest.mark.parametrize("fault_name", FAULTS)
+def test_a_broken_image_fails_names_the_culprit_and_gets_no_tag(verdicts, fault_name):
+    fault = FAULTS[fault_name]
+    report, tags = verdicts[fault_name].result()
+    assert (report.level, tags) == ("failed", ())
     failed = {check.name: check.detail for check in report.with_status("failed")}
     assert fault.check in failed, failed
     assert not (fault.relock and "packages" in failed)
     for culprit in fault.culprits:
-        assert culprit.lower() in failed[fault.check].lower()
+        assert culprit.lower() in failed[fault.check].lower(), failed[fault.check]
 
 
 def test_a_child_that_adds_packages_passes_every_check(docker_client, real_image, tmp_path):

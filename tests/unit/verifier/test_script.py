@@ -29,10 +29,10 @@ def with_jax(stack, source):
     ],
 )
 def test_a_child_that_dies_or_hangs_fails_with_its_last_words(stack, source, words):
-    with_jax(stack, f"print('x' * 3_000_000, 'last words', sep='\\n', flush=True)\n{source}")
+    with_jax(stack, f"print('x' * 300_000, 'last words', sep='\\n', flush=True)\n{source}")
     limit = 2 if "sleep" in source else 60
     run = stack.run("--json", "--only", "cpu", "--timeout", limit)
-    assert_failed(checks_of(run)["cpu"], words, "last words")
+    assert_failed(checks_of(run)["cpu"], words, "last words", "while importing jax", "numpy 2.1.0")
     assert len(checks_of(run)["cpu"]["detail"]) < 3000
     assert (run.returncode, json.loads(run.stdout)["level"]) == (1, "failed")
 
