@@ -32,7 +32,7 @@ LABEL org.opencontainers.image.base.name="${BASE}" \
       org.opencontainers.image.version="0.4.25" \
       org.opencontainers.image.description="JAX 0.4.25 with CUDA 11.8, cuDNN 8.9.6.50 and Python 3.11.17" \
       jaxbake.cell="cuda11.8-cudnn8.9-jax0.4.25-py3.11" \
-      jaxbake.lock="57581a3fb419170df21410c3bc54c36c18cf8ae8b961368c6a084724352a9181" \
+      jaxbake.lock="2dd93f8a7b26c2dbb803a7e717fbc5fdc56c06dc7caffa3db5efada62087206e" \
       jaxbake.flavor="runtime" \
       jaxbake.name="" \
       jaxbake.versions="cuda=11.8,cudnn=8.9.6.50,jax=0.4.25,python=3.11.17" \

@@ -33,7 +33,7 @@ LABEL org.opencontainers.image.base.name="${BASE}" \
       org.opencontainers.image.version="0.4.28" \
       org.opencontainers.image.description="JAX 0.4.28 with CUDA 12.1, cuDNN 8.9.2.26 and Python 3.10.22" \
       jaxbake.cell="cuda12.1-cudnn8.9-jax0.4.28-py3.10-torch2.1.2" \
-      jaxbake.lock="32f170d56516a4474796fccd970d3fd6bb7c2916277f0c3e3d0f2a82a4f9c791" \
+      jaxbake.lock="65b7e0adfb2ea0b7b5395a2e021c15b4d713b0350ccb5729e8cabb5f464db1ed" \
       jaxbake.flavor="runtime" \
       jaxbake.name="" \
       jaxbake.versions="cuda=12.1,cudnn=8.9.2.26,jax=0.4.28,python=3.10.22,torch=2.1.2" \

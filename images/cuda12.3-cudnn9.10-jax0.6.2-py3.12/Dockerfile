@@ -32,7 +32,7 @@ LABEL org.opencontainers.image.base.name="${BASE}" \
       org.opencontainers.image.version="0.6.2" \
       org.opencontainers.image.description="JAX 0.6.2 with CUDA 12.3, cuDNN 9.10.2.21 and Python 3.12.15" \
       jaxbake.cell="cuda12.3-cudnn9.10-jax0.6.2-py3.12" \
-      jaxbake.lock="0432a43ac82da8ad513ddaaf10ae92760ab5350dd14f937c41b59281ad01bedc" \
+      jaxbake.lock="3a2ffdea58a6da45ae65d10f8bb82a1287f527126b57d5a5f7eed29b4418b3a6" \
       jaxbake.flavor="runtime" \
       jaxbake.name="" \
       jaxbake.versions="cuda=12.3,cudnn=9.10.2.21,jax=0.6.2,python=3.12.15" \

@@ -33,7 +33,7 @@ LABEL org.opencontainers.image.base.name="${BASE}" \
       org.opencontainers.image.version="0.10.2" \
       org.opencontainers.image.description="JAX 0.10.2 with CUDA 12.8, cuDNN 9.10.2.21 and Python 3.12.15" \
       jaxbake.cell="cuda12.8-cudnn9.10-jax0.10.2-py3.12-torch2.10" \
-      jaxbake.lock="8cb248ada1c9cac5e29651e1bdb42f6572d4462235f9660c7c9d32dff835b692" \
+      jaxbake.lock="aa076528c8bad899f96a8d1a503fe739e250295da1038334674fcfba6d33158c" \
       jaxbake.flavor="runtime" \
       jaxbake.name="" \
       jaxbake.versions="cuda=12.8,cudnn=9.10.2.21,jax=0.10.2,python=3.12.15,torch=2.10.0" \

@@ -32,7 +32,7 @@ LABEL org.opencontainers.image.base.name="${BASE}" \
       org.opencontainers.image.version="0.10.2" \
       org.opencontainers.image.description="JAX 0.10.2 with CUDA 12.8, cuDNN 9.10.2.21 and Python 3.12.15" \
       jaxbake.cell="cuda12.8-cudnn9.10-jax0.10.2-py3.12" \
-      jaxbake.lock="5ce2131bd65d4eba8ab008f1575b4fc2f76754fd7bcac74fb4507f7a5bcf3b40" \
+      jaxbake.lock="d4ef8fc95fe7df5eebbae114820187bba2c7a9478d12a6cb8997aa7cbc8bc466" \
       jaxbake.flavor="runtime" \
       jaxbake.name="" \
       jaxbake.versions="cuda=12.8,cudnn=9.10.2.21,jax=0.10.2,python=3.12.15" \

@@ -32,7 +32,7 @@ LABEL org.opencontainers.image.base.name="${BASE}" \
       org.opencontainers.image.version="0.7.0" \
       org.opencontainers.image.description="JAX 0.7.0 with CUDA 12.9, cuDNN 9.10.2.21 and Python 3.13.16" \
       jaxbake.cell="cuda12.9-cudnn9.10-jax0.7.0-py3.13" \
-      jaxbake.lock="32568dc044c55ff6c85ad4fad3a5e896d2f627c4cd8a02bb3b2e049441e29398" \
+      jaxbake.lock="5042f774a2ff227dee633046830ff549c848c9651cacb18fda72929d688e6baa" \
       jaxbake.flavor="runtime" \
       jaxbake.name="" \
       jaxbake.versions="cuda=12.9,cudnn=9.10.2.21,jax=0.7.0,python=3.13.16" \

@@ -33,7 +33,7 @@ LABEL org.opencontainers.image.base.name="${BASE}" \
       org.opencontainers.image.version="0.12.1" \
       org.opencontainers.image.description="JAX 0.12.1 with CUDA 13.2, cuDNN 9.28.1.4 and Python 3.13.16" \
       jaxbake.cell="cuda13.2-py3.13-torchauto" \
-      jaxbake.lock="5a03b34f5583b31484f8068b2320f4d822288dadf76f42943e6082580139e1b9" \
+      jaxbake.lock="029a7905a6fdd1aaef1bbe955dca5916b4e133f45545eec5fe7b3388ea468e2f" \
       jaxbake.flavor="runtime" \
       jaxbake.name="" \
       jaxbake.versions="cuda=13.2,cudnn=9.28.1.4,jax=0.12.1,python=3.13.16,torch=2.16.0" \

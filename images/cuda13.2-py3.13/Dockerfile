@@ -32,7 +32,7 @@ LABEL org.opencontainers.image.base.name="${BASE}" \
       org.opencontainers.image.version="0.12.1" \
       org.opencontainers.image.description="JAX 0.12.1 with CUDA 13.2, cuDNN 9.29.0.40 and Python 3.13.16" \
       jaxbake.cell="cuda13.2-py3.13" \
-      jaxbake.lock="28a15c7d022dfcd92b8de826ff38d68e1e3e50d7a473804f9da18fbe01406e15" \
+      jaxbake.lock="063cbc286d1c69e737e822d8b1c70190c019c40b8f02e8b156ca6de0238f100f" \
       jaxbake.flavor="runtime" \
       jaxbake.name="" \
       jaxbake.versions="cuda=13.2,cudnn=9.29.0.40,jax=0.12.1,python=3.13.16" \

@@ -39,7 +39,7 @@ def path_of(library: ctypes.CDLL) -> str:
     return os.path.realpath(os.fsdecode(link.contents.name))
 
 
-def _search_path(library: ctypes.CDLL) -> list[str]:
+def search_path(library: ctypes.CDLL) -> list[str]:
     """The folders that the loader tries, in order, when this library opens another by name."""
     head = _SearchPath()
     _dlinfo(library, _RTLD_DI_SERINFOSIZE, ctypes.byref(head))
@@ -53,7 +53,7 @@ def _search_path(library: ctypes.CDLL) -> list[str]:
 def open_as(callers: list[str], name: str) -> ctypes.CDLL:
     """Open a library by name as the first of these loaded libraries to find it would."""
     handles = filter(None, map(already_loaded, callers))
-    paths = (f"{folder}/{name}" for handle in handles for folder in _search_path(handle))
+    paths = (f"{folder}/{name}" for handle in handles for folder in search_path(handle))
     found = (path for path in paths if os.access(path, os.R_OK))
     return already_loaded(name) or ctypes.CDLL(next(found, name))
 

@@ -34,6 +34,7 @@ class Lock:
     driver: str
     environment: str
     wheels: dict[str, str]  # normalized name -> version
+    conda_packages: frozenset[str] = frozenset()  # those of Python's prefix
 
 
 def read_lock(path: Path, environment: str = MAIN) -> Lock:
@@ -58,6 +59,7 @@ def read_lock(path: Path, environment: str = MAIN) -> Lock:
                 normalized(wheel["name"]): str(wheel["version"])
                 for wheel in raw[environment]["wheels"]
             },
+            conda_packages=frozenset(each["name"] for each in raw["python"].get("packages", ())),
         )
     except KeyError as error:
         raise DamagedLock(f"{path} is not a whole lock: it has no {error}") from error

@@ -68,6 +68,8 @@ def _without_a_gpu(subject: Subject) -> Iterator[Check]:
     yield from in_each(
         "architectures", "architectures:cover_named_gpus", ("libraries",), locked=True
     )
+    rdma = _on_the_cpu("rdma:nccl_finds_it")
+    yield Check("rdma", rdma if lock else NO_LOCK, ("libraries",))
     yield Check("toolchain", _on_the_cpu("toolchain:is_the_locked_one"), ("plugin",))
     for name, order, environment in _import_orders(subject, alone=False):
         job = replace(_on_the_cpu("libraries:mapped_once", order=order), environment=environment)

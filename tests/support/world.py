@@ -78,6 +78,7 @@ def make_channel(root, pythons=PYTHONS):
         _record("python", "3.14.0rc1", "h0_0_cp314"),
         _record("libzlib", "1.3", "h0_0"),
         _record("libzlib", "1.4", "h0_0", ["__glibc >=2.38"]),
+        _record("rdma-core", "65.0", "h0_0"),
         _record("pip", "25.0", "h0_0", ["setuptools"]),
         _record("setuptools", "80.0", "h0_0"),
     ]

@@ -38,10 +38,11 @@ async def answer(question: dict[str, Any]) -> list[dict[str, Any]]:
     client = Client([AddHeadersMiddleware(login)], timeout=question["timeout"])
     gateway = Gateway(cache_dir=Path(question["cache"]), client=client)
     channels = [Channel(question["channel"])]
-    found = await gateway.query(
-        channels, ["linux-64", "noarch"], [f"python {question['minor']}.*"], recursive=True
-    )
+    wanted = [f"python {question['minor']}.*", *question["beside"]]
+    found = await gateway.query(channels, ["linux-64", "noarch"], wanted, recursive=True)
     records = [record for subdir in found for record in subdir]
+    if absent := set(question["beside"]) - {record.name.normalized for record in records}:
+        raise LookupError(f"it has no {', '.join(sorted(absent))}, which every image holds")
     kept = [record for record in records if record.file_name in question["keep"]]
     machine = {"__unix": "0", "__linux": "4.18", "__glibc": question["glibc"]}
     virtual = [
@@ -54,7 +55,7 @@ async def answer(question: dict[str, Any]) -> list[dict[str, Any]]:
         try:
             solution = await solve(
                 channels,
-                [spec],
+                [spec, *question["beside"]],
                 gateway,
                 ["linux-64", "noarch"],
                 locked_packages=kept,
@@ -62,7 +63,9 @@ async def answer(question: dict[str, Any]) -> list[dict[str, Any]]:
             )
         except SolverError:
             continue
-        return [_described(record) for record in _needed_by_python(solution)]
+        return [
+            _described(record) for record in _needed_by(["python", *question["beside"]], solution)
+        ]
     return []
 
 
@@ -83,10 +86,10 @@ def _is_wanted(record: RepoDataRecord, question: dict[str, Any]) -> bool:
     )
 
 
-def _needed_by_python(solution: list[RepoDataRecord]) -> list[RepoDataRecord]:
+def _needed_by(roots: list[str], solution: list[RepoDataRecord]) -> list[RepoDataRecord]:
     unvisited = {record.name.normalized: record for record in solution}
     unvisited.pop(_INSTALLED_AS_WHEEL, None)
-    needed = [unvisited.pop("python")]
+    needed = [unvisited.pop(name) for name in roots]
     for record in needed:
         names = [MatchSpec(spec).name.normalized for spec in record.depends]
         needed += [unvisited.pop(name) for name in names if name in unvisited]

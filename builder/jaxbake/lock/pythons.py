@@ -21,6 +21,8 @@ from jaxbake.sources.http import netrc_logins, unreachable
 from jaxbake.sources.memo import Once, remembered
 
 _SOLUTION_AGE = 24 * 3600.0
+# NCCL opens libibverbs by name, and the loader then tries the lib folder of Python's own prefix.
+_BESIDE_PYTHON = ["rdma-core"]
 _SOLVER = Path(__file__).with_name("conda_solver.py")
 
 
@@ -36,6 +38,7 @@ class Pythons:
         """The newest patch of `minor` within `specifier`, or the old one where it still fits."""
         keep = sorted(package.file for package in old.packages) if old else []
         question = {"minor": minor, "specifier": specifier, "glibc": glibc, "keep": keep}
+        question["beside"] = _BESIDE_PYTHON
         return self._answers.get(json.dumps(question), lambda: self._solve(question))
 
     def _solve(self, question: dict[str, Any]) -> Python | None:

@@ -15,6 +15,7 @@ def test_python_has_the_gil_fits_the_glibc_and_comes_without_pip(plan):
     assert [package.file for package in packages] == [
         "libzlib-1.3-h0_0.conda",
         "python-3.13.1-h0_0_cpython.conda",
+        "rdma-core-65.0-h0_0.conda",
     ]
 
 
