@@ -12,6 +12,7 @@ _LEADING = re.compile(r"\s*[vV]?([0-9]{1,9}(?:\.[0-9]{1,9}){0,5})(?![0-9!])")
 _ANY_LATER = 10**9
 
 
+@lru_cache(maxsize=4096)
 def numbers(text: str | None) -> Numbers:
     """The leading numbers: (0, 4, 11) for "0.4.11.dev1+cuda11". Empty for text that has none."""
     match = _LEADING.match(text) if text else None
