@@ -3,15 +3,18 @@ PYTHON ?= python3
 JAXBAKE = .venv/bin/jaxbake
 include templates/project.mk
 HELP_FILES += Makefile
-.PHONY: test lint unit
+.PHONY: bench test lint unit
 
-plan lock check build verify push: .venv/has-jaxbake
+plan lock check build verify push cache attest promote catalog: .venv/has-jaxbake
 
 test: lint ## lint, types, and all tests; some need Docker, and one builds a real image
 	.venv/bin/pytest $(ARGS)
 
 unit: .venv/has-dev ## only the tests that need neither Docker nor a network
 	.venv/bin/pytest -m 'not docker and not network' $(ARGS)
+
+bench: .venv/has-dev ## time the build against pip and BuildKit; ARGS=--small only tries the method
+	.venv/bin/python benchmarks/engines $(ARGS)
 
 lint: .venv/has-dev ## ruff and mypy
 	.venv/bin/ruff check && .venv/bin/ruff format --check && .venv/bin/mypy

@@ -1,10 +1,10 @@
 JAXBAKE ?= jaxbake
 HELP_FILES := $(lastword $(MAKEFILE_LIST))
 .DEFAULT_GOAL := help
-.PHONY: help plan lock check build verify push
+.PHONY: help plan lock check build verify push cache attest promote catalog
 
 # The shell reads each value from the environment, so that none can become a command.
-export MATRIX CUDA CUDNN JAX TORCH PY FLAVOR ID BASE REPOSITORY IMAGE
+export MATRIX CUDA CUDNN JAX TORCH PY FLAVOR ID BASE REPOSITORY IMAGE ENGINE OUTPUT REPORT
 option = $(if $(value $(1)),$(2)="$$$(1)")
 switch = $(if $(filter-out 0 no false,$($(1))),$(2))
 CELLS = $(call option,MATRIX,--matrix) $(call option,CUDA,--cuda) $(call option,CUDNN,--cudnn) \
@@ -27,11 +27,24 @@ lock: ## write images/<id>/ (UPGRADE=1 moves the pins)
 check: ## report drift between the matrix and images/, offline
 	@$(JAXBAKE) lock --check $(CELLS) $(ARGS)
 
-build: ## lock, build, verify and tag (BASE= REPOSITORY= REQUIRE_GPU=1 PUSH=1)
-	@$(JAXBAKE) build $(CELLS) $(PLACES) $(GPU) $(call switch,PUSH,--push) $(ARGS)
+build: ## lock, build, verify and tag (BASE= REPOSITORY= ENGINE= OUTPUT= REQUIRE_GPU=1 PUSH=1)
+	@$(JAXBAKE) build $(CELLS) $(PLACES) $(GPU) $(call switch,PUSH,--push) \
+		$(call option,ENGINE,--engine) $(call option,OUTPUT,--output) $(ARGS)
 
 verify: ## run the checks in IMAGE= (REQUIRE_GPU=1)
 	@$(JAXBAKE) verify $(if $(value IMAGE),"$$IMAGE") $(GPU) $(ARGS)
 
 push: ## push the tags that built images have earned (REPOSITORY= BASE=)
 	@$(JAXBAKE) push $(CELLS) $(PLACES) $(ARGS)
+
+attest: ## store the GPU report REPORT= beside the pushed IMAGE=
+	@$(JAXBAKE) attest $(if $(value IMAGE),"$$IMAGE") $(if $(value REPORT),"$$REPORT") $(ARGS)
+
+promote: ## give the pushed IMAGE= its release tags, if its receipts allow
+	@$(JAXBAKE) promote $(if $(value IMAGE),"$$IMAGE") $(ARGS)
+
+catalog: ## write the page of published images to catalog/ (REPOSITORY=)
+	@$(JAXBAKE) catalog $(call option,MATRIX,--matrix) $(call option,REPOSITORY,--repository) $(ARGS)
+
+cache: ## show what is stored (PRUNE=1 removes it)
+	@$(JAXBAKE) cache $(call switch,PRUNE,--prune) $(ARGS)

@@ -2,7 +2,9 @@
 
 import base64
 import json
+import shlex
 import socket
+import ssl
 import subprocess
 import time
 from contextlib import contextmanager
@@ -32,12 +34,23 @@ MANIFEST_TYPES = (
 class Registry:
     host: str
     login: tuple | None
+    verify: ssl.SSLContext | None = None
 
-    def get(self, path):
-        url = f"http://{self.host}/v2/{path}"
-        return httpx.get(url, auth=self.login, headers={"Accept": MANIFEST_TYPES}, trust_env=False)
+    def get(self, path, method="GET"):
+        return httpx.request(
+            method,
+            f"{'https' if self.verify else 'http'}://{self.host}/v2/{path}",
+            auth=self.login,
+            headers={"Accept": MANIFEST_TYPES},
+            verify=self.verify or False,
+            trust_env=False,
+        )
 
     def tags(self, name):
+        """Those of images, without the tags of receipts, SBOMs and signatures."""
+        return [tag for tag in self.all_tags(name) if not tag.startswith(("receipt-", "sha256-"))]
+
+    def all_tags(self, name):
         return sorted(self.get(f"{name}/tags/list").json().get("tags") or [])
 
     def digest(self, name, tag):
@@ -72,25 +85,26 @@ def registry_image(client, base, folder):
 
 
 @contextmanager
-def running_registry(image, with_login=False):
+def running_registry(image, with_login=False, settings=None, files=None, verify=None):
+    """`settings` are its REGISTRY_* variables, `files` go in /tmp, and `verify` means TLS."""
     testcontainers_config.ryuk_disabled = True  # its reaper would have to be pulled
-    registry = Registry(f"127.0.0.1:{free_port()}", (USER, PASSWORD) if with_login else None)
-    container = (
-        DockerContainer(image.id)
-        .with_command("docker-registry serve /config.yaml")
-        .with_env("REGISTRY_HTTP_ADDR", registry.host)
-        .with_kwargs(network_mode="host")
-    )
+    login = (USER, PASSWORD) if with_login else None
+    registry = Registry(f"127.0.0.1:{free_port()}", login, verify)
+    variables = {"HTTP_ADDR": registry.host, **(settings or {})}
     if with_login:
-        container.with_env("REGISTRY_AUTH_HTPASSWD_REALM", "test")
-        container.with_env("REGISTRY_AUTH_HTPASSWD_PATH", "/htpasswd")
-    with container:
-        for _ in range(100):
+        variables |= {"AUTH_HTPASSWD_REALM": "test", "AUTH_HTPASSWD_PATH": "/htpasswd"}
+    script = [f"printf %s {shlex.quote(text)} >/tmp/{name}" for name, text in (files or {}).items()]
+    script.append("exec docker-registry serve /config.yaml")
+    container = DockerContainer(image.id).with_command(["sh", "-c", "; ".join(script)])
+    for name, value in variables.items():
+        container.with_env(f"REGISTRY_{name}", value)
+    with container.with_kwargs(network_mode="host"):
+        for _ in range(200):
             try:
-                registry.get("").raise_for_status()
+                registry.get("")
                 break
             except httpx.TransportError:
-                time.sleep(0.1)
+                time.sleep(0.05)
         else:
             raise AssertionError(f"the registry did not start: {container.get_logs()}")
         yield registry

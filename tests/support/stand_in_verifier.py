@@ -34,7 +34,7 @@ report = {
             "status": "passed" if whole else "failed",
             "detail": str(sorted(installed.items() ^ locked.items())),
         },
-        {"name": "gpu-work", "status": "passed" if on_gpu else "skipped", "needs_gpu": True},
+        {"name": "gpu-jax", "status": "passed" if on_gpu else "skipped", "needs_gpu": True},
     ],
 }
 print(json.dumps(report))

@@ -14,7 +14,24 @@ from jaxbake.cli.console import print_error, print_json, say
 from jaxbake.errors import INTERRUPTED, JaxbakeError, from_os_error
 
 # Each is a function of that name in the module of that name.
-COMMANDS = ("init", "plan", "lock", "build", "verify", "push", "facts")
+COMMANDS = (
+    "doctor",
+    "pick",
+    "init",
+    "plan",
+    "lock",
+    "build",
+    "verify",
+    "push",
+    "attest",
+    "promote",
+    "ci-matrix",
+    "changes",
+    "job",
+    "catalog",
+    "cache",
+    "facts",
+)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -25,7 +42,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     app.callback()(_jaxbake)
     # Importing only the command that runs keeps the quick ones quick.
     for name in [name for name in COMMANDS if name in arguments[:1]] or COMMANDS:
-        command = getattr(importlib.import_module(f"jaxbake.cli.{name}"), name)
+        word = name.replace("-", "_")
+        command = getattr(importlib.import_module(f"jaxbake.cli.{word}"), word)
         app.command(name)(_reporting_failures(command, as_json="--json" in arguments))
     app(list(arguments), prog_name="jaxbake")
 

@@ -48,6 +48,18 @@ RequireGpu = Annotated[
     bool, typer.Option("--require-gpu", help="Stop at once if containers cannot have a GPU.")
 ]
 NoGpu = Annotated[bool, typer.Option("--no-gpu", help="Run only the checks that need no GPU.")]
+PushedImage = Annotated[
+    str, typer.Argument(metavar="REF", help="A pushed image: REPOSITORY@DIGEST or REPOSITORY:TAG.")
+]
+SigningKey = Annotated[
+    str | None,
+    typer.Option(
+        "--sign", metavar="KEY", help="Sign releases with cosign. Default: $JAXBAKE_SIGNING_KEY."
+    ),
+]
+ReplaceParent = Annotated[
+    bool, typer.Option("--replace-parent", help="Let a child image take its parent's tags.")
+]
 
 
 def open_matrix(path: Path | None) -> Matrix:

@@ -5,22 +5,32 @@ from typing import Annotated
 import typer
 
 from jaxbake.baking import Bakery, Options, Result
-from jaxbake.build import connect
+from jaxbake.build import connect, find_image
 from jaxbake.cli import options
 from jaxbake.cli.console import print_error, say
 from jaxbake.cli.progress import choose_progress
 from jaxbake.cli.results import print_results
 from jaxbake.errors import BadInput
-from jaxbake.matrix import Selectors
-from jaxbake.publish import check_pushable
+from jaxbake.matrix import Selectors, check_reference, check_repository
+from jaxbake.publish import Publisher, Terms, check_pushable, signing_key
+from jaxbake.render.settings import CELL_LABEL
+from jaxbake.verify import standing_report
 
 
 def push(
+    image: Annotated[
+        str | None,
+        typer.Argument(
+            metavar="[IMAGE]", help="A verified child image, in place of the matrix's cells."
+        ),
+    ] = None,
     matrix_file: options.MatrixFile = None,
     base: Annotated[
         str | None, typer.Option(metavar="IMAGE", help="Push only what was built on this base.")
     ] = None,
     repository: options.Repository = None,
+    sign: options.SigningKey = None,
+    replace_parent: options.ReplaceParent = False,
     as_json: options.AsJson = False,
     cuda: options.Cuda = None,
     cudnn: options.Cudnn = None,
@@ -32,8 +42,18 @@ def push(
 ) -> None:
     """Push the tags that built images have earned. Cells that are not built are left out."""
     selectors = Selectors(cuda, cudnn, jax, torch, python, flavor, cell_id)
+    terms = Terms(replace_parent=replace_parent, signing_key=signing_key(sign))
+    if image:
+        if not repository or base or selectors != Selectors():
+            raise BadInput(
+                "With IMAGE, push takes --repository, and neither --base nor selectors.",
+                "Name a repository of the child's own: it gets the same tags as its parent.",
+            )
+        repository = check_repository(repository, "--repository")
+        print_results([_push_child(check_reference(image, "IMAGE"), repository, terms)], as_json)
+        return
     matrix, cells = options.selection(matrix_file, selectors)
-    chosen = Options(options.repository(matrix, repository), options.base(base))
+    chosen = Options(options.repository(matrix, repository), options.base(base), terms=terms)
     check_pushable(chosen.repository)
     bakery = Bakery(connect(), matrix, chosen, choose_progress())
 
@@ -54,3 +74,18 @@ def push(
         say(f"Not built, so not pushed: {', '.join(unbuilt)}", stderr=True)
     print_results(results, as_json)
     raise typer.Exit(max(result.exit_code for result in results))
+
+
+def _push_child(reference: str, repository: str, terms: Terms) -> Result:
+    check_pushable(repository)
+    client = connect()
+    image = find_image(client, reference)
+    if image is None or CELL_LABEL not in image.labels:
+        raise BadInput(
+            f"Docker has no image {reference} that comes from one of jaxbake's.",
+            "Build it FROM such an image, then run `jaxbake verify` on it.",
+        )
+    report = standing_report(image.fingerprint)
+    publisher = Publisher(client, repository, terms, choose_progress(), own_builds=False)
+    pushed = publisher.push(image, report)
+    return Result(image.labels[CELL_LABEL], image, report, pushed.tags, pushed.digest)

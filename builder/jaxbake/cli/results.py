@@ -3,6 +3,7 @@
 from rich.table import Table
 
 from jaxbake.baking import Result
+from jaxbake.cli import github
 from jaxbake.cli.console import console, print_json, say
 from jaxbake.progress import format_size
 from jaxbake.verify import GpuAccess, Report
@@ -26,10 +27,16 @@ def print_failed_checks(report: Report) -> None:
 def print_results(results: list[Result], as_json: bool) -> None:
     if as_json:
         print_json({"images": [_document(result) for result in results]})
-    table = Table("cell", "level", "size", "checks", box=None, pad_edge=False)
+    heads, rows = ("cell", "level", "size", "checks"), []
+    table = Table(*heads, box=None, pad_edge=False)
     for result in results:
         size = format_size(result.image.size) if result.image else ""
-        table.add_row(result.id, result.level, size, _summary(result))
+        rows.append((result.id, result.level, size, _summary(result)))
+        table.add_row(*rows[-1])
+    pushed = [f"Pushed {result.tags[0]} as {result.digest}" for result in results if result.digest]
+    github.summarize("Images", github.table(heads, rows), *map(github.plain, pushed))
+    if len(results) == 1 and results[0].digest:
+        github.set_output("digest", results[0].digest)
     say("", stderr=as_json)
     console(stderr=as_json).print(table)
     # Below the table, since a reference that is folded cannot be copied.

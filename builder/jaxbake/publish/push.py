@@ -1,75 +1,129 @@
-"""Sending an image's tags to a registry, with the user's Docker credentials."""
+"""Sending an image from the daemon to a registry, with what it has earned."""
 
-from contextlib import suppress
+from collections.abc import Container
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 
 import docker
-from docker.errors import DockerException
 
-from jaxbake.build import Image, get_image, registry_digest
-from jaxbake.build.daemon import daemon_errors
-from jaxbake.build.image import registry_trouble
-from jaxbake.errors import BadInput, OutsideTrouble
-from jaxbake.progress import Advance, Progress
-from jaxbake.publish.tags import apply_tags
+from jaxbake.build import Image, oci_image
+from jaxbake.errors import CheckFailed, JaxbakeError, OutsideTrouble
+from jaxbake.progress import Progress, format_size
+from jaxbake.publish.evidence import has_passed
+from jaxbake.publish.inventory import take_inventory
+from jaxbake.publish.lineage import check_not_a_child
+from jaxbake.publish.promotion import Terms, promote
+from jaxbake.publish.receipts import attest
+from jaxbake.publish.registry import Manifest, Repository, upload_blobs
+from jaxbake.publish.remote import RemoteImage, find_remote
+from jaxbake.publish.sbom import attach_sbom, is_own_build, make_sbom, sbom_tag
+from jaxbake.publish.tags import earned_tags, is_immutable, is_release
+from jaxbake.render.names import CANDIDATE
+from jaxbake.sources.threads import side_by_side
+from jaxbake.verify import Report
 
 
-def check_pushable(repository: str) -> None:
-    if "/" not in repository:
-        raise BadInput(
-            f"`{repository}` is a local name, so there is nowhere to push it.",
-            "Name a registry's repository: REPOSITORY=registry.example.org/team/jax with make, "
-            "--repository with jaxbake, or `repository:` in the matrix.",
-        )
+@dataclass(frozen=True)
+class Pushed:
+    digest: str
+    tags: tuple[str, ...]  # full references
 
 
-def push_image(
-    client: docker.DockerClient,
-    image: Image,
-    repository: str,
-    tags: tuple[str, ...],
-    progress: Progress,
-) -> str:
-    """Push the tags and return the digest that the registry then serves under each."""
-    check_pushable(repository)
-    had = get_image(client, image.id).tags
-    digest = ""
-    for tag in tags:
-        [reference] = apply_tags(client, image, repository, (tag,))
+class Publisher:
+    """Pushes to one repository. `own_builds`: the images are builds of cells, not children."""
+
+    def __init__(
+        self,
+        client: docker.DockerClient,
+        repository: str,
+        terms: Terms,
+        progress: Progress,
+        own_builds: bool = True,
+    ) -> None:
+        self.client, self.repository, self.terms = client, repository, terms
+        self.progress, self.own_builds = progress, own_builds
+
+    def push(self, image: Image, report: Report | None, leave: Container[str] = ()) -> Pushed:
+        """Tags come last, so an interrupted push changes none. Aliases in `leave` stay put."""
+        tags = earned_tags(image, report)
+        if report is None or not tags:
+            self.record_failure(image, report)
+            raise _nothing_earned(image, report)
+        if is_release(image, tags):
+            has_passed(report, image.fingerprint, image.labels)  # refuses before the upload
+        with Repository(self.repository, self.progress, writable=True) as repository:
+            pushed = self._upload(repository, image)
+            if is_release(image, tags):
+                attest(repository, pushed, report, again=False)
+                tags = tuple(move.tag for move in promote(repository, pushed, self.terms, leave))
+            else:
+                self._tag_candidate(repository, pushed, tags[0])
+        return Pushed(pushed.digest, tuple(f"{self.repository}:{tag}" for tag in tags))
+
+    def record_failure(self, image: Image, report: Report | None) -> None:
+        """A failed image is not pushed, but the registry may hold it from before."""
+        if report is None or not report.gpus or report.earned_level != "failed":
+            return
         try:
-            with progress.step(f"Pushing {reference}", None if digest else image.size) as advance:
-                digest = _push(client, repository, tag, advance)
-            _confirm(client, reference, digest)
-        except BaseException:
-            if had and reference not in had:  # removing an image's only tag would delete it
-                with suppress(DockerException, OSError):
-                    client.api.remove_image(reference)
-            raise
-    return digest
+            with Repository(self.repository, self.progress, writable=True) as repository:
+                if pushed := _earlier_copy(repository, image):
+                    attest(repository, pushed, report, again=False)
+                    self.progress.note(f"The failure is on record for {pushed.reference}.")
+        except JaxbakeError as error:
+            self.progress.warn(f"The failure is not on record in the registry: {error.cause}")
+
+    def _upload(self, repository: Repository, image: Image) -> RemoteImage:
+        oci = oci_image(self.client, image, self.progress)
+        manifest, blobs = Manifest(oci.manifest), (*oci.layers, oci.config)
+        size = sum({blob.digest: blob.size for blob in blobs}.values())
+        if self.own_builds:
+            has_sbom = is_own_build(repository, manifest.digest)
+        else:
+            has_sbom = repository.manifest(sbom_tag(manifest.digest)) is not None
+        with (
+            self.progress.step(f"Pushing to {self.repository}", size) as advance,
+            ThreadPoolExecutor(1) as background,
+        ):
+            sbom = None if has_sbom else background.submit(self._sbom, image)
+            sent = upload_blobs(repository, blobs, advance)
+        self.progress.note(f"Sent {format_size(sent)} of {format_size(size)}.")
+        repository.put_manifest(manifest)
+        pushed = find_remote(repository, manifest.digest)
+        if pushed is None or pushed.fingerprint != image.fingerprint:
+            raise OutsideTrouble(
+                f"{self.repository}@{manifest.digest} is not the image that was verified.",
+                "Clear the cache with `jaxbake cache`, and push again.",
+            )
+        if sbom:
+            attach_sbom(repository, manifest, sbom.result(), self.own_builds)
+        return pushed
+
+    def _sbom(self, image: Image) -> bytes:
+        return make_sbom(take_inventory(self.client, image), image.fingerprint)
+
+    def _tag_candidate(self, repository: Repository, image: RemoteImage, tag: str) -> None:
+        holder = find_remote(repository, tag)
+        if not (self.own_builds or self.terms.replace_parent):
+            stem = tag.rpartition(CANDIDATE)[0]
+            holders = [(tag, holder), (stem, find_remote(repository, stem))]
+            check_not_a_child(repository, image, holders)
+        if holder is None or holder.digest != image.digest:  # some registries refuse any overwrite
+            repository.set_tag(tag, image.manifest)
 
 
-def _push(client: docker.DockerClient, repository: str, tag: str, advance: Advance) -> str:
-    doing = f"pushing {repository}:{tag}"
-    sent: dict[str, int] = {}
-    digest = ""
-    with daemon_errors(doing):
-        for event in client.api.push(repository, tag, stream=True, decode=True):
-            if "error" in event:
-                raise registry_trouble(doing, event["error"])
-            if current := (event.get("progressDetail") or {}).get("current"):
-                advance(current - sent.get(event["id"], 0))
-                sent[event["id"]] = current
-            # Both of Docker's image stores end with "<tag>: digest: <digest> size: <n>".
-            if ": digest: " in event.get("status", ""):
-                digest = event["status"].split()[2]
-    if not digest:
-        raise OutsideTrouble(f"Docker gave no digest after {doing}.", "Try again.")
-    return digest
+def _earlier_copy(repository: Repository, image: Image) -> RemoteImage | None:
+    tags = [
+        tag
+        for tag in repository.tags()
+        if tag.endswith(CANDIDATE) or is_immutable(tag, image.fingerprint)
+    ]
+    held = side_by_side(lambda tag: find_remote(repository, tag), tags)
+    return next((each for each in held if each and each.fingerprint == image.fingerprint), None)
 
 
-def _confirm(client: docker.DockerClient, reference: str, pushed: str) -> None:
-    served = registry_digest(client, reference)
-    if served != pushed:
-        raise OutsideTrouble(
-            f"{reference} was pushed as {pushed}, but the registry serves {served}.",
-            "Someone may be pushing the same tag, or a cache may stand in front of the registry.",
-        )
+def _nothing_earned(image: Image, report: Report | None) -> CheckFailed:
+    why = "failed verification" if report else "has not been verified"
+    return CheckFailed(
+        f"The image {why}, so it has no tag to push.",
+        f"`jaxbake verify {image.id[7:19]}` runs its checks.",
+    )

@@ -1,6 +1,8 @@
 """Which tags an image has earned. Nothing else in jaxbake makes one up."""
 
+from collections.abc import Mapping
 from contextlib import suppress
+from typing import Protocol
 
 import docker
 from docker.errors import NotFound
@@ -16,7 +18,16 @@ from jaxbake.verify import Report
 _SHORT_FINGERPRINT = 12
 
 
-def earned_tags(image: Image, report: Report | None) -> tuple[str, ...]:
+class Labelled(Protocol):
+    """An image, in the daemon or in a registry."""
+
+    @property
+    def fingerprint(self) -> str: ...
+    @property
+    def labels(self) -> Mapping[str, str]: ...
+
+
+def earned_tags(image: Labelled, report: Report | None) -> tuple[str, ...]:
     """The tags, without a repository, that this report gives this image. The fullest is first."""
     if report is None or report.fingerprint != image.fingerprint:
         return ()
@@ -27,9 +38,21 @@ def earned_tags(image: Image, report: Report | None) -> tuple[str, ...]:
         return (stem + CANDIDATE + FALLBACK,)
     if report.earned_level == "inspected":
         return (stem + CANDIDATE,)
-    twin = f"{stem}-{image.fingerprint.removeprefix('sha256:')[:_SHORT_FINGERPRINT]}"
+    twin = f"{stem}-{short_fingerprint(image.fingerprint)}"
     alias = image.labels.get(ALIAS_LABEL)
     return (stem, twin, alias) if alias else (stem, twin)
+
+
+def short_fingerprint(fingerprint: str) -> str:
+    return fingerprint.removeprefix("sha256:")[:_SHORT_FINGERPRINT]
+
+
+def is_immutable(tag: str, fingerprint: str) -> bool:
+    return tag.endswith(f"-{short_fingerprint(fingerprint)}")
+
+
+def is_release(image: Labelled, earned: tuple[str, ...]) -> bool:
+    return any(is_immutable(tag, image.fingerprint) for tag in earned)
 
 
 def apply_tags(
@@ -51,7 +74,7 @@ def withdraw_tags(client: docker.DockerClient, image: Image, tags: set[str]) -> 
                     client.api.remove_image(reference, force=True)
 
 
-def _stem(image: Image, report: Report) -> str:
+def _stem(image: Labelled, report: Report) -> str:
     found = report.found
     if not (found.cuda and found.cudnn and found.jax and found.python and found.os):
         unread = [name for name, value in found if not value and name != "torch"]

@@ -17,14 +17,11 @@ def start_project(matrix_file: Path) -> tuple[list[str], list[str]]:
     makefile = (templates / "project.mk").read_text()
     if matrix_file.name != "matrix.yaml":
         makefile = f"MATRIX ?= {matrix_file.name}\n{makefile}"
-    workflow = (templates / "workflow.yaml").read_text()
     files = {
         matrix_file.name: (shipped_dir() / "matrix.yaml").read_text(),
         "matrix.schema.json": json.dumps(matrix_schema(), indent=2) + "\n",
         "Makefile": makefile,
-        ".github/workflows/images.yaml": workflow.replace("@MATRIX@", matrix_file.name).replace(
-            "@REQUIREMENT@", _own_requirement()
-        ),
+        **workflow_files(matrix_file.name, _own_requirement()),
     }
     kept = [name for name in files if (folder / name).exists()]
     written = [name for name in files if name not in kept]
@@ -37,6 +34,17 @@ def start_project(matrix_file: Path) -> tuple[list[str], list[str]]:
                 write_cell(own, lock)
                 written.append(f"images/{lock.id}/")
     return written, kept
+
+
+def workflow_files(matrix_name: str, requirement: str) -> dict[str, str]:
+    """Path -> text of the files in .github/. `requirement` is what installs jaxbake."""
+    folder = shipped_dir() / "templates/github"
+    return {
+        f".github/{file.relative_to(folder).as_posix()}": file.read_text()
+        .replace("@MATRIX@", json.dumps(matrix_name))
+        .replace("@REQUIREMENT@", json.dumps(requirement))
+        for file in sorted(folder.rglob("*.yaml"))
+    }
 
 
 def _own_requirement() -> str:

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import AwareDatetime, BaseModel, ConfigDict
 
 Level = Literal["failed", "inspected", "verified"]
 
@@ -45,6 +45,7 @@ class Report(_Part):
     gpus: tuple[FoundGpu, ...] = ()
     trouble: str | None = None  # why the run is no verdict on the image
     partial: bool = False
+    finished: AwareDatetime | None = None
     found: Found = Found()
     checks: tuple[Check, ...]
 

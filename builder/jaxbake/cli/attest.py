@@ -1,0 +1,98 @@
+"""`jaxbake attest`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from jaxbake.cli import github, options
+from jaxbake.cli.console import print_error, print_json, say
+from jaxbake.cli.progress import choose_progress
+from jaxbake.errors import BadInput, CheckFailed, JaxbakeError
+from jaxbake.publish import Repository, get_remote, split_reference
+from jaxbake.publish import attest as store_receipt
+from jaxbake.publish.evidence import LARGEST_REPORT, read_report
+from jaxbake.verify import Report
+
+
+def attest(
+    reference: options.PushedImage,
+    files: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="REPORT...", help="From `verify --json` or a job's log; - is standard input."
+        ),
+    ],
+    as_json: options.AsJson = False,
+) -> None:
+    """Store GPU reports, passed or failed, beside a pushed image. Needs no Docker."""
+    name, version = split_reference(reference)
+    errors: list[tuple[str, JaxbakeError]] = []
+    reports = []
+    for file in files:  # one bad file must not keep another's failure off the record
+        try:
+            reports.append((file, _read(file)))
+        except BadInput as error:
+            errors.append((file, error))
+    if not reports:
+        raise errors[0][1]
+    # In the order of the runs, so that a pass can clear a failure that comes with it.
+    reports.sort(key=lambda each: each[1].finished.timestamp() if each[1].finished else 0)
+
+    receipts = []
+    failures: list[str] = []
+    with Repository(name, choose_progress(), writable=True) as repository:
+        image = get_remote(repository, version)
+        for file, report in reports:
+            try:
+                standing, is_new = store_receipt(repository, image, report)
+            except CheckFailed as error:
+                errors.append((file, error))
+            else:
+                receipts.append(_receipt(file, report, is_new))
+                failures = list(dict.fromkeys(run.machine for run in standing.failures))
+
+    lines = [_line(receipt) for receipt in receipts]
+    lines += [f"The failure on {machine} stands, and blocks a release." for machine in failures]
+    for line in lines:
+        say(line, stderr=as_json)
+    for file, problem in errors:
+        print_error(problem, file)
+    refusals = [f"Refused {file}: {problem.cause}" for file, problem in errors]
+    github.summarize(f"GPU runs of {image.reference}", *map(github.plain, lines + refusals))
+    if as_json:
+        refused = [{"report": file, "error": e.cause, "fix": e.way_out} for file, e in errors]
+        found = {"digest": image.digest, "fingerprint": image.fingerprint, "receipts": receipts}
+        print_json(found | {"standing_failures": failures, "refused": refused})
+    raise typer.Exit(max((problem.exit_code for _, problem in errors), default=0))
+
+
+def _read(file: str) -> Report:
+    if file == "-":
+        return read_report(sys.stdin.buffer.read(LARGEST_REPORT + 1), "Standard input")
+    try:
+        with Path(file).open("rb") as stream:
+            return read_report(stream.read(LARGEST_REPORT + 1), file)
+    except OSError as error:
+        raise BadInput(f"Cannot read the report {file}: {error.strerror}.") from None
+
+
+def _receipt(file: str, report: Report, is_new: bool) -> dict[str, object]:
+    failed = [check.name for check in report.with_status("failed")]
+    return {
+        "report": file,
+        "verdict": "failed" if failed else "passed",
+        "gpu": ", ".join(dict.fromkeys(gpu.name for gpu in report.gpus)),
+        "driver": report.driver,
+        "failed_checks": ", ".join(failed),
+        "new": is_new,
+    }
+
+
+def _line(receipt: dict[str, object]) -> str:
+    checks = f" ({receipt['failed_checks']})" if receipt["failed_checks"] else ""
+    return (
+        f"{'Stored' if receipt['new'] else 'Already stored'}: {receipt['verdict']} on "
+        f"{receipt['gpu']}, driver {receipt['driver'] or 'unknown'}{checks}."
+    )

@@ -1,0 +1,46 @@
+"""`jaxbake promote`."""
+
+from typing import Annotated
+
+import typer
+
+from jaxbake.cli import github, options
+from jaxbake.cli.console import print_json, say
+from jaxbake.cli.progress import choose_progress
+from jaxbake.publish import Repository, Terms, get_remote, signing_key, split_reference
+from jaxbake.publish import promote as move_tags
+from jaxbake.publish.promotion import Move
+
+
+def promote(
+    reference: options.PushedImage,
+    all_gpus: Annotated[
+        bool, typer.Option("--all-gpus", help="Demand a pass on every GPU that the cell names.")
+    ] = False,
+    sign: options.SigningKey = None,
+    replace_parent: options.ReplaceParent = False,
+    as_json: options.AsJson = False,
+) -> None:
+    """Give a pushed image its release tags, if its receipts allow. Needs no Docker."""
+    name, version = split_reference(reference)
+    terms = Terms(all_gpus, replace_parent, signing_key(sign))
+    with Repository(name, choose_progress(), writable=True) as repository:
+        image = get_remote(repository, version)
+        moves = move_tags(repository, image, terms)
+    rows = [(f"{name}:{move.tag}", _change(move, image.digest)) for move in moves]
+    for tag, change in rows:
+        say(f"{tag}  ({change})", stderr=as_json)
+    say(f"released {image.reference}", stderr=as_json)
+    github.summarize(f"Released {image.reference}", github.table(("tag", "change"), rows))
+    if as_json:
+        before = {move.tag: move.before for move in moves}
+        found = {"digest": image.digest, "fingerprint": image.fingerprint}
+        print_json(found | {"tags": [tag for tag, _ in rows], "before": before})
+
+
+def _change(move: Move, digest: str) -> str:
+    if move.after != digest:
+        return f"immutable: stays on {move.after}, which has the same contents"
+    if move.before is None:
+        return "new"
+    return "unchanged" if move.before == digest else f"was {move.before}"

@@ -1,0 +1,99 @@
+"""Registry -> Catalog. A tag's name proves nothing: the status comes from the receipts."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from typing import get_args
+
+from jaxbake.compat.versions import numbers
+from jaxbake.errors import CheckFailed
+from jaxbake.publish.catalog.model import Catalog, CatalogImage, GpuRun, Status
+from jaxbake.publish.envelope import labelled_envelope, named_gpus
+from jaxbake.publish.receipts import Standing, standing_of
+from jaxbake.publish.registry import Manifest, Repository, is_artifact_tag
+from jaxbake.publish.registry.documents import Malformed
+from jaxbake.publish.remote import RemoteImage, image_of
+from jaxbake.publish.tags import earned_tags, is_release
+from jaxbake.render.settings import CELL_LABEL, FLAVOR_LABEL, RECIPE_LABEL, VERSIONS_LABEL
+from jaxbake.sources.threads import side_by_side
+from jaxbake.verify.report import Found
+
+
+def gather_catalog(
+    repository: Repository, wanted: Callable[[str], bool] = lambda _: True
+) -> Catalog:
+    """The jaxbake images under the wanted tags. Whatever else is there is passed over."""
+    every_tag = repository.tags()
+    tags = [tag for tag in every_tag if wanted(tag) and not is_artifact_tag(tag)]
+
+    def manifest_of(tag: str) -> Manifest | None:
+        try:
+            return repository.manifest(tag)
+        except Malformed as error:
+            repository.progress.warn(f"{tag} is left out. {error.cause}")
+            return None
+
+    held: dict[Manifest, list[str]] = defaultdict(list)
+    for tag, manifest in zip(tags, side_by_side(manifest_of, tags), strict=True):
+        if manifest:
+            held[manifest].append(tag)
+
+    def entry(manifest: Manifest) -> CatalogImage | None:
+        try:
+            image = image_of(repository, manifest)
+            if image and CELL_LABEL in image.labels:
+                return _entry(image, held[manifest], standing_of(repository, image, every_tag))
+        except (Malformed, CheckFailed) as error:
+            repository.progress.warn(f"{held[manifest][0]} is left out. {error.cause}")
+        return None
+
+    images = sorted(filter(None, side_by_side(entry, list(held))), key=lambda image: image.tags)
+    images.sort(key=lambda it: (numbers(it.versions.cuda), numbers(it.versions.jax)), reverse=True)
+    images.sort(key=lambda image: get_args(Status).index(image.status))
+    return Catalog(repository=repository.full_name, images=tuple(images))
+
+
+def _entry(image: RemoteImage, tags: list[str], standing: Standing) -> CatalogImage:
+    earned = earned_tags(image, standing.report)
+    own = [tag for tag in earned if tag in tags] if is_release(image, earned) else []
+    status: Status = "candidate"
+    if standing.failures:
+        status = "failing"
+    elif own:
+        status = "released" if own[0] == earned[0] else "superseded"
+    return CatalogImage(
+        status=status,
+        tags=tuple(dict.fromkeys([*own, *tags])),
+        digest=image.digest,
+        reference=image.reference,
+        pull=f"docker pull {image.reference}",
+        fingerprint=image.fingerprint,
+        cell=image.labels[CELL_LABEL],
+        recipe=image.labels.get(RECIPE_LABEL),
+        flavor=image.labels.get(FLAVOR_LABEL, "runtime"),
+        versions=standing.report.found if standing.report else _labelled_versions(image),
+        size=image.size,
+        envelope=labelled_envelope(image.labels),
+        gpus=named_gpus(image.labels),
+        runs=_runs(standing),
+    )
+
+
+def _labelled_versions(image: RemoteImage) -> Found:
+    pairs = (pair.partition("=") for pair in image.labels.get(VERSIONS_LABEL, "").split(","))
+    return Found(**{name: version for name, _, version in pairs if name in Found.model_fields})
+
+
+def _runs(standing: Standing) -> tuple[GpuRun, ...]:
+    newest = {}
+    passes, failures = standing.passes, standing.failures
+    for run in standing.runs:
+        if run in passes or not run.passed:
+            shown = GpuRun(
+                gpu=run.gpu.name,
+                compute_capability=run.gpu.compute_capability,
+                driver=run.driver,
+                verdict="passed" if run.passed else "failed" if run in failures else "cleared",
+                time=run.time,
+            )
+            newest[shown.gpu, shown.driver, shown.verdict] = shown
+    return tuple(newest.values())

@@ -1,0 +1,98 @@
+"""catalog.json, and reading it back from a file or a URL."""
+
+import json
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import AwareDatetime, BaseModel, Field, ValidationError
+
+from jaxbake.compat import Envelope
+from jaxbake.errors import BadInput
+from jaxbake.publish.registry.documents import Digest, first_fault
+from jaxbake.sources import http_client, redact
+from jaxbake.sources.addresses import local_path
+from jaxbake.sources.http import opened, require_success
+from jaxbake.verify.report import Found
+
+CATALOG_FILE = "catalog.json"
+_LARGEST = 32 << 20
+_WAY_OUT = f"Name the {CATALOG_FILE} that `jaxbake catalog` wrote."
+
+# released: it holds its full tag. superseded: a release that has kept only its immutable tag.
+# candidate: it has not been promoted. failing: a failure stands, whatever its tags say.
+Status = Literal["released", "superseded", "candidate", "failing"]
+# A reference from a catalog ends up in `docker run $(...)`, so it is one word and never a flag.
+Tag = Annotated[str, Field(pattern=r"^[A-Za-z0-9_][A-Za-z0-9_.-]{0,127}$")]
+Reference = Annotated[str, Field(pattern=r"^[A-Za-z0-9\[][A-Za-z0-9_.:/@\[\]-]*$")]
+
+
+class GpuRun(BaseModel, frozen=True):
+    gpu: str  # its type: "H100"
+    compute_capability: str
+    driver: str | None
+    verdict: Literal["passed", "failed", "cleared"]  # cleared: it failed, and passed later
+    time: AwareDatetime
+
+
+class CatalogImage(BaseModel, frozen=True):
+    status: Status
+    tags: tuple[Tag, ...]  # the fullest first
+    digest: Digest
+    reference: Reference  # repository@digest
+    pull: str
+    fingerprint: Digest
+    cell: str
+    recipe: str | None  # the checksum of its lock, template and verifier
+    flavor: str
+    versions: Found
+    size: int  # compressed, in bytes
+    envelope: Envelope
+    gpus: tuple[str, ...]  # those that its cell names
+    runs: tuple[GpuRun, ...]  # the newest for each GPU, driver and verdict
+
+
+class Catalog(BaseModel, frozen=True):
+    version: Literal[1] = 1
+    repository: Reference
+    images: tuple[CatalogImage, ...]  # releases first, then the newest CUDA and JAX first
+
+
+def read_catalog(location: str) -> Catalog:
+    """From the file, the folder or page that it lies beside, or the URL of any of them."""
+    is_remote = location.startswith(("http://", "https://"))
+    content = _download(location) if is_remote else _read(local_path(location) or Path(location))
+    name = redact(location)
+    if len(content) > _LARGEST:
+        raise BadInput(f"{name} is over {_LARGEST >> 20} MB, which no catalog is.", _WAY_OUT)
+    try:
+        return Catalog.model_validate_json(content)
+    except ValidationError as error:
+        with suppress(ValueError, TypeError, KeyError, RecursionError):
+            if (version := json.loads(content)["version"]) > 1:
+                raise BadInput(
+                    f"{name} is a catalog of version {version}.", "Upgrade jaxbake to read it."
+                ) from None
+        raise BadInput(f"{name} is not a catalog: {first_fault(error)}.", _WAY_OUT) from None
+
+
+def _read(path: Path) -> bytes:
+    path = path.parent if path.name == "index.html" else path
+    try:
+        with (path / CATALOG_FILE if path.is_dir() else path).open("rb") as file:
+            return file.read(_LARGEST + 1)
+    except OSError as error:
+        raise BadInput(f"Cannot read the catalog {path}: {error.strerror}.", _WAY_OUT) from None
+
+
+def _download(url: str) -> bytes:
+    if url.endswith(("/", "/index.html")):
+        url = url.removesuffix("index.html") + CATALOG_FILE
+    content = bytearray()
+    with http_client() as client, opened(client, url) as response:
+        require_success(response, url)
+        for chunk in response.iter_bytes():
+            content += chunk
+            if len(content) > _LARGEST:
+                break
+    return bytes(content)

@@ -1,0 +1,33 @@
+"""Keeping a child off its parent's tags: it inherits the labels, so it earns the same ones."""
+
+from collections.abc import Iterable
+
+from jaxbake.errors import CheckFailed
+from jaxbake.publish.registry import Repository
+from jaxbake.publish.remote import RemoteImage
+from jaxbake.publish.sbom import is_own_build
+
+
+def check_not_a_child(
+    repository: Repository, image: RemoteImage, holders: Iterable[tuple[str, RemoteImage | None]]
+) -> None:
+    """`holders`: tags that show whose repository this is, each with what it holds now.
+
+    Layers show a child of that very image. One of an older build shows only in that
+    jaxbake built the holder, and not this.
+    """
+    others = [(tag, it) for tag, it in holders if it and it.fingerprint != image.fingerprint]
+    if not others or is_own_build(repository, image.digest):
+        return
+    for tag, holder in others:
+        if image.is_child_of(holder):
+            relation = "which this image is a child of"
+        elif is_own_build(repository, holder.digest):
+            relation = "which `jaxbake build` made, while this image may be a child of one"
+        else:
+            continue
+        raise CheckFailed(
+            f"{repository.full_name}:{tag} holds {holder.digest}, {relation}.",
+            "A child gets its parent's tags, so release it in a repository of its own. "
+            "If it is meant to take them over here, pass --replace-parent.",
+        )

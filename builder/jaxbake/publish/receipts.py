@@ -1,0 +1,170 @@
+"""GPU reports in the registry, and what they add up to for one digest."""
+
+import json
+import secrets
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from typing import Literal
+
+from pydantic import AwareDatetime, BaseModel, ValidationError
+
+from jaxbake.compat import Gpu
+from jaxbake.errors import CheckFailed
+from jaxbake.publish.envelope import gpu_type
+from jaxbake.publish.evidence import has_passed
+from jaxbake.publish.registry import Manifest, Repository, attach, referrers
+from jaxbake.publish.registry.artifacts import RECEIPT_PREFIX
+from jaxbake.publish.remote import RemoteImage
+from jaxbake.publish.tags import short_fingerprint
+from jaxbake.sources.threads import side_by_side
+from jaxbake.verify.report import Report
+
+RECEIPT_TYPE = "application/vnd.jaxbake.receipt+json"
+
+
+class Receipt(BaseModel, frozen=True):
+    version: Literal[1] = 1
+    subject: str  # the image's digest
+    attested: AwareDatetime
+    report: Report
+
+
+class UnreadableReceipt(CheckFailed):
+    """It may hold a failure, so it blocks a release."""
+
+
+@dataclass(frozen=True)
+class Run:
+    """A receipt's verdict on one type of GPU."""
+
+    gpu: Gpu
+    passed: bool
+    receipt: Receipt
+
+    @property
+    def driver(self) -> str | None:
+        return self.receipt.report.driver
+
+    @property
+    def time(self) -> datetime:
+        """When it ran. A machine's clock that is ahead must not outlast every later run."""
+        attested = self.receipt.attested
+        return min(self.receipt.report.finished or attested, attested)
+
+    @property
+    def machine(self) -> str:
+        return f"{self.gpu.name} with driver {self.driver or 'unknown'}"
+
+    def clears(self, failure: "Run") -> bool:
+        return (
+            self.passed
+            and (self.gpu, self.driver) == (failure.gpu, failure.driver)
+            and self.receipt.attested > failure.receipt.attested
+            and self.time >= failure.time
+        )
+
+
+@dataclass(frozen=True)
+class Standing:
+    """A failure counts for every digest of the same contents, a pass for its own digest alone."""
+
+    digest: str
+    runs: tuple[Run, ...]  # oldest first
+
+    @property
+    def passes(self) -> list[Run]:
+        return [run for run in self.runs if run.passed and run.receipt.subject == self.digest]
+
+    @property
+    def failures(self) -> list[Run]:
+        """Those that no later pass has cleared."""
+        failed = [run for run in self.runs if not run.passed]
+        return [run for run in failed if not any(other.clears(run) for other in self.runs)]
+
+    @property
+    def report(self) -> Report | None:
+        """The one that the image's tags are made from."""
+        return self.passes[-1].receipt.report if self.passes else None
+
+
+def standing_of(
+    repository: Repository, image: RemoteImage, tags: Iterable[str] | None = None
+) -> Standing:
+    """Judges every receipt again, since anyone who may push can write one."""
+    listed = repository.tags() if tags is None else tags
+    own_tags = [tag for tag in listed if tag.startswith(_tag_prefix(image))]
+    manifests = {m.digest: m for m in side_by_side(repository.manifest, own_tags) if m}
+    # A registry's clean-up may have removed a receipt's tag and kept the receipt.
+    for entry in referrers(repository, image.digest, RECEIPT_TYPE):
+        if entry.digest not in manifests and (manifest := repository.manifest(entry.digest)):
+            manifests[entry.digest] = manifest
+    receipts = side_by_side(lambda each: _read(repository, each), list(manifests.values()))
+    runs: list[Run] = []
+    for receipt in sorted(filter(None, receipts), key=lambda receipt: receipt.attested):
+        with suppress(CheckFailed):
+            runs += _runs(receipt, image)
+    return Standing(image.digest, tuple(runs))
+
+
+def attest(
+    repository: Repository, image: RemoteImage, report: Report, again: bool = True
+) -> tuple[Standing, bool]:
+    """Store the report, unless that would say nothing new. Also returns whether it was stored.
+
+    Without `again`, a report that is there already stays behind whatever has followed it.
+    """
+    passed = has_passed(report, image.fingerprint, image.labels)
+    before = standing_of(repository, image)
+    last_word = {(run.gpu, run.driver): run for run in before.runs}.values()
+    for run in last_word if again else before.runs:
+        if run.receipt.subject == image.digest and _same(run.receipt.report, report):
+            return before, False
+    # Receipts keep their order even if this machine's clock is behind another's.
+    earliest = [run.receipt.attested + timedelta(microseconds=1) for run in before.runs]
+    receipt = Receipt(
+        subject=image.digest, attested=max([datetime.now(UTC), *earliest]), report=report
+    )
+    annotations = {
+        "org.opencontainers.image.created": receipt.attested.strftime("%Y-%m-%dT%H:%M:%SZ"),
+        "jaxbake.verdict": "passed" if passed else "failed",  # for people: nothing reads it
+    }
+    tag = _tag_prefix(image) + secrets.token_hex(8)
+    content = receipt.model_dump_json().encode()
+    attach(repository, image.manifest, RECEIPT_TYPE, content, tag, annotations)
+    return Standing(image.digest, (*before.runs, *_runs(receipt, image))), True
+
+
+def _same(one: Report, other: Report) -> bool:
+    return one.model_dump(mode="json") == other.model_dump(mode="json")
+
+
+def _tag_prefix(image: RemoteImage) -> str:
+    return f"{RECEIPT_PREFIX}{short_fingerprint(image.fingerprint)}-"
+
+
+def _runs(receipt: Receipt, image: RemoteImage) -> Sequence[Run]:
+    passed = has_passed(receipt.report, image.fingerprint, image.labels)
+    types = [gpu_type(gpu.name, gpu.compute_capability) for gpu in receipt.report.gpus]
+    return [Run(gpu, passed, receipt) for gpu in dict.fromkeys(types)]
+
+
+def _read(repository: Repository, manifest: Manifest) -> Receipt | None:
+    contents = manifest.contents
+    if contents.artifact_type != RECEIPT_TYPE:
+        return None
+    content = repository.document(contents.layers[0]) if contents.layers else b""
+    way_out = "Delete it from the registry, and attest its report again."
+    with suppress(ValidationError):
+        receipt = Receipt.model_validate_json(content)
+        if contents.subject and contents.subject.digest == receipt.subject:
+            return receipt
+    with suppress(ValueError, TypeError, KeyError):
+        if json.loads(content)["version"] > 1:
+            way_out = "A newer jaxbake wrote it: upgrade this one."
+    raise UnreadableReceipt(
+        f"The receipt {repository.full_name}@{manifest.digest} cannot be read, "
+        "and may hold a failure.",
+        way_out,
+    )

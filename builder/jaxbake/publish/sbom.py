@@ -1,0 +1,88 @@
+"""The software bill of materials that goes with each pushed image."""
+
+import json
+import uuid
+from collections.abc import Iterator
+from importlib.metadata import version
+from typing import TYPE_CHECKING
+
+from jaxbake.publish.registry import Manifest, Repository, attach
+from jaxbake.publish.registry.artifacts import referrers_tag
+
+if TYPE_CHECKING:
+    from cyclonedx.model.component import Component
+
+    from jaxbake.publish.inventory import Inventory
+
+SBOM_TYPE = "application/vnd.cyclonedx+json"
+# A label could not say this, since a child inherits it.
+_OWN_BUILD = "jaxbake.own-build"
+
+
+def sbom_tag(digest: str) -> str:
+    return f"{referrers_tag(digest)}.sbom"  # where cosign looks too
+
+
+def is_own_build(repository: Repository, digest: str) -> bool:
+    """Whether the digest was pushed as the build of a cell."""
+    sbom = repository.manifest(sbom_tag(digest))
+    return sbom is not None and sbom.contents.annotations.get(_OWN_BUILD) == "true"
+
+
+def attach_sbom(repository: Repository, subject: Manifest, sbom: bytes, own_build: bool) -> None:
+    annotations = {_OWN_BUILD: str(own_build).lower()}
+    attach(repository, subject, SBOM_TYPE, sbom, sbom_tag(subject.digest), annotations)
+
+
+def make_sbom(inventory: "Inventory", fingerprint: str) -> bytes:
+    """CycloneDX 1.6. It holds no time, so one image always gives the same bytes."""
+    # Slow to import, and only `push` needs it.
+    from cyclonedx.model.bom import Bom
+    from cyclonedx.model.component import Component, ComponentType
+    from cyclonedx.output.json import JsonV1Dot6
+
+    image = Component(
+        name=inventory.lock.id, version=fingerprint, type=ComponentType.CONTAINER, bom_ref="image"
+    )
+    components = list({str(each.bom_ref): each for each in _components(inventory)}.values())
+    bom = Bom(serial_number=uuid.uuid5(uuid.NAMESPACE_URL, fingerprint), components=components)
+    bom.metadata.component = image
+    tool = Component(name="jaxbake", version=version("jaxbake"), bom_ref="jaxbake")
+    bom.metadata.tools.components.add(tool)
+    bom.register_dependency(image, components)
+    document = json.loads(JsonV1Dot6(bom).output_as_string())
+    del document["metadata"]["timestamp"]
+    return json.dumps(document, sort_keys=True).encode()
+
+
+def _components(inventory: "Inventory") -> Iterator["Component"]:
+    from cyclonedx.model import HashAlgorithm, HashType
+    from cyclonedx.model.component import Component, ComponentType
+    from cyclonedx.model.license import DisjunctiveLicense
+    from packageurl import PackageURL
+
+    def library(purl: PackageURL, sha256: str | None = None, licence: str = "") -> Component:
+        return Component(
+            name=purl.name,
+            version=purl.version,
+            purl=purl,
+            bom_ref=str(purl),
+            hashes=[HashType(alg=HashAlgorithm.SHA_256, content=sha256)] if sha256 else [],
+            licenses=[DisjunctiveLicense(name=licence)] if licence else [],
+        )
+
+    lock, system = inventory.lock, inventory.system
+    hashes = {(w.name, w.version): w.sha256 for each in lock.environments for w in each.wheels}
+    for wheel in inventory.wheels:
+        purl = PackageURL("pypi", name=wheel.name, version=wheel.version)
+        yield library(purl, hashes.get((wheel.name, wheel.version)), wheel.licence)
+    for package in lock.conda_packages:
+        where = {"build": package.build, "channel": "conda-forge", "subdir": package.subdir}
+        yield library(
+            PackageURL("conda", None, package.name, package.version, where), package.sha256
+        )
+    kind = ComponentType.OPERATING_SYSTEM
+    yield Component(name=system.name, version=system.version or None, type=kind, bom_ref="system")
+    for each in system.packages:
+        where = {"arch": each.architecture, "distro": f"{system.name}-{system.version}"}
+        yield library(PackageURL(system.format, system.name, each.name, each.version, where))

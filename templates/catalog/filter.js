@@ -1,0 +1,37 @@
+"use strict";
+const [filters, gpu, driver, ran, count, none] = ["filters", "gpu", "driver", "ran", "count", "none"]
+  .map((id) => document.getElementById(id));
+const images = [...document.querySelectorAll("article")];
+const numbers = (text) => (text.match(/\d+(\.\d+)*/)?.[0].split(".") ?? []).map(Number);
+
+// "535" is not older than "535.54": it stands for every version that begins with it.
+function isOlder(version, floor) {
+  const place = version.findIndex((part, index) => part !== floor[index]);
+  return place >= 0 && version[place] < floor[place];
+}
+
+function supports(image, capability) {
+  const [major, minor] = numbers(capability);
+  return image.dataset.capabilities.split(" ").map(numbers)
+    .some((each) => each[0] === major && each[1] <= minor);
+}
+
+function fits(image) {
+  const capability = gpu.selectedOptions[0].dataset.capability;
+  const passes = [...image.querySelectorAll(".run.passed")];
+  return (!capability || supports(image, capability))
+    && !isOlder(numbers(driver.value), numbers(image.dataset.driver))
+    && (!ran.checked || passes.some((run) => !gpu.value || run.dataset.gpu === gpu.value));
+}
+
+function update() {
+  for (const image of images) image.hidden = !fits(image);
+  const shown = images.filter((image) => !image.hidden).length;
+  count.textContent = `${shown} of ${images.length} images`;
+  none.hidden = shown > 0;
+}
+
+filters.hidden = false;
+filters.addEventListener("input", update);
+filters.addEventListener("change", update);
+window.addEventListener("pageshow", update);

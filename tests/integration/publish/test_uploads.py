@@ -1,0 +1,152 @@
+"""The client against a real registry, behind a proxy that misbehaves."""
+
+import os
+import threading
+from collections import Counter
+from urllib.parse import urlsplit
+
+import pytest
+
+from jaxbake.errors import OutsideTrouble
+from jaxbake.publish.registry import Manifest, Repository, upload_blobs
+from support.registry_front import forward, paged, proxy_to, serving
+from support.releases import MadeUpImage, blob
+
+pytestmark = [pytest.mark.docker, pytest.mark.network, pytest.mark.usefixtures("short_pauses")]
+
+
+@pytest.fixture
+def blobs(tmp_path):
+    return [blob(tmp_path, os.urandom(size)) for size in (3_000_000, 1_000_000, 10)]
+
+
+def upload(host, name, blobs, advance=lambda _: None):
+    with Repository(f"{host}/{name}", writable=True) as repository:
+        return upload_blobs(repository, blobs, advance)
+
+
+def assert_held(registry, name, blobs):
+    for each in blobs:
+        assert registry.get(f"{name}/blobs/{each.digest}").content == each.path.read_bytes()
+
+
+def test_blobs_are_sent_once_then_skipped_or_mounted(shared_registry, name, blobs):
+    with proxy_to(shared_registry) as proxy:
+        assert upload(proxy.host, name, [*blobs, blobs[0]]) == 4_000_010
+        assert upload(proxy.host, name, blobs) == 0
+        assert upload(proxy.host, f"{name}-other", blobs) == 0
+    assert sum(request.is_upload for request in proxy.requests) == 3
+    assert_held(shared_registry, f"{name}-other", blobs)
+
+
+def test_blobs_go_side_by_side(shared_registry, name, blobs):
+    together = threading.Barrier(3, timeout=20)
+
+    def wait_for_the_others(request):
+        if request.is_upload:
+            together.wait()
+
+    with proxy_to(shared_registry, wait_for_the_others) as proxy:
+        upload(proxy.host, name, blobs)
+    assert_held(shared_registry, name, blobs)
+
+
+def test_an_upload_that_is_cut_is_cancelled_and_sent_again(shared_registry, name, blobs):
+    tries, counted = Counter(), []
+
+    def twice_each(request):
+        if request.is_upload:
+            tries.update(request.query["digest"])
+            return tries[request.query["digest"][0]] <= 2
+        return False
+
+    with proxy_to(shared_registry) as proxy:
+        proxy.cuts = twice_each
+        upload(proxy.host, name, blobs, counted.append)
+    assert_held(shared_registry, name, blobs)
+    assert sum(counted) == 4_000_010
+    assert sum(request.method == "DELETE" for request in proxy.requests) == 6
+
+
+def test_a_blob_whose_answer_was_lost_is_not_sent_again(shared_registry, name, blobs):
+    def lose_answers(request):
+        answer = forward(shared_registry, request)
+        return None if request.is_upload else answer
+
+    with serving(lose_answers) as proxy:
+        upload(proxy.host, name, blobs)
+    assert sum(request.is_upload for request in proxy.requests) == 3
+
+
+@pytest.mark.parametrize("status", [429, 503])
+def test_retry_after_is_obeyed(shared_registry, name, blobs, status):
+    refusals = [(status, {"Retry-After": "1"}, b"")]
+
+    def busy_once(request):
+        return refusals.pop() if request.method == "POST" and refusals else None
+
+    with proxy_to(shared_registry, busy_once) as proxy:
+        upload(proxy.host, name, blobs[:1])
+    first, second = (request.time for request in proxy.requests if request.method == "POST")
+    assert second - first >= 1
+
+
+def test_a_wait_of_hours_is_told_and_not_sat_out(shared_registry, name, blobs):
+    def limited(request):
+        return (429, {"Retry-After": "7200"}, b"") if request.method == "POST" else None
+
+    with (
+        proxy_to(shared_registry, limited) as proxy,
+        pytest.raises(OutsideTrouble, match="120 min"),
+    ):
+        upload(proxy.host, name, blobs)
+
+
+@pytest.mark.parametrize("damage", [b"0123456789", b"short"])
+def test_a_damaged_blob_is_named_as_such(shared_registry, name, blobs, damage):
+    blobs[2].path.write_bytes(damage)
+    with pytest.raises(OutsideTrouble, match="damaged"):
+        upload(shared_registry.host, name, blobs[2:])
+
+
+def test_an_upload_keeps_the_query_of_its_location_byte_for_byte(shared_registry, name, blobs):
+    def sign_locations(request):
+        status, headers, body = forward(shared_registry, request)
+        if request.method == "POST":
+            place = urlsplit(headers["Location"])
+            headers["Location"] = f"{place.path}?{place.query}&signed=a%2fb%20c"
+        return status, headers, body
+
+    with serving(sign_locations) as proxy:
+        upload(proxy.host, name, blobs[2:])
+    [put] = [request for request in proxy.requests if request.is_upload]
+    assert put.path.endswith(f"&signed=a%2fb%20c&digest={blobs[2].digest}")
+
+
+def test_every_page_of_tags_is_read_and_a_missing_one_is_an_error(shelf):
+    shelf.push(MadeUpImage.of(), *"abcde")
+    with paged(shelf.registry) as proxy, Repository(f"{proxy.host}/{shelf.name}") as repository:
+        assert repository.tags() == list("abcde")
+    with (
+        paged(shelf.registry, breaks_off=True) as proxy,
+        Repository(f"{proxy.host}/{shelf.name}") as repository,
+        pytest.raises(OutsideTrouble, match="404"),
+    ):
+        repository.tags()
+
+
+def test_what_the_registry_serves_is_checked(shelf):
+    digest = shelf.push(MadeUpImage.of()).partition("@")[2]
+    body = shelf.registry.get(f"{shelf.name}/manifests/{digest}").content
+
+    def stale(request):
+        return (200, {}, b"{}") if request.method == "GET" and "manifests" in request.path else None
+
+    with (
+        proxy_to(shelf.registry, stale) as proxy,
+        Repository(f"{proxy.host}/{shelf.name}", writable=True) as repository,
+    ):
+        with pytest.raises(OutsideTrouble, match="other bytes"):
+            repository.manifest(digest)
+        with pytest.raises(OutsideTrouble, match="but the registry serves"):
+            repository.set_tag("new", Manifest(body))

@@ -1,0 +1,32 @@
+"""Programs that tests need, from conda-forge. Each set is installed once, into the cache."""
+
+import asyncio
+import os
+
+import pytest
+
+from jaxbake.files import exclusive
+from jaxbake.places import cache_dir
+from jaxbake.sources import conda_channel
+
+
+def conda_programs(*names):
+    """The folder with these packages' programs. Without it a test is skipped, or fails in CI."""
+    import rattler
+
+    prefix = cache_dir() / "test-programs" / "+".join(names)
+
+    async def install():
+        machine = rattler.VirtualPackage.detect()
+        records = await rattler.solve([conda_channel()], names, virtual_packages=machine)
+        await rattler.install(records, prefix, show_progress=False)
+
+    with exclusive("test-programs"):
+        if not (prefix / ".installed").exists():
+            try:
+                asyncio.run(install())
+            except Exception as error:  # rattler's errors share no base class
+                give_up = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
+                give_up(f"{', '.join(names)} could not be installed: {error}")
+            (prefix / ".installed").touch()
+    return prefix / "bin"
