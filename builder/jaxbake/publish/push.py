@@ -92,7 +92,7 @@ class Publisher:
         if pushed is None or pushed.fingerprint != image.fingerprint:
             raise OutsideTrouble(
                 f"{self.repository}@{manifest.digest} is not the image that was verified.",
-                "Clear the cache with `jaxbake cache`, and push again.",
+                "Run `jaxbake cache --check`, and push again.",
             )
         if sbom:
             attach_sbom(repository, manifest, sbom.result(), self.own_builds)

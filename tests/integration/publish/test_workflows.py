@@ -27,7 +27,7 @@ def test_the_workflows_of_this_project_and_of_a_new_one_pass_actionlint(tmp_path
         files = sorted(project.glob(".github/workflows/*"))
         run = subprocess.run([*command, *files], cwd=project, capture_output=True, text=True)
         assert (run.returncode, len(files) >= 4) == (0, True), run.stdout
-    action = yaml.safe_load((tmp_path / ".github/actions/setup/action.yaml").read_text())
+    action = yaml.safe_load((tmp_path / ".github/actions/jaxbake/action.yaml").read_text())
     scripts = "".join(step.get("run", "") for step in action["runs"]["steps"])
     subprocess.run(
         [programs[1] / "shellcheck", "-sbash", "-"], input=scripts, text=True, check=True
@@ -90,36 +90,40 @@ def test_a_cell_goes_from_ci_matrix_to_a_release_and_is_then_left_out(
     state = str(tmp_path / "state")
     actions = Actions(project.folder, REPOSITORY=shelf.repository, JAXBAKE_STATE=state)
 
-    [item] = json.loads(actions.play("release", "plan")["matrix"])["include"]
+    [item] = json.loads(actions.play("images-release", "plan")["matrix"])["include"]
     assert item == {"id": CELL, "runners": [{"labels": ["gpu-a"], "gpu": "H100", "driver": None}]}
 
-    actions.variables["DIGEST"] = actions.play("release-cell", "build", CELL=CELL)["digest"]
+    actions.variables["DIGEST"] = actions.play("images-cell", "build", CELL=CELL)["digest"]
     [(candidate, reference)] = shelf.held().items()
     image_id = docker_client.images.get(f"{shelf.repository}:{candidate}").id
     request.addfinalizer(lambda: remove_image(docker_client, image_id))
     assert candidate.endswith("-candidate")
     assert reference == f"{shelf.repository}@{actions.variables['DIGEST']}"
 
-    actions.play("release-cell", "promote", only="promote", exit_code=1)
+    actions.play("images-cell", "promote", only="promote", exit_code=1)
     assert list(shelf.held()) == [candidate]
 
     # The GPU runner is another machine: it pulls, and keeps nothing. Its GPU is made up.
     remove_image(docker_client, image_id)
+    pull, run = re.findall("(?m)^docker .*", (ROOT / "docs/clusters.md").read_text())
+    lines = f"{pull} && {run.replace('--gpus all', '--pull never -e JAX_PLATFORMS=cpu')}"
+    printed = subprocess.check_output(lines, shell=True, env=os.environ | {"REF": reference})
+    assert printed.splitlines()[-1].startswith(b"Python 3.12")
     (project.folder / "reports").mkdir()
     elsewhere = {"JAXBAKE_STATE": str(tmp_path / "other-state"), "STAND_IN_GPU": "1"}
-    actions.play("release-cell", "verify", REPORT="reports/0.json", **elsewhere)
+    actions.play("images-cell", "verify", REPORT="reports/0.json", **elsewhere)
     assert image_id not in docker_client.api.images(quiet=True)
 
-    actions.play("release-cell", "promote")
+    actions.play("images-cell", "promote")
     assert {"cuda12.3", candidate.removesuffix("-candidate")} < set(shelf.held())
     assert set(shelf.held().values()) == {reference}
 
-    actions.play("release", "catalog")
+    actions.play("images-release", "catalog")
     [listed] = json.loads((project.folder / "catalog/catalog.json").read_text())["images"]
     assert (listed["status"], listed["reference"]) == ("released", reference)
-    assert actions.play("release", "plan") == {"matrix": '{"include": []}', "count": "0"}
+    assert actions.play("images-release", "plan") == {"matrix": '{"include": []}', "count": "0"}
     summary = (project.folder / "summary.md").read_text()
     assert re.findall(r"### (\w+)", summary)[:4] == ["Cells", "Images", "GPU", "Released"]
 
     change_the_verifier()
-    assert actions.play("release", "plan", only="ci-matrix")["count"] == "1"
+    assert actions.play("images-release", "plan", only="ci-matrix")["count"] == "1"

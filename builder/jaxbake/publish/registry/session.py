@@ -154,7 +154,7 @@ class Session:
                 f"{state}: check the repository's name, and run `docker login {self.registry}`.",
             )
         if "DIGEST_INVALID" in codes:
-            return Refused(cause, "A cached layer may be damaged: `jaxbake cache` can clear it.")
+            return Refused(cause, "A cached layer may be damaged: run `jaxbake cache --check`.")
         if answer.status == 413:
             return Refused(cause, "Raise the upload limit of the registry, or of its proxy.")
         return Refused(cause)

@@ -1,7 +1,7 @@
-# Sends each cell that is not released yet through release-cell.yaml.
+# Sends each cell that is not released yet through images-cell.yaml.
 # Images go to ghcr.io/OWNER/REPO. For another registry, set the variables JAXBAKE_REPOSITORY and
 # REGISTRY_USER, and the secret REGISTRY_PASSWORD.
-name: release
+name: release images
 
 on:
   push:
@@ -13,7 +13,7 @@ permissions:
 
 # One at a time, so that an older commit's image never takes a tag back.
 concurrency:
-  group: release
+  group: images-release
   cancel-in-progress: false
 
 env:
@@ -34,7 +34,7 @@ jobs:
       - uses: actions/checkout@v4
         with:
           persist-credentials: false
-      - uses: ./.github/actions/setup
+      - uses: ./.github/actions/jaxbake
         with:
           repository: ${{ vars.JAXBAKE_REPOSITORY || format('ghcr.io/{0}', github.repository) }}
           user: ${{ vars.REGISTRY_USER }}
@@ -53,7 +53,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix: ${{ fromJSON(needs.plan.outputs.matrix) }}
-    uses: ./.github/workflows/release-cell.yaml
+    uses: ./.github/workflows/images-cell.yaml
     with:
       id: ${{ matrix.id }}
       runners: ${{ toJSON(matrix.runners) }}
@@ -74,7 +74,7 @@ jobs:
       - uses: actions/checkout@v4
         with:
           persist-credentials: false
-      - uses: ./.github/actions/setup
+      - uses: ./.github/actions/jaxbake
         with:
           repository: ${{ vars.JAXBAKE_REPOSITORY || format('ghcr.io/{0}', github.repository) }}
           user: ${{ vars.REGISTRY_USER }}

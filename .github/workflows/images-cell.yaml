@@ -23,7 +23,7 @@ permissions:
   contents: read
 
 env:
-  MATRIX: @MATRIX@
+  MATRIX: "matrix.yaml"
   CELL: ${{ inputs.id }}
 
 jobs:
@@ -39,7 +39,7 @@ jobs:
       - uses: actions/checkout@v4
         with:
           persist-credentials: false
-      - uses: ./.github/actions/setup
+      - uses: ./.github/actions/jaxbake
         with:
           make-room: true
           repository: ${{ vars.JAXBAKE_REPOSITORY || format('ghcr.io/{0}', github.repository) }}
@@ -69,7 +69,7 @@ jobs:
       - uses: actions/checkout@v4
         with:
           persist-credentials: false
-      - uses: ./.github/actions/setup
+      - uses: ./.github/actions/jaxbake
         with:
           repository: ${{ vars.JAXBAKE_REPOSITORY || format('ghcr.io/{0}', github.repository) }}
           user: ${{ vars.REGISTRY_USER }}
@@ -99,7 +99,7 @@ jobs:
       - uses: actions/checkout@v4
         with:
           persist-credentials: false
-      - uses: ./.github/actions/setup
+      - uses: ./.github/actions/jaxbake
         with:
           repository: ${{ vars.JAXBAKE_REPOSITORY || format('ghcr.io/{0}', github.repository) }}
           user: ${{ vars.REGISTRY_USER }}

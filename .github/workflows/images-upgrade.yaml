@@ -1,6 +1,6 @@
 # Moves the pins each week. A pull request that a workflow opens starts no other workflow, so this
 # one checks and builds its own result first.
-name: upgrade
+name: upgrade images
 
 on:
   schedule:
@@ -11,10 +11,10 @@ permissions:
   contents: read
 
 concurrency:
-  group: upgrade
+  group: images-upgrade
 
 env:
-  MATRIX: @MATRIX@
+  MATRIX: "matrix.yaml"
 
 jobs:
   lock:
@@ -27,7 +27,7 @@ jobs:
       - uses: actions/checkout@v4
         with:
           persist-credentials: false
-      - uses: ./.github/actions/setup
+      - uses: ./.github/actions/jaxbake
       - run: jaxbake lock --upgrade --matrix "$MATRIX"
       - run: jaxbake lock --check --matrix "$MATRIX"
       - run: jaxbake changes --matrix "$MATRIX" >changes.md
@@ -56,7 +56,7 @@ jobs:
       - uses: actions/checkout@v4
         with:
           persist-credentials: false
-      - uses: ./.github/actions/setup
+      - uses: ./.github/actions/jaxbake
         with:
           make-room: true
       - uses: actions/download-artifact@v4

@@ -1,5 +1,5 @@
 # A pull request may come from anyone: it gets hosted runners only, and nothing to push with.
-name: pull request
+name: check images
 
 on:
   pull_request:
@@ -8,7 +8,7 @@ permissions:
   contents: read
 
 concurrency:
-  group: pull-request-${{ github.ref }}
+  group: images-pull-request-${{ github.ref }}
   cancel-in-progress: true
 
 env:
@@ -26,7 +26,7 @@ jobs:
         with:
           fetch-depth: 2 # the merge, and the branch that it goes into
           persist-credentials: false
-      - uses: ./.github/actions/setup
+      - uses: ./.github/actions/jaxbake
       - run: jaxbake lock --check --matrix "$MATRIX"
       - run: jaxbake changes --matrix "$MATRIX" --since HEAD^
       - id: cells
@@ -47,7 +47,7 @@ jobs:
       - uses: actions/checkout@v4
         with:
           persist-credentials: false
-      - uses: ./.github/actions/setup
+      - uses: ./.github/actions/jaxbake
         with:
           make-room: true
       - run: jaxbake build --matrix "$MATRIX" --id "$CELL" --no-gpu
