@@ -36,7 +36,7 @@ def sha256_of(path: Path) -> str:
 @contextmanager
 def scratch_dir() -> Iterator[Path]:
     """A folder that is gone afterwards. It lies in the cache, since /tmp is often small."""
-    with tempfile.TemporaryDirectory(dir=hold_cache()) as folder:
+    with tempfile.TemporaryDirectory(dir=hold_cache(), ignore_cleanup_errors=True) as folder:
         yield Path(folder)
 
 

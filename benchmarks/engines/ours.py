@@ -1,0 +1,111 @@
+"""jaxbake as a user runs it, and the floor beneath it."""
+
+import hashlib
+import json
+import os
+import statistics
+import subprocess
+import time
+import zipfile
+from concurrent.futures import ThreadPoolExecutor
+
+from isal import isal_zlib
+from stage import run, seconds_of
+
+from jaxbake.build.archives import Member, blob_name, load_manifest, stream_archive
+from jaxbake.build.compression import inflate_file, read_chunks
+from jaxbake.build.oci import canonical_json
+from jaxbake.build.saving import layers_of
+
+
+def measure_jaxbake(stage):
+    stage.warm_page_cache()
+    with stage.new_base() as base, stage.new_registry() as registry:
+        build = [*stage.jaxbake, "build", "--json", "--no-gpu", "--base", base]
+        build += ["--repository", f"{registry.host}/bench"]
+        images = []
+        for which, lock in zip(("first", "second"), stage.locks, strict=True):
+            before = registry.megabytes()
+            image, built, verified, pushed = _timed(stage, [*build, "--id", lock.id, "--push"])
+            images.append(image)
+            yield f"{which} build", built
+            yield f"{which} push", pushed
+            yield f"{which} verification", verified
+            yield f"{which} megabytes", registry.megabytes() - before
+        again = [*build, "--id", stage.locks[0].id]
+        again.remove("--no-gpu")  # looking for one is part of the usual command
+        options = {"cwd": stage.project, "env": stage.environment}
+        times = [seconds_of(lambda: run(again, **options)) for _ in range(3)]
+        yield "unchanged", statistics.median(times)
+
+        yield "floor inflate", seconds_of(lambda: _inflate_and_hash(stage))
+        manifest = _from_registry(registry, images[0]["digest"])
+        archive = _plain_archive(stage, registry, json.loads(manifest.read_bytes()), base)
+        stage.remove_images(f"{registry.host}/bench")
+        try:
+            yield "floor load", seconds_of(lambda: run(["docker", "load", "--input", archive]))
+        finally:
+            archive.unlink()
+            subprocess.run(["docker", "rmi", images[0]["image_id"]], capture_output=True)
+            run([*stage.jaxbake, "cache", "--prune"], **options)
+
+
+def _timed(stage, command):
+    """The whole command's seconds, split at the moments at which it reports on verifying."""
+    os.sync()
+    started, verifying, verified, log = time.monotonic(), None, None, []
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen(command, cwd=stage.project, env=stage.environment, **pipes) as process:
+        for line in process.stderr:
+            log.append(f"{time.monotonic() - started:6.1f} {line}")
+            if line.startswith("  Verifying"):
+                verifying = time.monotonic()
+            elif verifying and not verified and ("done in" in line or not line.startswith("    ")):
+                verified = time.monotonic()
+        document = process.stdout.read()
+    ended = time.monotonic()
+    print("".join(log), flush=True)
+    if process.returncode or not verified:
+        raise RuntimeError(f"{command} ended with status {process.returncode}")
+    [image] = json.loads(document)["images"]
+    return image, verifying - started, verified - verifying, ended - verified
+
+
+def _inflate_and_hash(stage):
+    """Every member of every wheel of the first image, once, on all cores."""
+
+    def one(path, member):
+        lengths = b"".join(read_chunks(path, member.header_offset + 26, 4))
+        skipped = int.from_bytes(lengths[:2], "little") + int.from_bytes(lengths[2:], "little")
+        inflater, digest = isal_zlib.decompressobj(-15), hashlib.sha256()
+        for chunk in read_chunks(path, member.header_offset + 30 + skipped, member.compress_size):
+            digest.update(inflater.decompress(chunk) if member.compress_type else chunk)
+
+    members = []
+    for wheel in stage.locks[0].main.wheels:
+        with zipfile.ZipFile(stage.wheels / wheel.file) as archive:
+            members += [(stage.wheels / wheel.file, member) for member in archive.infolist()]
+    members.sort(key=lambda pair: -pair[1].file_size)
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        list(pool.map(lambda pair: one(*pair), members))
+
+
+def _from_registry(registry, digest):
+    return next(registry.folder.glob(f"**/blobs/sha256/*/{digest.partition(':')[2]}/data"))
+
+
+def _plain_archive(stage, registry, manifest, base):
+    """The cheapest thing that the Engine can load: no compression, and no layer of the base."""
+    config = manifest["config"]["digest"]
+    digests = [layer["digest"] for layer in manifest["layers"]]
+    members = {
+        blob_name(config): Member.of(_from_registry(registry, config).read_bytes()),
+        "manifest.json": Member.of(canonical_json([load_manifest(config, digests)])),
+    }
+    for digest in digests[len(layers_of(stage.client, base)) :]:
+        blob = _from_registry(registry, digest)
+        size = sum(map(len, inflate_file(blob)))
+        members[blob_name(digest)] = Member(size, lambda blob=blob: inflate_file(blob))
+    with (stage.folder / "plain.tar").open("wb") as file:
+        file.writelines(stream_archive(members))
+    return stage.folder / "plain.tar"

@@ -1,0 +1,174 @@
+"""What every way of building gets, and none is timed for."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import time
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from uuid import uuid4
+
+import httpx
+from docker.errors import APIError
+
+from jaxbake.build import connect, obtain_base
+from jaxbake.build.bootstrap import download_packages
+from jaxbake.build.compression import read_chunks
+from jaxbake.build.downloads import DOWNLOADS, cached_path, download, missing_files
+from jaxbake.cli.progress import LogProgress
+from jaxbake.matrix import load_matrix
+from jaxbake.render import stored_locks
+from support.images import derived_image
+from support.registry import free_port
+from support.small_project import CELL, LAUNCHER, ROOT, SmallProject
+
+SECOND_JAX = "0.7.2"
+
+
+def say(text):
+    print(f"{time.strftime('%H:%M:%S')} {text}", file=sys.stderr, flush=True)
+
+
+def run(command, **options):
+    ended = subprocess.run(command, capture_output=True, text=True, check=False, **options)
+    if ended.returncode:
+        raise RuntimeError(f"{command} failed:\n{(ended.stdout + ended.stderr)[-3000:]}")
+    return ended.stdout
+
+
+def seconds_of(work):
+    os.sync()  # so that nobody pays for writing out what came before
+    started = time.monotonic()
+    work()
+    return time.monotonic() - started
+
+
+@dataclass
+class Registry:
+    host: str
+    folder: Path
+
+    def megabytes(self):
+        return sum(blob.stat().st_size for blob in self.folder.glob("**/blobs/**/data")) / 1e6
+
+
+class Stage(ExitStack):
+    def __init__(self, folder, is_small):
+        super().__init__()
+        self.folder, self.is_small = folder, is_small
+        self.project, self.wheels = folder / "project", folder / "wheels"
+        self.environment = os.environ | {
+            "JAXBAKE_CACHE": str(folder / "cache"),
+            "JAXBAKE_STATE": str(folder / "state"),
+        }
+        self.client = connect()
+        self.bootstrap = obtain_base(self.client, "bootstrap", False, LogProgress()).image
+        self.jaxbake = self._small_project() if is_small else self._real_project()
+        matrix = load_matrix(self.project / "matrix.yaml")
+        self.locks = list(stored_locks(matrix, matrix.cells).values())
+        for cell, lock in zip(matrix.cells, self.locks, strict=True):
+            self._gather(cell, lock)
+        self._registry_program = shutil.which("docker-registry") or self.from_debian(
+            "docker-registry"
+        )
+
+    def from_debian(self, name):
+        """The program of that name from the package of that name, without installing it."""
+        place = self.folder / name
+        [deb] = [d for d in download_packages(place, [name]) if d.name.startswith(f"{name}_")]
+        run(["dpkg-deb", "--extract", deb, place / "root"])
+        return next(
+            path
+            for path in (place / "root/usr").rglob(name)
+            if os.access(path, os.X_OK) and path.is_file()
+        )
+
+    def warm_page_cache(self):
+        for wheel in self.wheels.iterdir():
+            for _ in read_chunks(wheel):
+                pass
+
+    @contextmanager
+    def new_base(self, files=None, script="true", changes=()):
+        """With a layer that nothing else has, so that Docker holds no layer above it."""
+        name = f"jaxbake-bench-{uuid4().hex[:8]}"
+        files = {f"/etc/{name}": b"", **(files or {})}
+        with derived_image(self.client, self.bootstrap, files, script, changes) as image:
+            self.client.api.tag(image.id, name)
+            yield name
+
+    @contextmanager
+    def new_registry(self):
+        """An empty one. The images that are tagged for it go with it."""
+        registry = Registry(f"127.0.0.1:{free_port()}", self.folder / "registry")
+        settings = {
+            "version": 0.1,
+            "storage": {"filesystem": {"rootdirectory": str(registry.folder)}},
+            "http": {"addr": registry.host},
+        }
+        (self.folder / "registry.yaml").write_text(json.dumps(settings))
+        command = [self._registry_program, "serve", self.folder / "registry.yaml"]
+        try:
+            with serving(command, f"http://{registry.host}/v2/"):
+                yield registry
+        finally:
+            self.remove_images(f"{registry.host}/bench")
+            shutil.rmtree(registry.folder, ignore_errors=True)
+
+    def remove_images(self, repository):
+        for image_id in set(self.client.api.images(repository, quiet=True)):
+            with suppress(APIError):
+                self.client.api.remove_image(image_id, force=True)
+
+    def _small_project(self):
+        SmallProject.create(self.project, {"name": "first"}, {"name": "second"})
+        self.environment["STAND_IN_PACKAGE"] = str(self.project / "package")
+        return [sys.executable, "-c", LAUNCHER]
+
+    def _real_project(self):
+        """The default CUDA 12.3 cell with its committed lock, and the same with another JAX."""
+        [first] = [
+            cell.entry() for cell in load_matrix(ROOT / "matrix.yaml").cells if cell.id == CELL
+        ]
+        shutil.copytree(ROOT / "images" / CELL, self.project / "images" / CELL)
+        document = {"images": [first, first | {"jax": SECOND_JAX}]}
+        (self.project / "matrix.yaml").write_text(json.dumps(document))
+        second = self.project / "images" / CELL.replace(first["jax"], SECOND_JAX)
+        # Locking keeps what pins it can, so only JAX moves.
+        lock = json.loads((ROOT / "images" / CELL / "lock.json").read_text())
+        second.mkdir()
+        (second / "lock.json").write_text(json.dumps(lock | {"id": second.name}))
+        jaxbake = [sys.executable, "-m", "jaxbake"]
+        run([*jaxbake, "lock"], cwd=self.project)
+        return jaxbake
+
+    def _gather(self, cell, lock):
+        """Through the user's own cache, so that a second run downloads nothing."""
+        files = [*lock.python.packages, *lock.main.wheels]
+        download(missing_files(files), cell, LogProgress())
+        downloads = self.folder / "cache" / DOWNLOADS
+        for folder in (downloads, self.wheels):
+            folder.mkdir(parents=True, exist_ok=True)
+        for file in files:
+            if not (downloads / file.sha256).exists():
+                shutil.copyfile(cached_path(file), downloads / file.sha256)
+                os.link(downloads / file.sha256, self.wheels / file.file)
+
+
+@contextmanager
+def serving(command, url):
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
+        try:
+            for _ in range(300):
+                with suppress(httpx.TransportError):
+                    httpx.get(url, trust_env=False)
+                    break
+                time.sleep(0.1)
+            else:
+                raise RuntimeError(f"{command} did not start")
+            yield
+        finally:
+            server.terminate()

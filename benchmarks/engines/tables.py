@@ -1,0 +1,97 @@
+"""The figures as Markdown. One that was not measured shows as nan."""
+
+import math
+import os
+from collections import defaultdict
+
+from jaxbake.build.layers.recipe import plan_layers
+from jaxbake.matrix import load_matrix
+from jaxbake.render import script_files, stored_locks
+from support.small_project import ROOT
+
+_WAYS = {
+    "pip": "`RUN pip install`",
+    "uv": "BuildKit, uv, layers split by hand",
+    "jaxbake": "jaxbake",
+}
+_TARGETS = (
+    ("first image", "first", 4, 2),
+    ("second image", "second", 25, 2),
+    ("bytes pushed for the second image", "second megabytes", 12, 1),
+)
+
+
+def print_tables(figures, stage):
+    got = defaultdict(lambda: math.nan, figures)
+    for name in (f"{way} {which}" for way in _WAYS for which in ("first", "second")):
+        got[name] = got[f"{name} build"] + got[f"{name} push"]
+
+    def time(name):
+        return f"{got[name]:.0f} s ({got[f'{name} build']:.0f} + {got[f'{name} push']:.0f})"
+
+    def ratio(way, figure, target):
+        times = got[f"{way} {figure}"] / got[f"jaxbake {figure}"]
+        return f"{times:.2f}x (target {target}x{'' if times >= target else ', missed'})"
+
+    print(f"\n{_setting(stage)}")
+    _table(
+        ("", "first image (build + push)", "second image", "pushed for the second"),
+        *(
+            (
+                title,
+                time(f"{way} first"),
+                time(f"{way} second"),
+                f"{got[f'{way} second megabytes']:,.0f} MB",
+            )
+            for way, title in _WAYS.items()
+        ),
+    )
+    _table(
+        ("jaxbake's lead", "over `RUN pip install`", "over BuildKit with uv"),
+        *(
+            (title, ratio("pip", figure, over_pip), ratio("uv", figure, over_uv))
+            for title, figure, over_pip, over_uv in _TARGETS
+        ),
+    )
+    inflate, load = got["jaxbake floor inflate"], got["jaxbake floor load"]
+    distinct, in_all, cells = _default_matrix()
+    _table(
+        ("jaxbake", ""),
+        ("rebuild with nothing changed (target: under 3 s)", f"{got['jaxbake unchanged']:.1f} s"),
+        (
+            "verification of the first and second image",
+            f"{got['jaxbake first verification']:.0f} s, {got['jaxbake second verification']:.0f} s",
+        ),
+        ("floor: inflating and hashing + the Engine's load", f"{inflate:.0f} + {load:.0f} s"),
+        ("first build against that floor", f"{got['jaxbake first build'] / (inflate + load):.2f}x"),
+        (
+            f"distinct bytes of the default matrix's {cells} images",
+            f"{distinct / 1e9:.1f} GB of {in_all / 1e9:.1f} GB",
+        ),
+    )
+
+
+def _setting(stage):
+    info, (first, second) = stage.client.info(), stage.locks
+    moved = [wheel.name for wheel in second.main.wheels if wheel not in first.main.wheels]
+    return (
+        f"{'MADE-UP WHEELS. ' if stage.is_small else ''}{os.cpu_count()} cores, Docker Engine "
+        f"{info['ServerVersion']} on {info['Driver']}. The first image is {first.id}, from "
+        f"{first.download_size / 1e9:.1f} GB of downloads. The second is {second.id}; it differs in "
+        f"{', '.join(moved)}."
+    )
+
+
+def _default_matrix():
+    """From the locks: a layer is about as large as the files that it is made from."""
+    matrix = load_matrix(ROOT / "matrix.yaml")
+    locks = stored_locks(matrix, matrix.cells).values()
+    layers = [layer for lock in locks for layer in plan_layers(lock, script_files(), 1)]
+    distinct = {layer.key: layer.weight for layer in layers}
+    return sum(distinct.values()), sum(layer.weight for layer in layers), len(locks)
+
+
+def _table(header, *rows):
+    print()
+    for row in (header, ["---"] * len(header), *rows):
+        print(f"| {' | '.join(row)} |", flush=True)
