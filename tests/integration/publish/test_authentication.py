@@ -171,16 +171,26 @@ def test_a_host_that_is_redirected_to_cannot_ask_for_the_login(basic, name, tmp_
     assert [(r.path, "Authorization" in r.headers) for r in other.requests] == [("/", False)]
 
 
-def test_a_private_ca_is_trusted_only_when_named(registry_program, name, tmp_path, monkeypatch):
+def test_tls_with_a_private_ca_and_a_client_certificate(
+    registry_program, name, tmp_path, monkeypatch
+):
     authority, context = trustme.CA(), ssl.create_default_context()
+    server, client = authority.issue_cert("127.0.0.1"), authority.issue_cert("client.test")
     authority.configure_trust(context)
-    files = {
-        "tls.pem": authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.bytes().decode()
+    client.configure_cert(context)
+    pems = {"tls.pem": server.private_key_and_cert_chain_pem, "ca.crt": authority.cert_pem}
+    files = {file: pem.bytes().decode() for file, pem in pems.items()}
+    settings = {
+        "HTTP_TLS_CERTIFICATE": "/tmp/tls.pem",
+        "HTTP_TLS_KEY": "/tmp/tls.pem",
+        "HTTP_TLS_CLIENTCAS": "[/tmp/ca.crt]",
     }
-    settings = {"HTTP_TLS_CERTIFICATE": "/tmp/tls.pem", "HTTP_TLS_KEY": "/tmp/tls.pem"}
     with running_registry(registry_program, True, settings, files, context) as registry:
         repository = f"{registry.host}/{name}"
         registry.write_login(tmp_path / "docker")
+        (folder := tmp_path / "docker/certs.d" / registry.host).mkdir(parents=True)
+        client.cert_chain_pems[0].write_to_path(folder / "client.cert")
+        client.private_key_pem.write_to_path(folder / "client.key")
         with pytest.raises(OutsideTrouble, match="SSL_CERT_FILE"):
             MadeUpImage.of().push(repository, tmp_path, "refused")
 
@@ -189,7 +199,6 @@ def test_a_private_ca_is_trusted_only_when_named(registry_program, name, tmp_pat
             patch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.crt"))
             MadeUpImage.of().push(repository, tmp_path, "by-variable")
 
-        (folder := tmp_path / "docker/certs.d" / registry.host).mkdir(parents=True)
         (tmp_path / "ca.crt").rename(folder / "ca.crt")
         MadeUpImage.of().push(repository, tmp_path, "by-folder")
         assert registry.tags(name) == ["by-folder", "by-variable"]

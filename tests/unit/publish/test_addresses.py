@@ -53,6 +53,18 @@ def test_where_plain_http_is_allowed(monkeypatch, registry, url, allowed):
     assert Transport(registry).may_be_plain(httpx.URL(url)) is allowed
 
 
+@pytest.mark.parametrize(
+    ("failure", "scheme"), [("Connection refused", "http"), ("CERTIFICATE_VERIFY_FAILED", "https")]
+)
+def test_a_host_with_no_port_may_have_only_port_80(monkeypatch, failure, scheme):
+    def fail(request):
+        raise httpx.ConnectError(failure)
+
+    with httpx.Client(transport=httpx.MockTransport(fail)) as client:
+        monkeypatch.setattr(Transport, "_client", lambda *_: client)
+        assert Transport("localhost").find_root() == f"{scheme}://localhost/v2/"
+
+
 def test_a_login_is_found_for_its_own_registry_alone(monkeypatch, tmp_path):
     def entries(host, text):
         return json.dumps({"auths": {host: {"auth": base64.b64encode(text).decode()}}})

@@ -83,9 +83,10 @@ class Transport:
                 self._client(plain_url).get(self.secure_url, timeout=_TIMEOUT)
             except httpx.HTTPError as error:
                 failure = _connection_failure(self.host, error)
-                if isinstance(failure, NoTls):
-                    return plain_url
                 if isinstance(failure, Passing):
+                    # Where no port is named, plain HTTP has another one.
+                    if isinstance(failure, NoTls) or not (plain_url.port and self.secure_url.port):
+                        return plain_url
                     raise failure from None
         return self.secure_url
 
