@@ -44,19 +44,20 @@ def sm_number(compute_capability: str) -> int:
     return int(major) * 10 + int(minor or 0)
 
 
-def targets(library: Path) -> set[Target]:
+def targets(library: Path, empty_up_to: int = _EMPTY_UP_TO) -> set[Target]:
     """Empty for a file without device code. Raises ValueError for a damaged one."""
     with library.open("rb") as file:
         if file.read(len(_ELF64_LITTLE_ENDIAN)) != _ELF64_LITTLE_ENDIAN:
             raise ValueError("it is no x86-64 library")
         with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
             try:
-                return {target for span in _sections(data) for target in _images(data, *span)}
+                spans = _sections(data, empty_up_to)
+                return {target for span in spans for target in _images(data, *span)}
             except (struct.error, IndexError, OverflowError) as error:
                 raise ValueError("it is cut short or damaged") from error
 
 
-def _sections(data: mmap.mmap) -> Iterator[tuple[int, int]]:
+def _sections(data: mmap.mmap, empty_up_to: int) -> Iterator[tuple[int, int]]:
     table, stride, count, names_index = _ELF_HEADER.unpack_from(data)
     sections = [_SECTION.unpack_from(data, table + index * stride) for index in range(count)]
     for name, offset, size in sections:
@@ -64,7 +65,7 @@ def _sections(data: mmap.mmap) -> Iterator[tuple[int, int]]:
         if data[start : start + 32].split(b"\0")[0] in _SECTION_NAMES:
             if offset + size > len(data):
                 raise IndexError(name)
-            if size > _EMPTY_UP_TO:
+            if size > empty_up_to:
                 yield offset, offset + size
 
 

@@ -34,6 +34,7 @@ class Lock:
     driver: str
     environment: str
     wheels: dict[str, str]  # normalized name -> version
+    overridden: tuple[str, ...] = ()  # the project sets aside what others require of these
     conda_packages: frozenset[str] = frozenset()  # those of Python's prefix
 
 
@@ -57,8 +58,9 @@ def read_lock(path: Path, environment: str = MAIN) -> Lock:
             environment=environment,
             wheels={
                 normalized(wheel["name"]): str(wheel["version"])
-                for wheel in raw[environment]["wheels"]
+                for wheel in (*raw[environment]["wheels"], *raw[environment].get("from_source", ()))
             },
+            overridden=tuple(raw[environment].get("overridden", ())),
             conda_packages=frozenset(each["name"] for each in raw["python"].get("packages", ())),
         )
     except KeyError as error:

@@ -39,7 +39,10 @@ class Subject:
 
 def plan_checks(subject: Subject, machine: Machine) -> list[Check]:
     checks = list(_without_a_gpu(subject))
-    return [*checks, *_with_gpus(subject, machine)]
+    checks += _with_gpus(subject, machine)
+    if subject.lock and subject.lock.flavor == "devel":
+        checks += _compilers(subject, machine)
+    return checks
 
 
 def _without_a_gpu(subject: Subject) -> Iterator[Check]:
@@ -64,6 +67,13 @@ def _without_a_gpu(subject: Subject) -> Iterator[Check]:
     yield from in_each("shadowing", "shadowing:nothing_shadows")
     yield from in_each("hashes", "files:hashes_match", _METADATA)
     yield from in_each("libraries", "libraries:load_and_report", _INTACT)
+    # The longest check starts first, so that it does not end alone.
+    together = subject.torch_mode in ("shared", "cpu")
+    job = _on_the_cpu("cpu:computes", order=["jax", "torch"] if together else ["jax"])
+    yield Check("cpu", job, (*_INTACT, "libraries"))
+    if TORCH in environments:
+        job = replace(_on_the_cpu("cpu:computes", order=["torch"]), environment=TORCH)
+        yield Check("cpu:torch", job, (*_INTACT, "libraries"))
     yield Check("plugin", _on_the_cpu("plugin:is_usable"), _INTACT)
     yield from in_each(
         "architectures", "architectures:cover_named_gpus", ("libraries",), locked=True
@@ -77,12 +87,6 @@ def _without_a_gpu(subject: Subject) -> Iterator[Check]:
     for gpu, capability in _compile_targets(lock).items():
         job = _on_the_cpu("compiling:compiles_for", gpu=gpu, capability=capability)
         yield Check(f"compile:{gpu}", job, ("toolchain", "architectures"))
-    together = subject.torch_mode in ("shared", "cpu")
-    job = _on_the_cpu("cpu:computes", order=["jax", "torch"] if together else ["jax"])
-    yield Check("cpu", job, (*_INTACT, "libraries"))
-    if TORCH in environments:
-        job = replace(_on_the_cpu("cpu:computes", order=["torch"]), environment=TORCH)
-        yield Check("cpu:torch", job, (*_INTACT, "libraries"))
 
 
 def _on_the_cpu(entry: str, **arguments: Any) -> Job:
@@ -133,6 +137,30 @@ def _with_gpus(subject: Subject, machine: Machine) -> Iterator[Check]:
             job = Job("gpu.work:computes", {"order": order, "gpu": label}, environment=environment)
             yield _on_gpus(f"gpu-{name}:{index}", job, [gpu], (ready, *_LOADS))
     yield from _all_reduces(subject, machine)
+
+
+def _compilers(subject: Subject, machine: Machine) -> Iterator[Check]:
+    yield Check("nvcc", Job("checks.nvcc:is_set_up"), ("libraries",))
+    torch = {"shared": MAIN, "separate": TORCH}.get(subject.torch_mode or "")
+    if torch:
+        yield Check("extension", Job("checks.extension:builds", environment=torch), ("nvcc",))
+    for name, capability in _compile_targets(subject.lock).items():
+        job = Job("checks.nvcc:builds_for", {"gpu": name, "capability": capability})
+        yield Check(f"kernel:{name}", job, ("nvcc",))
+    if not machine.gpus:
+        for kind in ("kernel", "extension") if torch else ("kernel",):
+            yield Check(f"gpu-{kind}", machine.absent, needs_gpu=True)
+    # Compiling is slow, and what runs on one GPU runs on the others of its architecture.
+    firsts = {gpu.compute_capability: i for i, gpu in reversed(list(enumerate(machine.gpus)))}
+    for index in sorted(firsts.values()):
+        gpu, after = machine.gpus[index], (f"gpu-ready:{index}", "kernel", "extension")
+        arguments = {"gpu": gpu.name, "capability": gpu.compute_capability, "run": True}
+        yield _on_gpus(
+            f"gpu-kernel:{index}", Job("checks.nvcc:builds_for", arguments), [gpu], after
+        )
+        if torch:
+            job = Job("checks.extension:builds", {"run_on": gpu.compute_capability}, {}, torch)
+            yield _on_gpus(f"gpu-extension:{index}", job, [gpu], after)
 
 
 def _all_reduces(subject: Subject, machine: Machine) -> Iterator[Check]:

@@ -67,6 +67,8 @@ def _version_faults(
     elif lock and not library.owner and library.family in ("cudart", "cudnn"):
         source = "the lock"
         wanted = numbers(lock.cuda if library.family == "cudart" else lock.cudnn)[:2]
+        if library.family == "cudnn" and reported and reported[0] == wanted[0]:
+            wanted = max(wanted, reported[:2])  # the lock names the oldest that would do
     else:
         return
     if reported and reported[: len(wanted)] != wanted:
@@ -85,24 +87,34 @@ def mapped_once(lock: Lock | None, order: list[str]) -> Outcome:
     if "jax" in order:
         faults.extend(_open_as_jax_would(callers, expected))
     _open_the_parts_of_cudnn(expected)
-    copies = defaultdict(list)
-    for path in sorted(mapped_files()):
-        if family_of(path):
-            copies[family_of(path) or ""].append(path)
-    for family, paths in copies.items():
-        provider = expected.get(family)
-        if len(paths) > 1:
-            faults.append(f"lib{family} is mapped {len(paths)} times: {' and '.join(paths)}")
-        elif provider and provider.owner and paths != [provider.path]:
-            faults.append(f"{paths[0]} is mapped in place of {provider}")
+    faults += mapped_copies(lock)
     fix = (
         "remove the other copy, or what leads to it (LD_LIBRARY_PATH, LD_PRELOAD, ld.so.conf, "
         "a package that bundles its own)"
     )
     proved = (
-        f"importing {', then '.join(order)} maps {len(copies)} libraries, each from its provider"
+        f"importing {', then '.join(order)} maps {len(_mapped())} libraries, each from its provider"
     )
     return verdict(proved, faults, fix)
+
+
+def mapped_copies(lock: Lock | None) -> Iterator[str]:
+    """What this process has mapped twice, or not from its provider."""
+    expected = {library.family: library for library in libraries(lock)}
+    for family, paths in _mapped().items():
+        provider = expected.get(family)
+        if len(paths) > 1:
+            yield f"lib{family} is mapped {len(paths)} times: {' and '.join(paths)}"
+        elif provider and provider.owner and paths != [provider.path]:
+            yield f"{paths[0]} is mapped in place of {provider}"
+
+
+def _mapped() -> dict[str, list[str]]:
+    copies = defaultdict(list)
+    for path in sorted(mapped_files()):
+        if family := family_of(path):
+            copies[family].append(path)
+    return copies
 
 
 def _start_torch() -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import platform
+import re
 from collections import defaultdict
 
 from verify.installed import (
@@ -16,6 +17,8 @@ from verify.lockfile import MAIN, Lock
 from verify.outcome import SKIPPED, Outcome, verdict
 from verify.versions import numbers, same_version, satisfies
 
+# Those in the image's constraints. A child may move helpers such as typing-extensions.
+_CONSTRAINED = re.compile(r"jax(lib|-cuda.*)?|(nvidia|cuda)-.*|torch|triton|numpy|scipy|ml-dtypes")
 REINSTALL = (
     "undo the step that changed it, or put the locked version back with "
     "`pip install --force-reinstall --no-deps NAME==VERSION`"
@@ -29,8 +32,9 @@ def equal_the_lock(lock: Lock) -> Outcome:
     if numbers(platform.python_version()) != numbers(lock.python):
         faults.append(f"python is {platform.python_version()}, but the lock has {lock.python}")
     for name, locked in sorted(lock.wheels.items()):
-        into = faults if name in stack else warnings
         copies = [each for each in all_distributions() if each.name == name]
+        may_move = copies and not _CONSTRAINED.fullmatch(name)
+        into = faults if name in stack and not may_move else warnings
         if not copies:
             into.append(f"{name} is missing; the lock has {locked}")
         into.extend(
@@ -58,7 +62,8 @@ def requirements_hold(lock: Lock | None) -> Outcome:
         except ValueError:
             continue  # a pre-standard version cannot be compared
         state = f"{present.version} is installed" if present else "it is missing"
-        into = faults if (needer, requirement) in of_the_stack else warnings
+        is_meant = lock and requirement.name in lock.overridden
+        into = faults if (needer, requirement) in of_the_stack and not is_meant else warnings
         into.append(f"{needer} needs {requirement.name}{requirement.specifiers}, but {state}")
     fix = "install versions that satisfy both sides; `jaxbake plan` finds a set that does"
     return verdict("the requirements of the stack hold", faults, fix, warnings)

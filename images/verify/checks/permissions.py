@@ -13,12 +13,14 @@ from verify.lockfile import IMAGE_FOLDER, Lock
 from verify.outcome import Outcome, verdict
 
 _SYSTEM_CUDA = Path("/usr/local/cuda")
+_DEVEL = Path("/opt/devel")
 _TMP = Path("/tmp")
 
 
 def open_to_any_user(lock: Lock) -> Outcome:
     roots = {Path(sys.prefix), *(each.folder for each in all_distributions())}
     roots |= {IMAGE_FOLDER, _SYSTEM_CUDA} if lock.system_libraries else {IMAGE_FOLDER}
+    roots |= {_DEVEL} if lock.flavor == "devel" else set()
     roots = {root.resolve() for root in roots if root.exists()}
     tops = sorted(root for root in roots if not roots.intersection(root.parents))
     faults = [fault for top in tops for fault in closed_paths(top)]

@@ -7,7 +7,6 @@ import os
 import re
 import shutil
 import subprocess
-import sys
 import tempfile
 from pathlib import Path
 from typing import Iterator
@@ -63,17 +62,10 @@ def is_the_locked_one(lock: Lock | None) -> Outcome:
 def foreign(tool: str, path: Path, why: str, lock: Lock | None) -> Iterator[str]:
     provided = _provided(tool)
     if not provided:
-        if lock and not lock.system_libraries and not _own_compiler(path, lock):
+        if lock and not lock.system_libraries:
             yield f"no wheel provides {Path(tool).name}, so XLA takes {path} ({why})"
-    elif path.resolve() != provided.resolve() and not _own_compiler(path, lock):
+    elif path.resolve() != provided.resolve():
         yield f"XLA takes {path} ({why}) in place of {provided}"
-
-
-def _own_compiler(path: Path, lock: Lock | None) -> bool:
-    """A devel image's toolkit is locked too, and an old XLA prefers its ptxas on PATH."""
-    return bool(
-        lock and lock.flavor == "devel" and path.resolve() == Path(sys.prefix, PTXAS).resolve()
-    )
 
 
 def _provided(tool: str) -> Path | None:

@@ -7,7 +7,7 @@ so the comparison with the lock cannot be what catches it.
 import json
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -181,10 +181,15 @@ def verdicts(request, docker_client, real_image, tmp_path_factory):
     """The selected faults, two at a time: much of each is spent waiting for the daemon."""
     specs = (getattr(item, "callspec", None) for item in request.session.items)
     names = [spec.params["fault_name"] for spec in specs if spec and "fault_name" in spec.params]
+    # All end in here: between tests pytest changes os.environ, which the Docker client walks.
     pool = ThreadPoolExecutor(2)
     start = partial(pool.submit, verdict_on, docker_client, real_image)
-    yield {name: start(FAULTS[name], tmp_path_factory.mktemp("wheels")) for name in names}
-    pool.shutdown(cancel_futures=True)
+    try:
+        futures = {name: start(FAULTS[name], tmp_path_factory.mktemp("wheels")) for name in names}
+        wait(futures.values())
+    finally:
+        pool.shutdown(cancel_futures=True)
+    return futures
 
 
 @pytest.mark.parametrize("fault_name", FAULTS)
@@ -204,7 +209,9 @@ def test_a_child_that_adds_packages_passes_every_check(docker_client, real_image
         make_wheel(tmp_path, name, "4.10", ["numpy"], files={"cv2/cv2.abi3.so": name})
         for name in ("opencv-python", "opencv-python-headless")
     ]
-    with child_image(docker_client, real_image, wheels) as image:
+    # NVIDIA's base images have a second cudart, which is harmless as long as nothing maps it.
+    script = f"mkdir /opt/cudart && cp {CUDART} /opt/cudart && ldconfig /opt/cudart"
+    with child_image(docker_client, real_image, wheels, script) as image:
         report = verify_image(docker_client, image, None, Progress())
         [tag] = earned_tags(image, standing_report(image.fingerprint))
     assert tag.startswith("cuda12.3-cudnn9.10-jax0.6.2-py3.12-") and tag.endswith("-candidate")
