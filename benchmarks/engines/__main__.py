@@ -21,7 +21,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="make bench", description=__doc__)
     parser.add_argument("--small", action="store_true", help="made-up wheels: tries the method")
     parser.add_argument("--only", nargs="+", choices=WAYS, default=list(WAYS), help="these ways")
-    parser.add_argument("--folder", default="/var/tmp", help="for scratch; 15 GB")
+    parser.add_argument("--folder", default="/var/tmp", help="where scratch files go")
     options = parser.parse_args()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
 

@@ -8,14 +8,17 @@ import subprocess
 import time
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 from isal import isal_zlib
 from stage import run, seconds_of
 
 from jaxbake.build.archives import Member, blob_name, load_manifest, stream_archive
 from jaxbake.build.compression import inflate_file, read_chunks
+from jaxbake.build.layers.system import common_length
 from jaxbake.build.oci import canonical_json
 from jaxbake.build.saving import layers_of
+from support.images import remove_image
 
 
 def measure_jaxbake(stage):
@@ -38,16 +41,27 @@ def measure_jaxbake(stage):
         times = [seconds_of(lambda: run(again, **options)) for _ in range(3)]
         yield "unchanged", statistics.median(times)
 
-        yield "floor inflate", seconds_of(lambda: _inflate_and_hash(stage))
-        manifest = _from_registry(registry, images[0]["digest"])
-        archive = _plain_archive(stage, registry, json.loads(manifest.read_bytes()), base)
         stage.remove_images(f"{registry.host}/bench")
+        run([*stage.jaxbake, "cache", "--prune"], **options)
         try:
-            yield "floor load", seconds_of(lambda: run(["docker", "load", "--input", archive]))
+            yield from _floors(stage, registry, images, len(layers_of(stage.client, base)))
         finally:
-            archive.unlink()
-            subprocess.run(["docker", "rmi", images[0]["image_id"]], capture_output=True)
-            run([*stage.jaxbake, "cache", "--prune"], **options)
+            for image in images:
+                remove_image(stage.client, image["image_id"])
+
+
+def _floors(stage, registry, images, base_layers):
+    """Of each image, only what the one before it has not brought."""
+    wheels, layers = [], []
+    for which, lock, image in zip(("first", "second"), stage.locks, images, strict=True):
+        new = [wheel for wheel in lock.main.wheels if wheel not in wheels]
+        yield f"{which} floor inflate", seconds_of(partial(_inflate_and_hash, stage, new))
+        manifest = json.loads(_from_registry(registry, image["digest"]).read_bytes())
+        held = max(base_layers, common_length(layers, manifest["layers"]))
+        archive = _plain_archive(stage, registry, manifest, held)
+        yield f"{which} floor load", seconds_of(partial(run, ["docker", "load", "-i", archive]))
+        archive.unlink()
+        wheels, layers = lock.main.wheels, manifest["layers"]
 
 
 def _timed(stage, command):
@@ -71,8 +85,8 @@ def _timed(stage, command):
     return image, verifying - started, verified - verifying, ended - verified
 
 
-def _inflate_and_hash(stage):
-    """Every member of every wheel of the first image, once, on all cores."""
+def _inflate_and_hash(stage, wheels):
+    """Every member once, on all cores."""
 
     def one(path, member):
         lengths = b"".join(read_chunks(path, member.header_offset + 26, 4))
@@ -82,7 +96,7 @@ def _inflate_and_hash(stage):
             digest.update(inflater.decompress(chunk) if member.compress_type else chunk)
 
     members = []
-    for wheel in stage.locks[0].main.wheels:
+    for wheel in wheels:
         with zipfile.ZipFile(stage.wheels / wheel.file) as archive:
             members += [(stage.wheels / wheel.file, member) for member in archive.infolist()]
     members.sort(key=lambda pair: -pair[1].file_size)
@@ -94,15 +108,15 @@ def _from_registry(registry, digest):
     return next(registry.folder.glob(f"**/blobs/sha256/*/{digest.partition(':')[2]}/data"))
 
 
-def _plain_archive(stage, registry, manifest, base):
-    """The cheapest thing that the Engine can load: no compression, and no layer of the base."""
+def _plain_archive(stage, registry, manifest, held):
+    """The cheapest thing that the Engine can load: no compression, and no layer that it holds."""
     config = manifest["config"]["digest"]
     digests = [layer["digest"] for layer in manifest["layers"]]
     members = {
         blob_name(config): Member.of(_from_registry(registry, config).read_bytes()),
         "manifest.json": Member.of(canonical_json([load_manifest(config, digests)])),
     }
-    for digest in digests[len(layers_of(stage.client, base)) :]:
+    for digest in digests[held:]:
         blob = _from_registry(registry, digest)
         size = sum(map(len, inflate_file(blob)))
         members[blob_name(digest)] = Member(size, lambda blob=blob: inflate_file(blob))

@@ -45,9 +45,9 @@ def _measure(stage, steps):
     context, index = stage.folder / "context", f"http://127.0.0.1:{free_port()}/"
     context.mkdir(exist_ok=True)
     shutil.copy(find_uv_bin(), context / "uv")
+    base = _base_with_python(stage)
     server = [sys.executable, "-m", "http.server", "--bind", "127.0.0.1", "-d", stage.wheels]
     with (
-        _base_with_python(stage) as base,
         _removing_build_cache(stage.client),
         stage.new_registry() as registry,
         serving([*server, index.strip("/").rpartition(":")[2]], index),
@@ -67,12 +67,13 @@ def _measure(stage, steps):
             yield f"{which} megabytes", registry.megabytes() - before
 
 
+@functools.cache
 def _base_with_python(stage):
     write_python_tar(stage.locks[0].python, stage.folder / "python.tar")
     files = {"/python.tar": (stage.folder / "python.tar").read_bytes()}
     script = f"tar -xf /python.tar -C /; rm /python.tar; {PREFIX}/bin/python -m ensurepip"
-    script += f"; {PREFIX}/bin/python -m compileall -qq {PREFIX}/lib || true"
-    return stage.new_base(files, script, [f"ENV PATH={PREFIX}/bin:/usr/bin:/bin"])
+    changes = [f"ENV PATH={PREFIX}/bin:/usr/bin:/bin"]
+    return stage.enter_context(stage.new_base(files, script, changes))
 
 
 def _docker_with_buildkit(stage, base, tag):

@@ -26,6 +26,7 @@ from support.registry import free_port
 from support.small_project import CELL, LAUNCHER, ROOT, SmallProject
 
 SECOND_JAX = "0.7.2"
+NEEDED_BYTES = 22e9  # where Docker has its data on the same disk
 
 
 def say(text):
@@ -64,6 +65,10 @@ class Stage(ExitStack):
             "JAXBAKE_CACHE": str(folder / "cache"),
             "JAXBAKE_STATE": str(folder / "state"),
         }
+        if not is_small and (free := shutil.disk_usage(folder).free) < NEEDED_BYTES:
+            sys.exit(
+                f"{folder} has {free / 1e9:.0f} GB free, and this needs {NEEDED_BYTES / 1e9:.0f}."
+            )
         self.client = connect()
         self.bootstrap = obtain_base(self.client, "bootstrap", False, LogProgress()).image
         self.jaxbake = self._small_project() if is_small else self._real_project()
@@ -94,8 +99,8 @@ class Stage(ExitStack):
     @contextmanager
     def new_base(self, files=None, script="true", changes=()):
         """With a layer that nothing else has, so that Docker holds no layer above it."""
-        name = f"jaxbake-bench-{uuid4().hex[:8]}"
-        files = {f"/etc/{name}": b"", **(files or {})}
+        name = f"127.0.0.1:{free_port()}/bench-base"  # so that no public registry is asked for it
+        files = {f"/etc/bench-{uuid4().hex}": b"", **(files or {})}
         with derived_image(self.client, self.bootstrap, files, script, changes) as image:
             self.client.api.tag(image.id, name)
             yield name

@@ -14,6 +14,7 @@ _WAYS = {
     "uv": "BuildKit, uv, layers split by hand",
     "jaxbake": "jaxbake",
 }
+_IMAGES = ("first", "second")
 _TARGETS = (
     ("first image", "first", 4, 2),
     ("second image", "second", 25, 2),
@@ -23,7 +24,7 @@ _TARGETS = (
 
 def print_tables(figures, stage):
     got = defaultdict(lambda: math.nan, figures)
-    for name in (f"{way} {which}" for way in _WAYS for which in ("first", "second")):
+    for name in (f"{way} {which}" for way in _WAYS for which in _IMAGES):
         got[name] = got[f"{name} build"] + got[f"{name} push"]
 
     def time(name):
@@ -53,21 +54,26 @@ def print_tables(figures, stage):
             for title, figure, over_pip, over_uv in _TARGETS
         ),
     )
-    inflate, load = got["jaxbake floor inflate"], got["jaxbake floor load"]
-    distinct, in_all, cells = _default_matrix()
+
+    def floor(which):
+        inflate, load = (got[f"jaxbake {which} floor {part}"] for part in ("inflate", "load"))
+        times = got[f"jaxbake {which} build"] / (inflate + load)
+        return f"{inflate:.1f} + {load:.1f} s; the build takes {times:.2f}x that"
+
     _table(
-        ("jaxbake", ""),
-        ("rebuild with nothing changed (target: under 3 s)", f"{got['jaxbake unchanged']:.1f} s"),
+        ("jaxbake", "first image", "second image"),
+        ("floor: inflate and hash + the Engine's load", *map(floor, _IMAGES)),
+        ("verification", *(f"{got[f'jaxbake {which} verification']:.0f} s" for which in _IMAGES)),
         (
-            "verification of the first and second image",
-            f"{got['jaxbake first verification']:.0f} s, {got['jaxbake second verification']:.0f} s",
+            "rebuild with nothing changed (target: under 3 s)",
+            f"{got['jaxbake unchanged']:.1f} s",
+            "",
         ),
-        ("floor: inflating and hashing + the Engine's load", f"{inflate:.0f} + {load:.0f} s"),
-        ("first build against that floor", f"{got['jaxbake first build'] / (inflate + load):.2f}x"),
-        (
-            f"distinct bytes of the default matrix's {cells} images",
-            f"{distinct / 1e9:.1f} GB of {in_all / 1e9:.1f} GB",
-        ),
+    )
+    distinct, in_all, cells = _default_matrix()
+    print(
+        f"\nThe default matrix's {cells} images add up to {in_all / 1e9:.1f} GB, "
+        f"of which {distinct / 1e9:.1f} GB are distinct."
     )
 
 
@@ -77,8 +83,8 @@ def _setting(stage):
     return (
         f"{'MADE-UP WHEELS. ' if stage.is_small else ''}{os.cpu_count()} cores, Docker Engine "
         f"{info['ServerVersion']} on {info['Driver']}. The first image is {first.id}, from "
-        f"{first.download_size / 1e9:.1f} GB of downloads. The second is {second.id}; it differs in "
-        f"{', '.join(moved)}."
+        f"{first.download_size / 1e9:.1f} GB of downloads. The second is {second.id}; "
+        f"it differs in {', '.join(moved)}."
     )
 
 
