@@ -151,6 +151,11 @@ def local_cuda(version: str) -> str | None:
     return ".".join(filter(None, match.groups())) if match else None
 
 
+def built_by_conda(version: str) -> bool:
+    """+cuda12.conda marks a build whose libraries conda chose, and that the wheels' facts miss."""
+    return local_of(version).endswith(".conda")
+
+
 def uses_other_backend(stack: Stack) -> bool:
     return any(_OTHER_BACKEND.fullmatch(name) for name in stack.packages)
 
@@ -190,6 +195,8 @@ def _listed_build(stack: Stack, plugins: dict[int, str]) -> tuple[int, JaxBuild 
     jax, jaxlib = _listed(stack, "jax") or None, _listed(stack, "jaxlib")
     if cuda := local_cuda(jaxlib):
         major, builds = numbers(cuda)[0], lookup.jaxlib_builds(jaxlib, jax)
+        if built_by_conda(jaxlib):
+            return major, None
         named = [build for build in builds if build.local == local_of(jaxlib)]
         kin = [build for build in builds if build.cuda_major == major]
         # Another builder's cuDNN is unknown, so of several the least demanding stands in.

@@ -49,6 +49,10 @@ BOUNDARIES = {
         (E, stack("jax==0.4.25 jaxlib==0.4.19")), (SILENT, stack("jax==0.4.35 jaxlib==0.4.34")),
         (E, stack("jax==0.4.25", **WHOLE)), (SILENT, stack("jax==0.4.25")),
     ],
+    "gpu-hidden": [
+        (W, stack(env={"CUDA_VISIBLE_DEVICES": ""})), (SILENT, stack(env={"CUDA_VISIBLE_DEVICES": "0"})),
+        (W, stack(env={"JAX_PLATFORMS": "cpu"})), (SILENT, stack(env={"JAX_PLATFORMS": "cuda,cpu"})),
+    ],
     "cpu-only": [
         (E, stack("jax==0.4.13 jaxlib==0.4.13", **WHOLE)),
         (SILENT, stack("jax==0.4.13 jaxlib==0.4.13")),

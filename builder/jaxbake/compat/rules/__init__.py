@@ -45,6 +45,7 @@ RULES: dict[str, Rule] = {
     "nccl-too-old": libraries.nccl_too_old,
     "mixed-releases": libraries.mixed_releases,
     "foreign-ptxas": sharing.foreign_ptxas,
+    "gpu-hidden": environment.gpu_hidden,
     "system-ptxas": environment.system_ptxas,
     "newer-than-facts": coverage.newer_than_facts,
     "driver-older-than-ptxas": hardware.driver_older_than_ptxas,

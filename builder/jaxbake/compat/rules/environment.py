@@ -20,6 +20,11 @@ _TOOLKIT_RELEASE = re.compile(
     re.IGNORECASE,
 )
 _CONDITION = re.compile(r"(cuda|driver|brand)(>=|<=|<|>|=)([\w.]+)")
+_HIDING = {
+    "CUDA_VISIBLE_DEVICES": ("", "-1", "none", "nodevfiles"),
+    "JAX_PLATFORMS": ("cpu",),
+    "JAX_PLATFORM_NAME": ("cpu",),
+}
 _TOOLKIT_HOMES = ("CUDA_ROOT", "CUDA_HOME", "CUDA_PATH", "CUDA_DIR", "XLA_FLAGS", "PATH")
 
 
@@ -107,6 +112,22 @@ def forward_compatibility(seen: Reading) -> Iterator[Problem]:
             pins={_PATH: ":".join(entry for entry in entries if entry not in compat) or None},
             source="https://github.com/NVIDIA/nvidia-docker/issues/1515",
         )
+
+
+def gpu_hidden(seen: Reading) -> Iterator[Problem]:
+    """A variable hides every GPU, or tells JAX to use the CPU."""
+    for name, hiding in _HIDING.items():
+        value = seen.stack.env.get(name)
+        if value is not None and value.strip().lower() in hiding:
+            yield Problem(
+                severity="warning",  # it may be meant
+                cause=f"{name} is {value!r}, which leaves the GPU unused",
+                symptom="JAX lists only `CpuDevice`",
+                culprits=(name,),
+                advice=f"unset {name}",
+                pins={name: None},
+                source="https://docs.jax.dev/en/latest/config_options.html",
+            )
 
 
 def _release_in(path: str) -> str | None:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from jaxbake.compat.claims import Demand, Pins, Problem, error_if
 from jaxbake.compat.components import STANDALONE, prose_name, wheel_name
-from jaxbake.compat.reading import PLUGIN, Reading
+from jaxbake.compat.reading import PLUGIN, Reading, built_by_conda
 from jaxbake.compat.rows import TorchBuild
 from jaxbake.compat.versions import below, local_of, minor_of, numbers
 
@@ -156,7 +156,8 @@ def _pins(build: TorchBuild) -> dict[str, str]:
 
 def _bundles(seen: Reading) -> bool:
     build = seen.torch_build
-    return bool(build and build.may_bundle and local_of(seen.listed("torch")))
+    torch = seen.listed("torch")
+    return bool(build and build.may_bundle and local_of(torch)) or built_by_conda(torch)
 
 
 def _clashing_copies(seen: Reading, component: str) -> dict[int, str]:
