@@ -26,6 +26,10 @@ def save_record(lock: Lock, record: BuildRecord) -> None:
     write_atomically(_folder(lock) / f"{name}.json", record.model_dump_json(indent=2).encode())
 
 
+def was_built(lock: Lock) -> bool:
+    return _folder(lock).is_dir()
+
+
 def built_images(client: docker.DockerClient, lock: Lock) -> list[tuple[BuildRecord, Image]]:
     """The builds of this lock that the daemon still has, one for each base, newest first."""
     built = []

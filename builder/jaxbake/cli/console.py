@@ -2,22 +2,25 @@
 
 import json
 import sys
-
-from rich.console import Console
-from rich.text import Text
+from typing import TYPE_CHECKING
 
 from jaxbake.errors import JaxbakeError
 
+if TYPE_CHECKING:
+    from rich.console import Console
 
-def console(stderr: bool = False) -> Console:
+
+def console(stderr: bool = False) -> "Console":
     """Text is printed as it is: brackets in it are not markup, and a log gets no line breaks."""
+    from rich.console import Console  # slow to import, and the quick commands do without
+
     stream = sys.stderr if stderr else sys.stdout
     width = None if stream.isatty() else 240
     return Console(stderr=stderr, markup=False, highlight=False, emoji=False, width=width)
 
 
 def say(text: str, style: str = "", stderr: bool = False) -> None:
-    console(stderr).print(Text(text, style), soft_wrap=True)
+    console(stderr).print(text, style=style, soft_wrap=True)
 
 
 def print_json(document: object) -> None:

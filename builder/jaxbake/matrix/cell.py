@@ -1,13 +1,11 @@
 """One image as the matrix asks for it."""
 
-import json
-import re
-from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, Literal
 
 from jaxbake.compat.model import Gpu
+from jaxbake.entries import format_entry as format_entry
 from jaxbake.matrix.versions import AUTO as AUTO
 from jaxbake.matrix.versions import NONE, id_spelling
 
@@ -77,18 +75,3 @@ class Cell:
 _DEFAULTS = {
     key.name: key.default for key in fields(Cell) if key.name not in ("folder", "inherited")
 }
-_YAML_WORDS = frozenset({"null", "true", "false", "yes", "no", "on", "off", "y", "n"})
-
-
-def format_entry(entry: Mapping[str, object]) -> str:
-    """One line of YAML, without the dash, that any YAML reader takes for the same text."""
-    return "{" + ", ".join(f"{key}: {_flow(value)}" for key, value in entry.items()) + "}"
-
-
-def _flow(value: object) -> str:
-    if isinstance(value, list | tuple):
-        return "[" + ", ".join(map(_flow, value)) + "]"
-    is_word = isinstance(value, str) and re.fullmatch(r"[A-Za-z][A-Za-z0-9_.-]*", value)
-    if is_word and str(value).lower() not in _YAML_WORDS:
-        return str(value)
-    return json.dumps(value, ensure_ascii=False)

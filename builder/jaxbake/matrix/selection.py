@@ -29,7 +29,7 @@ class Selectors:
 def select(matrix: Matrix, selectors: Selectors) -> tuple[Cell, ...]:
     """The cells that fit every selector, in the file's order. Never none."""
     demands = {
-        axis: (_normalised(axis, text),)
+        axis: (normalised(axis, text),)
         for axis in AXES
         if (text := (getattr(selectors, axis) or "").strip())
     }
@@ -48,7 +48,7 @@ def select(matrix: Matrix, selectors: Selectors) -> tuple[Cell, ...]:
     )
 
 
-def _normalised(axis: str, text: str) -> str:
+def normalised(axis: str, text: str) -> str:
     try:
         text = clean_text(text)
         if axis == "flavor":

@@ -175,3 +175,9 @@ def test_pin_base_records_the_digest_and_keeps_the_lock_fresh(
         assert project.run("lock", *flags).returncode == 0
         assert f"ARG BASE={reference}@{registry.digest('base', '1')}\n" in dockerfile.read_text()
     assert project.run("lock", "--check").returncode == 0
+
+
+def test_pick_gives_the_tag_that_was_built(built):
+    run = built.project.run("pick", "--gpu", "A100")
+    assert run.stdout.split() == list(built.image.tags)
+    assert "built here, as a candidate" in run.stderr

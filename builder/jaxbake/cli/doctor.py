@@ -1,0 +1,188 @@
+"""`jaxbake doctor`. It answers in a fraction of a second, so it leaves the matrix unimported."""
+
+import os
+import re
+import select
+import stat
+import sys
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from jaxbake.cli.console import print_json, say
+from jaxbake.doctor import (
+    MAX_BYTES,
+    Diagnosis,
+    Evidence,
+    diagnose,
+    probe_image,
+    probe_interpreter,
+    read_paste,
+    seen_gpu,
+)
+from jaxbake.entries import format_entry
+from jaxbake.errors import BadInput
+
+_PYTHON_VERSION = re.compile(r"(?:python )?([23]\.[0-9]{1,2}(?:\.[0-9]{1,2})?)", re.IGNORECASE)
+_COLOURS = {
+    "broken": "red",
+    "error": "red",
+    "ok": "green",
+    "unknown": "yellow",
+    "warning": "yellow",
+}
+_VERDICTS = {
+    "broken": "broken",
+    "ok": "ok, as far as the input shows",
+    "unknown": "unknown. Run what the first finding names, and give doctor its output as well",
+}
+
+
+def doctor(
+    file: Annotated[
+        str | None,
+        typer.Argument(
+            metavar="[FILE|-]",
+            help="A listing, lock file, nvidia-smi output, error log or any mixture. "
+            "Default: the live environment.",
+        ),
+    ] = None,
+    gpu: Annotated[
+        list[str] | None,
+        typer.Option("--gpu", metavar="NAME", help="Such as A100 or sm_80; may be repeated."),
+    ] = None,
+    driver: Annotated[
+        str | None, typer.Option("--driver", metavar="VERSION", help="Such as 535.104.05.")
+    ] = None,
+    python: Annotated[
+        str | None,
+        typer.Option(
+            "--python", metavar="P", help="The Python version, or an interpreter to inspect."
+        ),
+    ] = None,
+    env: Annotated[
+        list[str] | None,
+        typer.Option("--env", metavar="K=V", help="An environment variable; may be repeated."),
+    ] = None,
+    image: Annotated[
+        str | None, typer.Option("--image", metavar="REF", help="Inspect this local Docker image.")
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON document.")] = False,
+) -> None:
+    """Say why an environment fails, and how to fix it. Exits with 1 if it is broken."""
+    variables, driver = _variables(env or []), _driver(driver) if driver else None
+    evidence = _gather(file, image, python, variables)
+    gpus = tuple(seen_gpu(name) for text in gpu or () for name in text.split(",") if name.strip())
+    machine = replace(evidence.machine, gpus=gpus or evidence.machine.gpus)
+    if driver and driver != machine.driver:
+        machine = replace(machine, driver=driver, driver_cuda=None)
+    diagnosis = diagnose(replace(evidence, machine=machine, env={**evidence.env, **variables}))
+    if as_json:
+        print_json(diagnosis.as_json())
+    else:
+        _print(diagnosis)
+    raise typer.Exit(diagnosis.verdict == "broken")
+
+
+def _gather(
+    file: str | None, image: str | None, python: str | None, variables: dict[str, str]
+) -> Evidence:
+    stated = _PYTHON_VERSION.fullmatch(python.strip()) if python else None
+    version, interpreter = (stated[1], None) if stated else (None, python or None)
+    if file is not None and image:
+        raise BadInput("A file and --image are two environments.", "Give one of them.")
+    if file is not None and interpreter:
+        raise BadInput(
+            f"--python: {interpreter} is not a version, and a paste is judged alone.",
+            "Write a version such as 3.12, or leave out the file to inspect that interpreter.",
+        )
+    if file is not None:
+        return read_paste(_read(file), "standard input" if file == "-" else file, version)
+    if not (image or interpreter) and (piped := _waiting_input()):
+        return read_paste(piped, "standard input", version)
+    if image:
+        evidence = probe_image(image, interpreter, variables)
+    else:
+        evidence = probe_interpreter(interpreter, variables)
+    return replace(evidence, python=version or evidence.python)
+
+
+def _read(file: str) -> bytes:
+    if file == "-":
+        if sys.stdin is None:
+            raise BadInput("Standard input is closed.", "Name a file instead of -.")
+        if sys.stdin.isatty():
+            say("Paste the text, then press Ctrl-D.", stderr=True)
+        return sys.stdin.buffer.read(MAX_BYTES + 1)
+    try:
+        with Path(file).open("rb") as stream:
+            return stream.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise BadInput(
+            f"Cannot read {file}: {error.strerror}.",
+            "Name a text file, or - for standard input. --python inspects an environment's "
+            "folder, and --image an image.",
+        ) from None
+
+
+def _waiting_input() -> bytes:
+    """Text that is already there. A pipe that merely stays open, as in CI, must not block."""
+    try:
+        mode = os.fstat(0).st_mode
+        is_piped = stat.S_ISFIFO(mode) or stat.S_ISREG(mode)
+        if is_piped and select.select([0], [], [], 0)[0]:
+            return _read("-")
+    except OSError:
+        return b""
+    if is_piped:
+        say("Inspecting the live environment. To read standard input, add -.", stderr=True)
+    return b""
+
+
+def _variables(settings: list[str]) -> dict[str, str]:
+    for setting in settings:
+        if not re.match(r"[A-Za-z_][A-Za-z0-9_]*=", setting):
+            raise BadInput(
+                f"--env: {setting!r} is not NAME=VALUE.",
+                "Write it as in --env LD_LIBRARY_PATH=/usr/local/cuda/lib64.",
+            )
+    return dict(setting.partition("=")[::2] for setting in settings)
+
+
+def _driver(text: str) -> str:
+    if re.fullmatch(r"[1-9][0-9]{2}(\.[0-9]{1,3}){0,2}", text):
+        return text
+    from jaxbake.matrix.versions import driver_version
+
+    try:
+        return driver_version(text.strip())
+    except BadInput as error:
+        raise BadInput(f"--driver: {error.cause}", error.way_out) from None
+
+
+def _print(diagnosis: Diagnosis) -> None:
+    _line("Understood")
+    _line("\n".join(f"  {key:<10} {text}" for key, text in diagnosis.understood.items()))
+    numbers: dict[str, int] = {}
+    for number, finding in enumerate(diagnosis.findings, start=1):
+        culprits = f" ({', '.join(finding.culprits)})" if finding.culprits else ""
+        _line(f"\n{number}. {finding.severity}: {finding.rule}{culprits}", finding.severity)
+        first = numbers.setdefault(finding.fix, number)
+        fix = finding.fix if first == number else f"the same as for {first}"
+        message = finding.message.replace(" Symptom: ", "\n   Symptom: ")
+        _line(f"   {message}\n   Fix: {fix}\n   Source: {finding.source}")
+    _line(f"\nVerdict: {_VERDICTS[diagnosis.verdict]}.", diagnosis.verdict)
+    if diagnosis.unchecked:
+        _line(f"Not checked: {'; '.join(diagnosis.unchecked)}.")
+    if diagnosis.entry:
+        _line("\nFor a working image, put this under `images` in matrix.yaml, and build it:")
+        _line(f"  - {format_entry(diagnosis.entry)}")
+
+
+def _line(text: str, kind: str = "") -> None:
+    """Not through rich, whose import would take a good part of the whole answer."""
+    text = "".join(each if each.isprintable() or each == "\n" else "?" for each in text)
+    text = text.encode(sys.stdout.encoding, "replace").decode(sys.stdout.encoding)
+    typer.secho(text, fg=None if os.environ.get("NO_COLOR") else _COLOURS.get(kind))

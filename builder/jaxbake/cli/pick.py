@@ -1,0 +1,98 @@
+"""`jaxbake pick`. Standard output gets the reference and nothing else."""
+
+from typing import Annotated
+
+import typer
+
+from jaxbake.cli import options
+from jaxbake.cli.console import print_json, say
+from jaxbake.doctor import local_machine
+from jaxbake.errors import BadInput, CheckFailed
+from jaxbake.matrix import Selectors, format_entry
+from jaxbake.matrix.gpus import named_gpu
+from jaxbake.matrix.versions import driver_version
+from jaxbake.picking import Offer, Target, best, entry_to_add
+
+_BY_HAND = "Name the machine with --gpu and --driver, such as --gpu A100 --driver 535.104.05."
+
+
+def pick(
+    gpu: Annotated[
+        list[str] | None,
+        typer.Option("--gpu", metavar="NAME", help="Instead of this machine's; may be repeated."),
+    ] = None,
+    driver: Annotated[
+        str | None, typer.Option("--driver", metavar="VERSION", help="Instead of this machine's.")
+    ] = None,
+    catalog: Annotated[
+        str | None,
+        typer.Option("--catalog", metavar="FILE|URL", help="A published catalog, not the matrix."),
+    ] = None,
+    matrix: options.MatrixFile = None,
+    repository: options.Repository = None,
+    cuda: options.Cuda = None,
+    cudnn: options.Cudnn = None,
+    jax: options.Jax = None,
+    torch: options.Torch = None,
+    python: options.Python = None,
+    flavor: options.Flavor = None,
+    cell_id: options.CellId = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Print the best image for a GPU and driver, as in `docker run $(jaxbake pick)`."""
+    selectors = Selectors(cuda, cudnn, jax, torch, python, flavor, cell_id)
+    if catalog and (matrix or repository):
+        raise BadInput(
+            "A catalog names its own images and repository.",
+            "Leave out --catalog, or --matrix and --repository.",
+        )
+    target = _target(gpu or [], driver)
+    if catalog:
+        from jaxbake.picking.from_catalog import catalog_offers
+        from jaxbake.publish.catalog import read_catalog
+
+        offers = catalog_offers(read_catalog(catalog), selectors, target)
+    else:
+        from jaxbake.picking.from_matrix import matrix_offers
+
+        opened, cells = options.selection(matrix, selectors)
+        offers = matrix_offers(opened, cells, options.repository(opened, repository), target)
+    chosen = best(offers, target)
+    if chosen is None:
+        raise _nothing_fits(offers, target, selectors)
+    say(f"For {target}: {chosen.name}. {chosen.standing}", stderr=True)
+    if as_json:
+        print_json({"reference": chosen.reference, "exists": chosen.exists})
+    else:
+        typer.echo(chosen.reference)
+
+
+def _target(names: list[str], driver: str | None) -> Target:
+    flag = "--gpu"
+    try:
+        gpus = [named_gpu(name.strip()) for text in names for name in text.split(",")]
+        flag = "--driver"
+        driver = driver_version(driver.strip()) if driver else None
+    except BadInput as error:
+        raise BadInput(f"{flag}: {error.cause}", error.way_out) from None
+    # With --gpu the machine is another one, and this one's driver says nothing of it.
+    if not gpus:
+        machine, said = local_machine()
+        if unknown := [seen.name for seen in machine.gpus if not seen.gpu]:
+            raise BadInput(f"The GPU {unknown[0]} is unknown.", "Name it as in --gpu sm_89.")
+        if not (machine.gpus or driver):
+            why = f"nvidia-smi: {said.splitlines()[0]}" if said else "there is no nvidia-smi"
+            raise BadInput(f"No GPU was found on this machine ({why}).", _BY_HAND)
+        gpus, driver = [seen.gpu for seen in machine.gpus if seen.gpu], driver or machine.driver
+    return Target(tuple(dict.fromkeys(gpus)), driver)
+
+
+def _nothing_fits(offers: list[Offer], target: Target, selectors: Selectors) -> CheckFailed:
+    reasons = "".join(f"\n  {offer.name}: {'; '.join(offer.objections)}" for offer in offers)
+    entry = entry_to_add(target, selectors)
+    return CheckFailed(
+        f"No image fits {target}.{reasons}",
+        f"Put this under `images` in matrix.yaml, and build it:\n  - {format_entry(entry)}"
+        if entry
+        else "jaxbake knows no JAX that runs on that GPU and driver together.",
+    )

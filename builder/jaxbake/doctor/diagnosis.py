@@ -1,0 +1,170 @@
+"""Evidence -> Diagnosis. The rule book judges; this decides what it may take as known."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+
+from jaxbake.compat import Finding, Stack, apply_pins, component_of, jax_builds, judge, prose_name
+from jaxbake.compat.versions import minor_of
+from jaxbake.doctor import questions
+from jaxbake.doctor.copies import SHADOWED, Copies, shadowing_findings, sort_copies
+from jaxbake.doctor.entry import working_entry
+from jaxbake.doctor.explaining import explain
+from jaxbake.doctor.model import Diagnosis, Entry, Evidence, Symptom, Verdict
+from jaxbake.doctor.packages import Translation, extra_build, has_cuda_build, translate
+from jaxbake.doctor.summary import summarise
+from jaxbake.doctor.symptoms import find_symptoms
+from jaxbake.doctor.toolkit import toolkit_findings
+
+_ESSENTIAL = ("cudart", "cublas", "cudnn")
+
+
+def diagnose(evidence: Evidence) -> Diagnosis:
+    translation = translate(evidence.inventory.packages)
+    evidence = replace(evidence, symptoms=_standing_symptoms(evidence, translation.versions))
+    stack = _stack(evidence, translation)
+    copies = sort_copies(evidence, stack)
+    stack = _with_system_libraries(stack, copies, translation)
+
+    findings = _with_what_is_loaded(list(judge(stack)), evidence, stack, copies)
+    findings = [_reworded(each, stack, copies, translation.from_conda) for each in findings]
+    doubts = toolkit_findings(stack, evidence.machine.toolkit)
+    findings, has_loose_sign = explain(findings + doubts, evidence.symptoms, stack)
+
+    verdict: Verdict = "broken"
+    if any(finding.severity == "error" for finding in findings):
+        findings += questions.unknown_gpus(evidence)
+    elif has_loose_sign:
+        verdict = "unknown"
+        findings += questions.unknown_gpus(evidence)
+    else:
+        asked = questions.open_questions(evidence, stack, needs_a_look=bool(doubts))
+        verdict, findings = "unknown" if asked else "ok", asked + findings
+
+    pins = {name: pin for finding in reversed(findings) for name, pin in finding.pins}
+    mended = apply_pins(stack, pins)
+    has_aim = bool(stack.gpus or stack.driver or stack.packages.keys() & {"jax", "jaxlib", "torch"})
+    return Diagnosis(
+        verdict=verdict,
+        findings=tuple(findings),
+        stack=stack,
+        understood=summarise(
+            evidence, stack, copies.system | copies.shadowing, translation.from_conda
+        ),
+        unchecked=questions.unchecked(evidence, stack),
+        entry=_entry(mended, stack.driver) if has_aim else None,
+    )
+
+
+def _entry(mended: Stack, driver: str | None) -> Entry | None:
+    """An image can change all but the driver, which is often out of its owner's hands too."""
+    return working_entry(replace(mended, driver=driver)) or working_entry(mended)
+
+
+def _standing_symptoms(evidence: Evidence, versions: Mapping[str, str]) -> tuple[Symptom, ...]:
+    symptoms = list(evidence.symptoms)
+    jax = evidence.inventory.packages.get("jax")
+    extra = re.search(r"\bcuda1\d(?![\w-])", jax.extras) if jax else None
+    if jax and extra and jax_builds(jax.version) and not extra_build(jax):
+        warning = f"jax {jax.version} does not provide the extra '{extra[0]}'"  # pip's, in advance
+        symptoms += [seen.symptom for seen in find_symptoms(warning)]
+    pinned = "\n".join(f"{name}=={version}" for name, version in versions.items())
+    return tuple(s for s in symptoms if not (s.cured_by and re.search(s.cured_by, pinned)))
+
+
+def _stack(evidence: Evidence, translation: Translation) -> Stack:
+    inventory, versions = evidence.inventory, translation.versions
+    complete = inventory.whole
+    if not has_cuda_build(versions):
+        jaxlib = inventory.packages.get("jaxlib")
+        said = {symptom.name for symptom in evidence.symptoms}
+        # The plugin sorts between jax and jaxlib, so JAX's own word completes such an excerpt.
+        spans_plugin = inventory.listed and inventory.packages.keys() >= {"jax", "jaxlib"}
+        complete |= "missing-extra" in said and "jax" in versions
+        complete |= "runs-on-cpu" in said and spans_plugin and _cpu_is_not_chosen(evidence)
+        complete |= bool(jaxlib and "cpu" in (jaxlib.build or "") and "jax" in versions)
+        complete &= not (translation.unsure or evidence.on_gpu)
+        if complete and not inventory.whole and "jaxlib" not in versions:
+            versions = versions | {"jaxlib": ""}
+    machine = evidence.machine
+    return Stack(
+        packages=versions,
+        complete=complete,
+        python=evidence.python,
+        gpus=tuple(seen.gpu for seen in machine.gpus if seen.gpu),
+        driver=machine.driver,
+        env=evidence.env,
+    )
+
+
+def _cpu_is_not_chosen(evidence: Evidence) -> bool:
+    said = " ".join(symptom.quote for symptom in evidence.symptoms)
+    return "jaxlib is not installed" in said or bool(evidence.machine.gpus)
+
+
+def _with_system_libraries(stack: Stack, copies: Copies, translation: Translation) -> Stack:
+    """The rules know a library by its wheel's name, whoever provides it."""
+    system = {wheel: copy.version for wheel, copy in copies.system.items()}
+    stand_ins = system.keys() | translation.from_conda.keys()
+    packages = {**stack.packages, **system}
+    wheels = {key[0] for name in packages.keys() - stand_ins if (key := component_of(name))}
+    from_outside = stand_ins and not wheels & set(_ESSENTIAL)
+    return replace(stack, packages=packages, libraries="system" if from_outside else "wheels")
+
+
+def _with_what_is_loaded(
+    findings: list[Finding], evidence: Evidence, stack: Stack, copies: Copies
+) -> list[Finding]:
+    spare = {finding.rule for finding in findings if finding.severity == "error"}
+    observed = shadowing_findings(stack, copies.shadowing, spare)
+    if evidence.reachable is not None:
+        findings = _as_probed(findings, evidence, stack)
+    # What a folder's name suggests gives way to what was seen, unless it is the surer of the two.
+    guess = next((each for each in findings if each.rule == "library-path-shadows"), None)
+    seen = next((each for each in observed if "LD_LIBRARY_PATH" in each.culprits), None)
+    if guess and seen and guess.severity == "error" != seen.severity:
+        observed.remove(seen)
+    elif guess and seen:
+        findings.remove(guess)
+    return sorted([*observed, *findings], key=lambda finding: finding.severity != "error")
+
+
+def _as_probed(findings: list[Finding], evidence: Evidence, stack: Stack) -> list[Finding]:
+    """The probe saw the folders, so it can rule a guess out, and prove a library absent."""
+    on_path = any(copy.folder for copy in evidence.reachable or ())
+    present = {key[0] for name in stack.packages if (key := component_of(name))}
+    absent = [component for component in _ESSENTIAL if component not in present]
+    if absent and stack.libraries == "system":
+        lacking = judge(replace(stack, libraries="wheels"))
+        findings += [finding for finding in lacking if finding.rule == "libraries-missing"]
+    probed = []
+    for finding in findings:
+        if finding.rule == "libraries-missing" and absent:
+            names = ", ".join(map(prose_name, absent))
+            message = f"{finding.message} The loader finds no copy of {names}."
+            finding = replace(finding, severity="error", message=message)
+        if finding.rule != "library-path-shadows" or on_path:
+            probed.append(finding)
+    return probed
+
+
+def _reworded(
+    finding: Finding, stack: Stack, copies: Copies, from_conda: Mapping[str, str]
+) -> Finding:
+    """A stand-in goes back to its real name, and conda mends what conda installed."""
+    if finding.rule == SHADOWED:
+        return finding
+    message, fix, pins = finding.message, finding.fix, dict(finding.pins)
+    real = {wheel: f"conda's {name}" for wheel, name in from_conda.items()}
+    real |= {wheel: f"a loaded {prose_name(c.component)}" for wheel, c in copies.system.items()}
+    for wheel, name in real.items():
+        message = message.replace(
+            f"{wheel} {stack.packages[wheel]}", f"{name} {stack.packages[wheel]}"
+        )
+    if pins and pins.keys() <= from_conda.keys() and all(pins.values()):
+        wanted = (f"{from_conda[wheel]}={minor_of(pin or '')}" for wheel, pin in pins.items())
+        fix = f"conda install {' '.join(wanted)}"
+    elif pins.keys() & copies.system.keys():
+        fix += f"{';' if '#' in fix else '  #'} and keep the older copy off LD_LIBRARY_PATH"
+    named = [from_conda[name] for name in finding.culprits if name in from_conda]
+    return replace(finding, message=message, fix=fix, culprits=(*named, *finding.culprits))

@@ -1,0 +1,175 @@
+"""The matrix entry nearest to an environment. It comes from the facts alone, with no network."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import islice
+
+from jaxbake.compat import (
+    CudaRelease,
+    JaxBuild,
+    Stack,
+    TorchBuild,
+    component_versions,
+    cuda_release,
+    cuda_versions,
+    jax_builds,
+    jax_release,
+    jax_versions,
+    torch_build,
+    torch_builds,
+    torch_versions,
+    wheel_name,
+)
+from jaxbake.compat.inspection import inspect
+from jaxbake.compat.reading import Reading
+from jaxbake.compat.versions import below, minor_of, numbers, outside
+from jaxbake.doctor.model import Entry
+
+_PYTHONS = [f"3.{minor}" for minor in range(8, 16)]
+_USUAL_PYTHON = "3.12"
+_USUAL_MAJOR = 12  # it runs on the most GPUs and drivers
+_MOST_TRIES = 40  # of each way to hold torch
+
+
+def working_entry(stack: Stack) -> Entry | None:
+    """Keeps what it can of torch, JAX and Python, in that order. `stack.cuda` is a wish too."""
+    seen = inspect(replace(stack, cuda=None)).seen
+    torches = _torches(seen)
+    jaxes = list(_jaxes(seen))
+    kept = [build for build in jaxes if build.jax == _own_jax(seen)]
+    # Another variant of torch means another source, so its own comes before JAX's release.
+    shared = [(builds, these) for these in (torches[:1], torches[1:]) for builds in (kept, jaxes)]
+    ways = [
+        *((*way, "shared") for way in shared),
+        *((b, torches, "separate") for b in (kept, jaxes)),
+    ]
+    for builds, variants, mode in ways:
+        tries = (
+            (jax, torch, release)
+            for torch in variants
+            for jax in builds
+            if mode == "separate" or _could_share(jax, torch)
+            for release in _releases(seen, stack.cuda, jax, torch if mode == "shared" else None)
+        )
+        for jax, torch, release in islice(tries, _MOST_TRIES):
+            if entry := _entry(stack, jax, torch, release, mode):
+                return entry
+    return None
+
+
+def _own_jax(seen: Reading) -> str | None:
+    release = jax_release(seen.listed("jax") or seen.jaxlib or "")
+    return release.version if release else None
+
+
+def _jaxes(seen: Reading) -> Iterator[JaxBuild]:
+    """Nearest first, and the newest without a JAX. One release stands for those built alike."""
+    versions = jax_versions()
+    own = _own_jax(seen) or (versions[-1] if seen.jaxlib else versions[0])
+    here = sum(numbers(version) > numbers(own) for version in versions)
+    major, kinds = seen.jax_major if seen.jax_cuda_listed else seen.torch_major, set()
+    for _, version in sorted(enumerate(versions), key=lambda pair: abs(pair[0] - here + 0.1)):
+        builds = sorted(
+            jax_builds(version),
+            key=lambda b: (bool(b.local), b.cuda_major != (major or _USUAL_MAJOR)),
+        )
+        for build in builds:
+            kind = (build.first, build.local, build.cuda_major, build.python)
+            if kind not in kinds and _suits_machine(seen, build.cuda_major):
+                kinds.add(kind)
+                if not any(below(build.jaxlib, gpu.first_jax or "0") for _, gpu in seen.gpus):
+                    yield build
+
+
+def _torches(seen: Reading) -> list[TorchBuild | None]:
+    """The variants of its own release that suit the machine, else of the nearest that has any."""
+    own = seen.listed("torch")
+    if not own:
+        return [None]
+    if own.endswith("+cpu"):
+        return [*torch_builds(own)[-1:]] or [None]
+    later = [version for version in torch_versions() if numbers(version) > numbers(own)]
+    earlier = [version for version in torch_versions() if version not in later]
+    for version in [own, *reversed(later), *earlier]:
+        suited: list[TorchBuild | None] = [
+            build
+            for build in torch_builds(version)
+            if build.cuda_major
+            and _suits_machine(seen, build.cuda_major)
+            and all(build.runs_on(gpu.compute_capability) for gpu, _ in seen.gpus)
+        ]
+        if suited:
+            return sorted(suited, key=lambda build: build != torch_build(own))
+    return [None]
+
+
+def _suits_machine(seen: Reading, major: int) -> bool:
+    release = next(filter(None, (cuda_release(f"{major}.{minor}") for minor in range(3))), None)
+    if release and below(seen.stack.driver or "", release.oldest_driver):
+        return False
+    return all(gpu.runs_cuda(str(major)) for _, gpu in seen.gpus)
+
+
+def _could_share(jax: JaxBuild, torch: TorchBuild | None) -> bool:
+    if not (torch and torch.cuda):
+        return True
+    cudnn = torch.cudnn or jax.cudnn
+    return jax.wheels and numbers(cudnn)[0] == numbers(jax.cudnn)[0] and not below(cudnn, jax.cudnn)
+
+
+def _releases(
+    seen: Reading, wish: str | None, jax: JaxBuild, torch: TorchBuild | None
+) -> list[CudaRelease]:
+    own = seen.version("cudart", jax.cuda_major)
+    likely = [wish or "", own, jax.cuda_built, *cuda_versions()]
+    versions = dict.fromkeys(map(minor_of, [torch.cuda] if torch and torch.cuda else likely))
+    return [
+        release
+        for release in filter(None, map(cuda_release, versions))
+        if release.known and jax.runs_on(release.version)
+        if (release.patches if jax.wheels else release.image.cudnn)
+        if all(gpu.runs_cuda(release.version) for _, gpu in seen.gpus)
+    ][:3]
+
+
+def _entry(
+    stack: Stack, jax: JaxBuild, torch: TorchBuild | None, release: CudaRelease, mode: str
+) -> Entry | None:
+    python = _python(stack, jax, torch)
+    gpus = tuple(dict.fromkeys(stack.gpus))
+    packages = jax.pins | ({"torch": torch.pin} if torch and mode == "shared" else {})
+    cell = Stack(packages, python=python, gpus=gpus, driver=stack.driver, cuda=release.version)
+    if not jax.wheels:
+        cell = replace(cell, libraries="system", cudnn=release.image.cudnn)
+    if not (python and _resolves(cell, release.major)):
+        return None
+    entry: Entry = {"cuda": release.version, "jax": jax.jax, "python": python}
+    if torch:
+        entry["torch"] = torch.version
+    if torch and (mode != "shared" or not torch.cuda):
+        entry["torch_mode"] = mode if torch.cuda else "cpu"
+    if not jax.wheels:
+        entry["libraries"] = "system"
+    if gpus:
+        entry["gpus"] = [gpu.name for gpu in gpus]
+    return entry | ({"driver": stack.driver} if stack.driver else {})
+
+
+def _python(stack: Stack, jax: JaxBuild, torch: TorchBuild | None) -> str | None:
+    wanted = (*numbers(stack.python or _USUAL_PYTHON), 0, 0)[1]
+    shared = [p for p in _PYTHONS if jax.python.admits(p) and (not torch or torch.python.admits(p))]
+    return min(shared, key=lambda python: abs(numbers(python)[1] - wanted), default=None)
+
+
+def _resolves(cell: Stack, major: int) -> bool:
+    """No rule objects, and some cuDNN meets all that is demanded of it."""
+    inspection = inspect(cell)
+    bounds = [
+        demand.specifier
+        for demand in inspection.demands
+        if demand.package == wheel_name("cudnn", major) and demand.severity == "error"
+    ]
+    cudnns = component_versions("cudnn", major) if cell.libraries == "wheels" else ("",)
+    return not inspection.errors and any(
+        not any(outside(version, bound) for bound in bounds) for version in cudnns
+    )

@@ -1,0 +1,103 @@
+"""What doctor learns about an environment, and what it concludes."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from jaxbake.compat import Finding, Gpu, Stack
+
+Verdict = Literal["broken", "ok", "unknown"]
+Entry = dict[str, str | list[str]]
+
+
+class Package(NamedTuple):
+    name: str  # normalized
+    version: str  # empty where only a range or a path is given
+    build: str | None = None  # conda's build string, which may be empty; None for a wheel
+    extras: str = ""
+
+
+@dataclass(frozen=True)
+class Inventory:
+    packages: Mapping[str, Package] = field(default_factory=dict)
+    whole: bool = False  # only then is a package that it lacks absent
+    listed: bool = False  # it rests on a listing, not just on versions that were mentioned
+    # The words that `grep` looked for, where every listing was filtered. Empty if they are unknown.
+    filter: tuple[str, ...] | None = None
+    forms: tuple[str, ...] = ()  # what it was read from
+
+
+@dataclass(frozen=True)
+class SeenGpu:
+    name: str  # as it was written
+    gpu: Gpu | None
+
+
+@dataclass(frozen=True)
+class Machine:
+    gpus: tuple[SeenGpu, ...] = ()
+    driver: str | None = None
+    driver_cuda: str | None = None  # nvidia-smi's "CUDA Version": the most that the driver serves
+    toolkit: str | None = None  # the system's nvcc or ptxas
+
+
+@dataclass(frozen=True)
+class Copy:
+    """A copy of one of NVIDIA's components that is loaded, whatever the listing says."""
+
+    component: str
+    version: str  # as much as is known: at least the major
+    path: str | None = None
+    folder: str | None = None  # the entry of LD_LIBRARY_PATH that led to it
+    needed: str | None = None  # where an error line refused it: the least that would have done
+
+
+@dataclass(frozen=True, kw_only=True)
+class Symptom:
+    """A row of symptoms.toml, which explains the keys, as one line of output filled it in."""
+
+    name: str
+    weight: Literal["proof", "sign", "harmless", "versions"]
+    meaning: str
+    source: str
+    quote: str = ""
+    rules: tuple[str, ...] = ()
+    culprits: tuple[str, ...] = ()
+    fix: str = ""
+    on_cpu: bool = False
+    cured_by: str | None = None
+    copy: Copy | None = None
+
+
+@dataclass(frozen=True)
+class Evidence:
+    origin: str
+    inventory: Inventory = field(default_factory=Inventory)
+    python: str | None = None
+    machine: Machine = field(default_factory=Machine)
+    env: Mapping[str, str] = field(default_factory=dict)
+    symptoms: tuple[Symptom, ...] = ()
+    on_gpu: bool = False  # JAX listed a GPU among its devices
+    # Every copy outside the wheels that the loader can reach, in its order. None for a paste.
+    reachable: tuple[Copy, ...] | None = None
+    wheels_first: bool = False  # JAX and torch find the wheels before LD_LIBRARY_PATH is tried
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    verdict: Verdict
+    findings: tuple[Finding, ...]
+    stack: Stack
+    understood: Mapping[str, str]
+    unchecked: tuple[str, ...]
+    entry: Entry | None
+
+    def as_json(self) -> dict[str, object]:
+        return {
+            "verdict": self.verdict,
+            "findings": [finding.as_json() for finding in self.findings],
+            "understood": dict(self.understood),
+            "packages": dict(self.stack.packages),
+            "unchecked": list(self.unchecked),
+            "entry": self.entry,
+        }

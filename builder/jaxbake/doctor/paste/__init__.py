@@ -1,0 +1,57 @@
+"""Pasted text -> Evidence. A paste is judged alone: nothing here looks at this machine."""
+
+import re
+from dataclasses import replace
+
+from jaxbake.doctor.model import Evidence
+from jaxbake.doctor.paste.history import fold
+from jaxbake.doctor.paste.listings import Listing, find_listings
+from jaxbake.doctor.paste.machine import read_machine, seen_gpu
+from jaxbake.doctor.paste.mentions import find_mentions
+from jaxbake.doctor.paste.settings import presumed_python, read_python, read_variables
+from jaxbake.doctor.paste.text import MAX_BYTES, decode, plain
+from jaxbake.doctor.symptoms import find_symptoms
+
+__all__ = ["MAX_BYTES", "read_machine", "read_paste", "seen_gpu"]
+
+_ON_GPU = re.compile(
+    r"\[(?:CudaDevice|(?:StreamExecutor)?GpuDevice|cuda|gpu)\(id="
+    r"|device info: (?:NVIDIA|Tesla|Quadro)"
+)
+
+
+def read_paste(data: bytes, name: str, python: str | None = None) -> Evidence:
+    """`python` overrides the version that the paste shows."""
+    text = plain(decode(data, name))
+    python = python or read_python(text)
+    sightings = find_symptoms(text)
+    listings = find_listings(text, python or presumed_python(text))
+    listings += [
+        Listing("error lines", "report", seen.at, {package.name: package for package in seen.named})
+        for seen in sightings
+    ]
+    listings += find_mentions(text)
+    inventory, packages_changed = fold(listings)
+    variables, variables_changed = read_variables(text)
+    on_gpu_at = max((match.start() for match in _ON_GPU.finditer(text)), default=-1)
+
+    since = max(packages_changed, variables_changed)
+    current = [
+        seen
+        for seen in sightings
+        if (seen.at >= since or seen.symptom.cured_by)
+        and not (seen.symptom.on_cpu and seen.at < on_gpu_at)
+    ]
+    machine = read_machine(text)
+    if not any(seen.gpu for seen in machine.gpus):
+        told = [seen_gpu(seen.capability) for seen in sightings if seen.capability]
+        machine = replace(machine, gpus=tuple(told[-1:]) or machine.gpus)
+    return Evidence(
+        origin=name,
+        inventory=inventory,
+        python=python,
+        machine=machine,
+        env=variables,
+        symptoms=tuple(seen.symptom for seen in current),
+        on_gpu=on_gpu_at >= since and not any(seen.symptom.on_cpu for seen in current),
+    )

@@ -1,0 +1,240 @@
+"""Finds the listings in a paste, and what each one's command says about it."""
+
+import re
+from collections import deque
+from dataclasses import dataclass, field
+from typing import Literal
+
+from jaxbake.doctor.model import Package
+from jaxbake.doctor.packages import matters
+from jaxbake.doctor.paste import lockfiles, rows
+from jaxbake.doctor.paste.text import FENCE
+
+# state: what is installed; change: what was installed or removed; report: some versions, as a
+# program gave them; wish: what someone asked for, which counts only where nothing else tells;
+# hearsay: pins in a sentence, which count only in a paste with no listing.
+Role = Literal["state", "change", "report", "wish", "hearsay"]
+
+_LONGEST_ROW = 2000
+_MOST_LISTINGS = 1000  # the last count
+_TREE = "a dependency tree"  # which repeats its packages
+_LISTS = re.compile(
+    r"\b(?:pip[\d.]{0,5}|(?P<conda>conda|mamba|micromamba|pixi)|poetry|uv)(?:\.exe)? "
+    r"(?:list|freeze|show|export|env export)\b(?P<arguments>[^|]{0,200})"
+)
+_FILTER = re.compile(
+    r"(?:\| ?|^|[$%#>] )(?:(?:[ef]?grep|rg|findstr|select-string|sls) (?P<words>[^|]{0,300}(?:\|"
+    r"[^ ][^|]{0,80}){0,20})|(?<=[| ])(?:head|tail|awk|sed)\b)",
+    re.IGNORECASE,
+)
+_NARROWING = re.compile(r"--(?:outdated|user|not-required|from-history|local|exclude |no-pip)")
+_CONDA_PATTERN = re.compile(r"(?: (?:-n|-p|--name|--prefix) \S+| -\S+)* ['\"^]*([a-z][\w|-]*)\W*")
+_INSTALLS = re.compile(r"\b(?:pip[\d.]{0,5} install|uv add|poetry add) (.*)")
+_PROMPT = re.compile(
+    r"(?:\(\S{1,60}\) )?(?:[$%\u276f\u279c!]|\S{1,200}[$#%>] |\[[^\]]{1,100}\][$#] |PS )"
+)
+_HEADER = re.compile(r"[#| ]*(?:Package|Name)[\s|]+Version\b(?P<conda>\s+Build\s+Channel)?")
+_CUT = re.compile(r"[-#\[(< ]*(?:\.\.\.|…|snip|truncated|omitted|etc\b).{0,60}$", re.IGNORECASE)
+_PIP_DID = re.compile(r"Successfully (un)?installed ")
+_UV_DID = re.compile(r"(?:Ins|Unins)talled \d+ packages? in ")
+_SATISFIED = re.compile(r"Requirement already satisfied: ([\w.-]{1,99}).*\((\d[\w.+!]{0,79})\)$")
+_FIELD = re.compile(r"\"?(?:([Nn]ame)|[Vv]ersion)\"? ?: ?\"?([\w.+!-]{1,99})\"?,?$")
+_JSON_ROW = re.compile(r'"name": ?"([\w.-]{1,99})", ?"version": ?"([\w.+!-]{1,80})"')
+_TOPICS = r"(jax|jaxlib|numpy|scipy|torch|pytorch)"
+_LABELLED = re.compile(
+    rf"[-* ]*{_TOPICS}(?:[ ._]+version_*)? ?[:=]\s+v?(\d+\.[\w.+]{{1,60}})(?: \(.*)?$", re.I
+)
+_TORCH_CUDA = re.compile(r"CUDA used to build PyTorch: (?:(\d\d)\.(\d)|None)")
+_YAML_SECTION = re.compile(r"(?:dependencies|channels|- pip):$")
+
+
+@dataclass
+class Listing:
+    form: str
+    role: Role
+    at: int  # where it starts in the text
+    packages: dict[str, Package] = field(default_factory=dict)
+    removed: list[str] = field(default_factory=list)
+    filter: tuple[str, ...] | None = None
+    headed: bool = False
+    cut: bool = False
+
+
+def find_listings(text: str, python: str) -> list[Listing]:
+    """`python` decides between the lines of a file that serves several."""
+    scanner, at = _Scanner(python), 0
+    for line in text.split("\n"):
+        scanner.take(line, at)
+        at += len(line) + 1
+    scanner.close()
+    return list(scanner.listings)
+
+
+class _Scanner:
+    def __init__(self, python: str) -> None:
+        self.listings: deque[Listing] = deque(maxlen=_MOST_LISTINGS)
+        self._python = python
+        self._open: Listing | None = None
+        self._lock: lockfiles.LockReader | None = None
+        self._at = 0
+        # What earlier lines said of the rows to come.
+        self._filter: tuple[str, ...] | None = None
+        self._header = self._section = self._shown = ""
+
+    def take(self, line: str, at: int) -> None:
+        self._at = at
+        if self._lock and self._lock.take(line):
+            return
+        if self._lock and not _CUT.match(line):
+            self.close()
+        if line in lockfiles.STARTS:
+            self.close()
+            self._listing("a lock file", "state")
+            self._lock = lockfiles.LockReader(self._python)
+            self._lock.take(line)
+        elif len(line) < 3 or line.startswith("--hash") or self._long_row(line):
+            return
+        elif len(line) <= _LONGEST_ROW and not (self._command(line) or self._report(line)):
+            self._row(line)
+
+    def close(self) -> None:
+        if self._open and self._lock:
+            self._open.packages = {package.name: package for package in self._lock.packages()}
+        if self._open and self._open.role == "state":
+            self._filter, self._header = None, ""
+        if self._open and (self._open.removed or any(map(matters, self._open.packages.values()))):
+            self.listings.append(self._open)
+        self._open = self._lock = None
+
+    def _listing(self, form: str, role: Role) -> Listing:
+        if not self._open or (self._open.form, self._open.role) != (form, role):
+            self.close()
+            self._open = Listing(form, role, self._at, headed=bool(self._header))
+            self._open.filter = self._filter if role == "state" else None
+        return self._open
+
+    def _add(self, form: str, role: Role, package: Package | None) -> None:
+        if not (package and package.name):
+            return
+        known = self._open.packages.get(package.name) if self._open else None
+        if known and role == "state" and (known.build is None) == (package.build is None):
+            if not package.version or (form == _TREE and known == package):
+                return
+            self.close()
+        self._listing(form, role).packages[package.name] = package
+
+    def _long_row(self, line: str) -> bool:
+        if "Successfully" in line and (did := _PIP_DID.search(line)):
+            listing = self._listing("pip's log", "change")
+            for package in filter(None, map(rows.dashed, line[did.end() :].split())):
+                if did[1]:
+                    listing.packages.pop(package.name, None)
+                    listing.removed.append(package.name)
+                else:
+                    listing.packages[package.name] = package
+            self._section = "" if did[1] else "wrapped"
+            return True
+        found = _JSON_ROW.findall(line) if '"name"' in line else []
+        for name, version in found:
+            self._add("a package list", "state", Package(rows.normalized(name), version))
+        return bool(found)
+
+    def _command(self, line: str) -> bool:
+        if " " not in line:
+            return False
+        lists, filters = _LISTS.search(line), _FILTER.search(line)
+        installs = _INSTALLS.search(line) if not line.startswith("#") else None
+        if not (lists or filters or installs or _PROMPT.match(line)):
+            return False
+        self.close()
+        self._filter, self._header, self._section = _filter_of(lists, filters), "", ""
+        # Advice, such as pip's own on upgrading, is no command that was run.
+        if installs and (installs.start() < 12 or _PROMPT.match(line)):
+            for word in installs[1].split():
+                self._add("an install command", "wish", rows.requirement(word, self._python))
+        return True
+
+    def _report(self, line: str) -> bool:
+        if line.startswith(("[pip3]", "[pip]", "[conda]")):
+            # collect_env's conda rows can be of another environment than its pip rows.
+            tool, _, row = line.partition("] ")
+            package = rows.requirement(row, self._python) or rows.table_row(row)
+            self._add("collect_env", "wish" if tool == "[conda" else "report", package)
+        elif match := _LABELLED.match(line) or _SATISFIED.match(line):
+            self._add("version lines", "report", Package(rows.normalized(match[1]), match[2]))
+        elif match := _TORCH_CUDA.match(line):
+            self._name_torch_variant(f"cu{match[1]}{match[2]}" if match[1] else "cpu")
+        elif match := _FIELD.match(line):
+            if not match[1] and self._shown:
+                self._add("pip show", "report", Package(self._shown, match[2]))
+            self._shown = rows.normalized(match[2]) if match[1] else ""
+        else:
+            return False
+        return True
+
+    def _name_torch_variant(self, variant: str) -> None:
+        packages = self._open.packages if self._open else {}
+        if (torch := packages.get("pytorch")) and "+" not in torch.version:
+            packages["pytorch"] = torch._replace(version=f"{torch.version}+{variant}")
+
+    def _row(self, line: str) -> None:
+        if header := _HEADER.match(line):
+            self.close()
+            self._header = "conda list" if header["conda"] else "pip list"
+        elif _YAML_SECTION.match(line):
+            self._section = line
+        elif _UV_DID.match(line):
+            self._section = "uv"
+        elif line == FENCE or _CUT.match(line):
+            self._interrupt(cut=line != FENCE)
+        elif not line.startswith("#") and not self._package(line):
+            self._prose(line)
+
+    def _package(self, line: str) -> bool:
+        in_yaml = self._section.endswith(":") and line.startswith("-")
+        if self._section == "wrapped":  # a terminal broke pip's long last line
+            more = [rows.dashed(word) for word in line.split()]
+            if all(more):
+                for package in more:
+                    self._add("pip's log", "change", package)
+                return True
+            self._section = ""
+        conda = in_yaml and self._section != "- pip:"
+        if package := rows.requirement(line, self._python, conda):
+            if self._section == "uv" and line.startswith("- "):
+                self._listing("uv's log", "change").removed.append(package.name)
+            elif line.startswith("+ "):
+                self._add("uv's log", "change", package)
+            else:
+                self._add("environment.yml" if in_yaml else "pinned packages", "state", package)
+        elif package := rows.table_row(line):
+            in_tree = line[0] in "│├└" or (self._open and self._open.form == _TREE)
+            self._add(_TREE if in_tree else self._header or "a package list", "state", package)
+        return package is not None
+
+    def _interrupt(self, cut: bool) -> None:
+        if cut and self._open:
+            self._open.cut = True
+        elif self._open:
+            self.close()
+            self._section = ""
+
+    def _prose(self, line: str) -> None:
+        if line.endswith(":") or line.count(" ") > 3:
+            interleaved = line.startswith(("-", "|", "WARNING", "DEPRECATION")) or "  " in line
+            if self._open and self._open.role == "state" and not interleaved:
+                self._interrupt(cut=False)
+
+
+def _filter_of(
+    lists: re.Match[str] | None, filters: re.Match[str] | None
+) -> tuple[str, ...] | None:
+    arguments = lists["arguments"].rstrip() if lists else ""
+    words = (filters["words"] or "") if filters else ""
+    if lists and lists["conda"] and not filters and (found := _CONDA_PATTERN.fullmatch(arguments)):
+        words = found[1]
+    elif not filters and not _NARROWING.search(arguments):
+        return None
+    if re.search(r"(?:^| )-[a-zA-Z]{0,3}v", words):
+        return ()
+    return tuple(re.findall(r"(?<![\w-])[a-z][a-z0-9-]+", words.lower().replace("_", "-")))

@@ -1,0 +1,115 @@
+"""One line of a listing, in any of the layouts that pip, uv, conda and Poetry print."""
+
+import re
+from functools import lru_cache
+from urllib.parse import unquote
+
+from jaxbake.doctor.model import Package
+
+_NAME = r"(?P<name>[A-Za-z0-9_][A-Za-z0-9_.-]{0,99}+)"
+_VERSION = r"v?(?P<version>[0-9][A-Za-z0-9_.+!*-]{0,79}+)"
+_BULLET = re.compile(r"(?:[-*•+] +|[│├└─ ]+|\d{1,5}[:.] *(?=[A-Za-z])|\| *)?[\"']?")
+_TABLE = re.compile(rf"{_NAME}(?:\[[\w, -]{{1,80}}\])?[ \t|]++{_VERSION}(?P<rest>$|[ \t].*)")
+_CONDA_COLUMNS = re.compile(r"(\w[\w.+]{0,79}_\w{1,40}|\d{1,4}|main|mkl|openblas)(?:\s+(\S+))?")
+_CONDA_SPEC = re.compile(
+    rf"(?:[\w./-]{{1,80}}::)?{_NAME} ?==? ?{_VERSION}(?:=(?P<build>[\w.*+]{{1,80}}))?$"
+)
+_REQUIREMENT = re.compile(
+    rf"{_NAME} ?(?:\[(?P<extras>[\w, -]{{1,80}})\])? *+\(?"
+    rf"(?:(?P<operator>===?|[<>~!]=|[<>]) *+{_VERSION}(?P<more>(?: ?, ?[<>~!=][^;#]{{1,80}})?)\)?"
+    r"|@ *+(?P<address>\S++))?[\"']?,? *+(?:;(?P<marker>[^#\\]{1,1000}?))?(?:(?:#|\\|--|-f ).*)?$"
+)
+_WHEEL = re.compile(r"(?:^|/)([A-Za-z0-9_.]{1,99})-([0-9][\w.+!]{0,79})-[\w.-]{1,200}\.whl")
+_CONDA_FILE = re.compile(r"/([\w.-]{1,99})-([0-9][\w.+!]{0,40})-([\w.]{1,80}?)\.(?:conda|tar\.bz2)")
+_BUILT_BY_CONDA = re.compile(r"feedstock_root|conda-bld|/croot/|rattler-build")
+_LINUX = {
+    "sys_platform": "linux",
+    "platform_system": "Linux",
+    "os_name": "posix",
+    "platform_machine": "x86_64",
+    "implementation_name": "cpython",
+    "platform_python_implementation": "CPython",
+    "platform_release": "6.0",
+}
+
+
+def normalized(name: str) -> str:
+    return re.sub(r"[-_.]+", "-", name).lower()
+
+
+def table_row(line: str) -> Package | None:
+    """`name version`, perhaps with conda's build and channel, a location or a description."""
+    match = _TABLE.match(_unbulleted(line))
+    if match is None:
+        return None
+    name, version, rest = normalized(match["name"]), match["version"], match["rest"]
+    columns = rest.strip(" \t|")
+    if conda := _CONDA_COLUMNS.fullmatch(columns):
+        from_pip = conda[1] == "pypi_0" or (conda[1].isdigit() and not conda[2])
+        return Package(name, version, None if from_pip else conda[1])
+    is_column = not columns or rest.startswith(("  ", "\t")) or columns[0] in "/(<#~"
+    return Package(name, version.rstrip(".")) if is_column else None
+
+
+def requirement(line: str, python: str, conda: bool = False) -> Package | None:
+    """`name==version` and its kin. A line whose marker excludes Linux gives a nameless row."""
+    line = _unbulleted(line)
+    if "://" in line[:10] or line.endswith(".whl"):
+        return _file(line.rpartition(" ")[2])
+    spec = _CONDA_SPEC.match(line.partition(" #")[0].rstrip(" \"'"))
+    if spec and (conda or spec["build"] or "==" not in line):
+        build = None if spec["build"] == "pypi_0" else spec["build"] or ("" if conda else None)
+        return _pinned(normalized(spec["name"]), spec["version"], build=build)
+    match = _REQUIREMENT.match(line)
+    if match is None or not (match["operator"] or match["address"] or match["extras"]):
+        return None
+    if match["marker"] and not applies(match["marker"].strip(" ,"), python):
+        return Package("", "")
+    name, extras = normalized(match["name"]), match["extras"] or ""
+    if address := match["address"]:
+        file = _file(address)
+        build = "" if _BUILT_BY_CONDA.search(address) else None
+        return Package(name, file.version if file else "", build, extras)
+    exact = match["operator"] in ("==", "===")
+    return _pinned(name, match["version"] if exact else "", extras=extras)
+
+
+def dashed(word: str) -> Package | None:
+    """`jaxlib-0.4.13+cuda11.cudnn86`, as pip reports an installation."""
+    name, _, version = word.rpartition("-")
+    return Package(normalized(name), version) if name and version[:1].isdigit() else None
+
+
+@lru_cache(maxsize=4096)
+def applies(marker: str, python: str) -> bool:
+    """Whether a marker holds on Linux. One that cannot be read, or asks for an extra, does."""
+    from packaging.markers import Marker
+
+    minor = ".".join(python.split(".")[:2])
+    full = python if python.count(".") > 1 else f"{minor}.9"
+    versions = {"python_version": minor, "python_full_version": full}
+    marker = re.sub(r"\bextra ?[=!]= ?(['\"])[^'\"]{0,200}\1", "os_name == 'posix'", marker)
+    try:
+        return Marker(marker).evaluate(_LINUX | versions)
+    except (ValueError, KeyError, RecursionError):
+        return True
+
+
+def _unbulleted(line: str) -> str:
+    bullet = _BULLET.match(line)
+    return line[bullet.end() if bullet else 0 :]
+
+
+def _pinned(name: str, version: str, build: str | None = None, extras: str = "") -> Package:
+    version = version.rstrip(".*")
+    # "0.4.*" spans years of JAX. For the others, the rules take a short version as a prefix.
+    vague = "." not in version or (name.startswith("jax") and version.count(".") < 2)
+    return Package(name, "" if vague and name != "numpy" else version, build, extras)
+
+
+def _file(address: str) -> Package | None:
+    address = unquote(address[:1000])
+    if wheel := _WHEEL.search(address):
+        return Package(normalized(wheel[1]), wheel[2])
+    conda = _CONDA_FILE.search(address)
+    return Package(normalized(conda[1]), conda[2], conda[3]) if conda else None

@@ -1,0 +1,89 @@
+"""Whether an image fits a machine, and which of those that do is best."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from jaxbake.compat import Envelope, Gpu, Stack, jax_versions, judge, torch_versions
+from jaxbake.compat.versions import below
+from jaxbake.doctor import Entry, working_entry
+from jaxbake.matrix import AUTO, Selectors, specifier
+from jaxbake.matrix.selection import normalised
+
+
+@dataclass(frozen=True)
+class Target:
+    gpus: tuple[Gpu, ...]
+    driver: str | None
+
+    def __str__(self) -> str:
+        gpus = " and ".join(gpu.name for gpu in self.gpus) or "any GPU"
+        return f"{gpus} with {f'driver {self.driver}' if self.driver else 'any driver'}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Offer:
+    name: str
+    reference: str = ""
+    standing: str = ""  # whether the reference exists, and as a release or a candidate
+    objections: tuple[str, ...] = ()
+    exists: bool = False
+    is_release: bool = False
+    verified_on: tuple[Gpu, ...] = ()
+    made_for: tuple[str, ...] = ()  # the GPUs that its cell names
+
+
+def objections_of(envelope: Envelope, target: Target) -> list[str]:
+    capabilities = envelope.compute_capabilities
+    span = f"{capabilities[0]} to {capabilities[-1]}" if capabilities else "none"
+    found = [
+        f"it runs on compute capabilities {span}, and {gpu.name} is {gpu.compute_capability}"
+        for gpu in target.gpus
+        if gpu.compute_capability not in capabilities
+    ]
+    if below(target.driver or "", envelope.driver):
+        found.append(f"it needs driver {envelope.driver} or later, not {target.driver}")
+    return found + causes(Stack(gpus=target.gpus, driver=target.driver))
+
+
+def causes(stack: Stack) -> list[str]:
+    return [cause_in(each.message) for each in judge(stack) if each.severity == "error"]
+
+
+def cause_in(message: str) -> str:
+    return message.partition(" Symptom: ")[0].rstrip(".")
+
+
+def best(offers: Iterable[Offer], target: Target) -> Offer | None:
+    """A run on this GPU counts most, and of equals the first offer wins."""
+
+    def merit(offer: Offer) -> tuple[bool, ...]:
+        capabilities = {gpu.compute_capability for gpu in offer.verified_on}
+        return (
+            offer.is_release and all(gpu in offer.verified_on for gpu in target.gpus),
+            offer.is_release and all(g.compute_capability in capabilities for g in target.gpus),
+            offer.is_release,
+            offer.exists,
+            all(gpu.name in offer.made_for for gpu in target.gpus),
+        )
+
+    return max((offer for offer in offers if not offer.objections), key=merit, default=None)
+
+
+def entry_to_add(target: Target, selectors: Selectors) -> Entry | None:
+    """As near to the selectors as works on this machine."""
+    asked = {"jax": (selectors.jax, jax_versions()), "torch": (selectors.torch, torch_versions())}
+    packages = {
+        axis: version
+        for axis, (text, known) in asked.items()
+        if (version := _newest(axis, text, known))
+    }
+    python = _newest("python", selectors.python, [f"3.{minor}" for minor in range(15, 7, -1)])
+    cuda = normalised("cuda", selectors.cuda) if selectors.cuda else None
+    return working_entry(Stack(packages, False, python, target.gpus, target.driver, cuda=cuda))
+
+
+def _newest(axis: str, text: str | None, known: Sequence[str]) -> str | None:
+    wanted = normalised(axis, text) if text else "none"
+    if wanted == "none" or (wanted == AUTO and axis != "torch"):
+        return None
+    return next(iter(specifier(wanted).filter(known)), None)

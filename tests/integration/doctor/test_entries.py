@@ -1,0 +1,27 @@
+"""The entries that doctor makes up offline are ones that the real index can lock."""
+
+import pytest
+
+from jaxbake.compat import jax_build, torch_build
+from jaxbake.lock import plan_cells
+from jaxbake.matrix import cell_from_entry
+from support.pastes import REPORTS, examine, pip_list, written
+from support.small_project import ROOT
+
+# One of each kind: the newest JAX, CUDA 11, beside torch, and a GPU that is old or new.
+SAMPLE = ("equinox-1166", "pytorch-112553-fixed", "axlearn-858", "alphafold3-387")
+
+
+def needs_only_the_index(entry):
+    torch = torch_build(entry["torch"], entry["cuda"]) if "torch" in entry else None
+    return not jax_build(entry["jax"], entry["cuda"]).local and (not torch or torch.on_index)
+
+
+@pytest.mark.network
+def test_entries_plan_ok():
+    texts = [written(case, pip_list) for case in REPORTS if case["id"] in SAMPLE]
+    texts += [(ROOT / "tests/unit/doctor/pastes/beside-torch.md").read_text(), "driver 470.82.01"]
+    entries = [entry for text in texts if needs_only_the_index(entry := examine(text).entry)]
+    assert len(entries) >= 5
+    for entry, plan in zip(entries, plan_cells(map(cell_from_entry, entries), {}), strict=True):
+        assert plan.lock, (entry, plan.findings)
