@@ -179,5 +179,5 @@ def test_pin_base_records_the_digest_and_keeps_the_lock_fresh(
 
 def test_pick_gives_the_tag_that_was_built(built):
     run = built.project.run("pick", "--gpu", "A100")
-    assert run.stdout.split() == list(built.image.tags)
+    assert run.stdout.split() == built.document["images"][0]["tags"]
     assert "built here, as a candidate" in run.stderr
