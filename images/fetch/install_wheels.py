@@ -1,6 +1,6 @@
 """Install the locked wheels by hash, and gather all that ships under /build/root."""
 
-import ensurepip
+import json
 import os
 import shutil
 import subprocess
@@ -15,10 +15,13 @@ CELL = BUILD / "cell"
 HANDED_OVER = CELL / "downloads"
 PYTHON = Path("/opt/python")
 TORCH = Path("/opt/torch")
+DEVEL = Path("/opt/devel")
 JAXBAKE = Path("/opt/jaxbake")
+LOCK = json.loads((CELL / "lock.json").read_bytes())
 LIBRARY = "lib/python{}.{}".format(*sys.version_info)
 
 bytecode = run_path(str(BUILD / "fetch/bytecode.py"))["bytecode"]
+locked = run_path(str(BUILD / "fetch/locked_pip.py"))
 
 
 def run(*command: object) -> None:
@@ -26,16 +29,22 @@ def run(*command: object) -> None:
         sys.exit(1)  # the command has said why
 
 
-def install(prefix: Path, requirements: Path) -> None:
-    # pip runs from the wheel that Python carries, so that the image holds only the locked one.
-    pip = max(Path(ensurepip.__file__).parent.glob("_bundled/pip-*.whl"))
-    offline = ["--isolated", "--no-index", f"--find-links={HANDED_OVER}"]
-    run(
-        *(prefix / "bin/python", "-I", "-B", pip / "pip", "install", "--requirement", requirements),
-        *("--require-hashes", "--no-deps", "--only-binary=:all:", "--ignore-installed"),
-        *("--no-cache-dir", "--no-compile", "--disable-pip-version-check", "--progress-bar=off"),
-        *(offline if HANDED_OVER.is_dir() else []),
-    )
+def install(prefix: Path, *what: object) -> None:
+    command = locked["pip"](prefix / "bin/python", "install")
+    run(*command, "--only-binary=:all:", "--ignore-installed", "--no-compile", *what)
+
+
+def install_locked(prefix: Path, requirements: str, environment: str) -> None:
+    sources = locked["sources_of"](LOCK[environment]["wheels"])
+    install(prefix, "--require-hashes", "--requirement", CELL / requirements, *sources)
+
+
+def install_from_source() -> None:
+    run(sys.executable, "-I", "-B", BUILD / "fetch/build_sources.py")
+    for prefix, built in ((PYTHON, BUILD / "built/main"), (TORCH, BUILD / "built/torch")):
+        # By name, since pip would record the path of a file.
+        if names := [wheel.name.partition("-")[0] for wheel in built.iterdir()]:
+            install(prefix, "--pre", *locked["only_in"](built), *names)
 
 
 def add_command(name: str) -> None:
@@ -65,13 +74,18 @@ def main() -> None:
     sys.dont_write_bytecode = True
     os.environ.pop("PIP_CONSTRAINT", None)  # the base may be another jaxbake image
     prefixes = [PYTHON]
-    install(PYTHON, CELL / "requirements.txt")
+    install_locked(PYTHON, "requirements.txt", "main")
     add_command("jaxbake-verify")
     if (CELL / "requirements-torch.txt").exists():
         prefixes.append(TORCH)
         run(sys.executable, "-I", "-m", "venv", "--without-pip", TORCH)
-        install(TORCH, CELL / "requirements-torch.txt")
+        install_locked(TORCH, "requirements-torch.txt", "torch")
         add_command("python-torch")
+    compilers = [DEVEL] if LOCK.get("devel", {}).get("packages") else []
+    if compilers:
+        run(sys.executable, "-I", "-B", BUILD / "fetch/devel.py")
+    if any((LOCK[name] or {}).get("from_source") for name in ("main", "torch")):
+        install_from_source()
     for file in [CELL / "lock.json", *CELL.glob("constraints*.txt")]:
         shutil.copyfile(file, JAXBAKE / file.name)
     compile_bytecode(*(prefix / LIBRARY for prefix in prefixes), JAXBAKE)
@@ -80,7 +94,7 @@ def main() -> None:
 
     shutil.rmtree(HANDED_OVER, ignore_errors=True)
     (BUILD / "root/opt").mkdir(parents=True)
-    for folder in [*prefixes, JAXBAKE]:
+    for folder in [*prefixes, *compilers, JAXBAKE]:
         shutil.move(str(folder), BUILD / "root/opt" / folder.name)
 
 

@@ -5,16 +5,18 @@ It compares what is installed with the lock, and claims a GPU whenever one is re
 
 import json
 import platform
+import re
 import sys
 from importlib.metadata import distributions
 from pathlib import Path
 
 lock = json.loads(Path("/opt/jaxbake/lock.json").read_text())
 installed = {d.metadata["Name"].lower().replace("_", "-"): d.version for d in distributions()}
-locked = {wheel["name"]: wheel["version"] for wheel in lock["main"]["wheels"]}
+packages = [*lock["main"]["wheels"], *lock["main"].get("from_source", ())]
+locked = {wheel["name"]: wheel["version"] for wheel in packages}
 on_gpu = "--require-gpu" in sys.argv
 whole = installed == locked
-release = platform.freedesktop_os_release()
+release = dict(re.findall(r'(?m)^(\w+)="?([\w.]*)', Path("/etc/os-release").read_text()))
 report = {
     "version": 1,
     "level": "failed" if not whole else "verified" if on_gpu else "inspected",

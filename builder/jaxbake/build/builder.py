@@ -14,6 +14,7 @@ from jaxbake.build.blobs import find_config, find_layer
 from jaxbake.build.daemon import daemon_errors
 from jaxbake.build.dockerfile_engine import build_with_dockerfile
 from jaxbake.build.downloads import download, locked_wheels, missing_files
+from jaxbake.build.from_source import git_archives, with_built_wheels
 from jaxbake.build.image import ALIAS_LABEL, FALLBACK_LABEL, Image, get_image
 from jaxbake.build.layers.config import runtime_config
 from jaxbake.build.layers.engine import build_layers
@@ -22,6 +23,7 @@ from jaxbake.build.layers.system import obtain_system
 from jaxbake.build.layers.template import system_steps
 from jaxbake.build.records import BuildRecord, built_images, save_record
 from jaxbake.build.saving import layers_of
+from jaxbake.build.system_libraries import check_system_libraries
 from jaxbake.lock import Lock
 from jaxbake.matrix import Cell
 from jaxbake.progress import Progress, format_size
@@ -73,14 +75,26 @@ def build_image(client: docker.DockerClient, order: BuildOrder, progress: Progre
     else:
         machine = preflight.probe(client, order.base)
         preflight.check_can_run(machine, lock)
+        if lock.libraries == "system":
+            check_system_libraries(client, order.cell, lock, files, order.base, progress)
         if steps is None:
             _gather(machine, order, progress)
-            image_id = build_with_dockerfile(client, lock, files, order.base, labels, progress)
+            commits = git_archives(lock, order.cell)
+            image_id = build_with_dockerfile(
+                client, lock, files, order.base, labels, progress, commits
+            )
         else:
             system = obtain_system(client, lock, files, steps, order.base, progress)
-            recipes = plan_layers(lock, files, len(system.diff_ids))
             runtime = runtime_config(system, lock, labels)
-            image_id = build_layers(client, order.cell, system, recipes, runtime, machine, progress)
+
+            def load(contents: Lock = lock) -> str:
+                recipes = plan_layers(contents, files, len(system.diff_ids))
+                return build_layers(client, order.cell, system, recipes, runtime, machine, progress)
+
+            with with_built_wheels(
+                client, order.cell, lock, files, system.diff_ids, load, progress
+            ) as whole:
+                image_id = load(whole)
     save_record(lock, BuildRecord(base=order.asked_base, inputs=inputs, image_id=image_id))
     return get_image(client, image_id)
 
@@ -93,7 +107,7 @@ def _is_cached(client: docker.DockerClient, image: Image, base: BaseImage) -> bo
 
 def _gather(machine: preflight.Machine, order: BuildOrder, progress: Progress) -> None:
     with progress.step("Checking the download cache"):
-        missing = missing_files([*order.lock.python.packages, *locked_wheels(order.lock)])
+        missing = missing_files([*order.lock.conda_packages, *locked_wheels(order.lock)])
     to_download = sum(file.size for file in missing)
     progress.note(
         f"To download: {format_size(to_download)} of {format_size(order.lock.download_size)}."

@@ -91,12 +91,12 @@ def scratch_container(
 ) -> Iterator[Container]:
     """A container with no network that is gone afterwards, however the block ends."""
     name = f"jaxbake-{uuid4().hex[:12]}"  # known even if `create` is interrupted
+    options.setdefault("network_mode", "none")
     try:
         yield client.containers.create(
             image,
             entrypoint=list(command),
             name=name,
-            network_mode="none",
             log_config=LogConfig(type="json-file"),  # the daemon's default may keep no output
             use_config_proxy=False,
             **options,

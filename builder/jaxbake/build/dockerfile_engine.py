@@ -6,18 +6,21 @@ import time
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager, suppress
+from pathlib import Path
 from typing import Any
 
 import docker
 import requests
 from docker.errors import APIError, DockerException
 
+from jaxbake.build.apt import base_for_dockerfile, unknown_packages
 from jaxbake.build.base import BaseImage
 from jaxbake.build.context import Context, context_size, stream_context
 from jaxbake.build.daemon import PLATFORM, daemon_errors, daemon_trouble
 from jaxbake.build.downloads import cached_path, locked_wheels
+from jaxbake.build.from_source import needs_compiler, source_failure
 from jaxbake.build.python_tar import write_python_tar
-from jaxbake.errors import BadInput, JaxbakeError
+from jaxbake.errors import JaxbakeError
 from jaxbake.files import scratch_dir
 from jaxbake.lock import Lock
 from jaxbake.progress import Progress
@@ -42,20 +45,24 @@ def build_with_dockerfile(
     base: BaseImage,
     labels: dict[str, str],
     progress: Progress,
+    commits: Mapping[str, Path],
 ) -> str:
     """Build from `files` (paths under images/) and the download cache. Returns the image's id."""
     log = _BuildLog(progress)
     with scratch_dir() as folder, daemon_errors("building"), ExitStack() as cleanup:
+        base_id = _base(client, lock, files, base, progress, cleanup)
         with progress.step(f"Unpacking Python {lock.python.version}"):
-            write_python_tar(lock.python, folder / "python.tar")
+            write_python_tar(lock.python, folder / "python.tar", lock.toolchain)
         context: Context = {
             **files,
             f"{lock.id}/downloads/python.tar": folder / "python.tar",
             **{f"{lock.id}/downloads/{w.file}": cached_path(w) for w in locked_wheels(lock)},
+            **{f"{lock.id}/downloads/{name}": path for name, path in commits.items()},
         }
         cleanup.callback(log.remove_leftovers, client)
         with progress.step("Sending the files to Docker", context_size(context)) as advance:
-            events = _start(client, lock, stream_context(context, advance), base, labels, cleanup)
+            stream = stream_context(context, advance)
+            events = _start(client, lock, stream, base_id, labels, cleanup)
         with progress.step("Building"):
             return log.follow(events)
 
@@ -71,25 +78,40 @@ def system_stage(
     """Build only that stage, into an image that is gone afterwards."""
     log = _BuildLog(progress)
     with daemon_errors("building"), ExitStack() as cleanup:
+        base_id = _base(client, lock, files, base, progress, cleanup)
         cleanup.callback(log.remove_leftovers, client)
         with progress.step("Building the system stage"):
             context = stream_context(files, lambda _: None)
-            image_id = log.follow(_start(client, lock, context, base, {}, cleanup, "system"))
+            image_id = log.follow(_start(client, lock, context, base_id, {}, cleanup, "system"))
         log.result = ""
         yield image_id
+
+
+def _base(
+    client: docker.DockerClient,
+    lock: Lock,
+    files: Mapping[str, bytes],
+    base: BaseImage,
+    progress: Progress,
+    cleanup: ExitStack,
+) -> str:
+    dockerfile = files[f"{lock.id}/Dockerfile"]
+    with_apt = base_for_dockerfile(client, lock, dockerfile, base.image.id, progress)
+    return cleanup.enter_context(with_apt)
 
 
 def _start(
     client: docker.DockerClient,
     lock: Lock,
     context: Any,
-    base: BaseImage,
+    base_id: str,
     labels: dict[str, str],
     cleanup: ExitStack,
     target: str | None = None,
 ) -> Iterable[dict[str, Any]]:
     # Only `apt` uses the network, so no other build gives Docker a proxy's password.
-    proxies = {n: os.environ[n] for n in _PROXY_VARIABLES if lock.apt and n in os.environ}
+    uses_apt = bool(lock.apt) or needs_compiler(lock)
+    proxies = {n: os.environ[n] for n in _PROXY_VARIABLES if uses_apt and n in os.environ}
 
     # Hanging up is how a build is cancelled, and the SDK does not give out its connection.
     def hang_up_afterwards(response: requests.Response, **_: object) -> None:
@@ -101,12 +123,12 @@ def _start(
             fileobj=context,
             custom_context=True,
             dockerfile=f"{lock.id}/Dockerfile",
-            buildargs={"BASE": base.image.id, **proxies},
+            buildargs={"BASE": base_id, **proxies},
             labels=labels,
             target=target,
             platform=PLATFORM,
-            network_mode="host" if lock.apt else None,  # to reach what the host reaches
-            use_config_proxy=bool(lock.apt),
+            network_mode="host" if uses_apt else None,  # to reach what the host reaches
+            use_config_proxy=uses_apt,
             nocache=True,  # so that every step's image is this build's own to remove
             rm=True,
             forcerm=True,
@@ -121,7 +143,7 @@ class _BuildLog:
 
     def __init__(self, progress: Progress) -> None:
         self.progress = progress
-        self.lines: deque[str] = deque(maxlen=12)
+        self.lines: deque[str] = deque(maxlen=30)
         self.made: list[str] = []
         self.containers: list[str] = []
         self.step = ""
@@ -150,11 +172,14 @@ class _BuildLog:
             for _ in range(_CLEANUP_TRIES):
                 held = [image for image in self._leaves(client) if not _remove(client, image)]
                 if not held:
-                    return
+                    break
                 time.sleep(1)  # a cancelled step holds its image for a moment
+            for image in reversed(self.made):  # Docker keeps those that the result is made from
+                if not self.result.startswith(f"sha256:{image}"):
+                    _remove(client, image)
 
     def _leaves(self, client: docker.DockerClient) -> list[str]:
-        """This build's unwanted images that no other is made from. Removal takes their parents."""
+        """This build's unwanted images that no other is made from."""
         made = tuple(f"sha256:{short}" for short in self.made)
         return [
             image["Id"]
@@ -179,17 +204,13 @@ class _BuildLog:
 
     def _failure(self, said: str) -> JaxbakeError:
         output = "\n".join([said, *self.lines])
-        if unknown := re.findall(r"Unable to locate package (\S+)", output):
-            return BadInput(
-                f"apt finds no package {', '.join(unknown)} for this base.",
-                "Check the names under `apt:`, and that containers can reach the base's mirror.",
-            )
-        return daemon_trouble("building", output)
+        known = unknown_packages(output) or source_failure(output)
+        return known or daemon_trouble("building", output)
 
 
 def _remove(client: docker.DockerClient, image: str) -> bool:
     try:
-        client.api.remove_image(image)
+        client.api.remove_image(image, noprune=True)  # pruning would take a base with no tag
     except APIError as error:
         return error.status_code == 404
     return True

@@ -17,6 +17,7 @@ from jaxbake.errors import OutsideTrouble
 from jaxbake.files import exclusive
 from jaxbake.lock import Lock
 from jaxbake.lock.model import CondaPackage, LockedFile, Wheel
+from jaxbake.lock.project.reading import own_addresses
 from jaxbake.matrix import Cell
 from jaxbake.places import cache_dir
 from jaxbake.progress import Advance, Progress
@@ -37,7 +38,7 @@ def cached_path(file: LockedFile) -> Path:
 
 
 def locked_wheels(lock: Lock) -> list[Wheel]:
-    return list({w.sha256: w for env in lock.environments for w in env.wheels}.values())
+    return list({w.sha256: w for env in lock.environments for w in env.files}.values())
 
 
 def missing_files(files: Iterable[LockedFile]) -> list[LockedFile]:
@@ -68,7 +69,10 @@ class Downloads:
         self._jobs: dict[str, Future[None]] = {}
         self._pool = ThreadPoolExecutor(_SIDE_BY_SIDE)
         urls = {file.sha256: conda_url(file) for file in files if isinstance(file, CondaPackage)}
-        urls |= locate_wheels([file for file in files if isinstance(file, Wheel)], cell)
+        wheels = [file for file in files if isinstance(file, Wheel)]
+        own = own_addresses(cell) if any(wheel.source == "project" for wheel in wheels) else {}
+        urls |= {w.sha256: own[w.file] for w in wheels if w.source == "project" and w.file in own}
+        urls |= locate_wheels([wheel for wheel in wheels if wheel.sha256 not in urls], cell)
         self._wanted = [(file, urls[file.sha256]) for file in files]
         self._client = http_client() if files else None
 

@@ -72,6 +72,8 @@ def _as_json(planned: Plan) -> dict[str, object]:
             "download_size": lock.download_size,
             "held": lock.main.held,
         }
+    if lock and planned.cell.project:
+        document["moves"] = [move.model_dump() for move in lock.moves]
     if lock and lock.torch:
         document |= {"torch_packages": lock.torch.versions, "torch_held": lock.torch.held}
     return document

@@ -2,12 +2,16 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import combinations
+
+from packaging.utils import canonicalize_name
 
 from jaxbake.compat import Finding
 from jaxbake.lock.dependencies import requirements_of
 from jaxbake.lock.offers import Offer, Target
-from jaxbake.lock.resolver import Demand
+from jaxbake.lock.refusal import Refusal
+from jaxbake.lock.resolver import Demand, overridden
 from jaxbake.lock.session import Session
 
 _DEEPEST = 12
@@ -27,6 +31,18 @@ class Claim:
         first, *rest = (f"{offer.name} {offer.version}" for offer in self.chain)
         path = ", which requires ".join([*rest, self.demand.text])
         return f"{self.origin.reason.rstrip('.')}, and {first} requires {path}"
+
+
+class Conflict(Refusal):
+    """Demands that do not resolve."""
+
+    def __init__(self, session: Session, target: Target, demands: Sequence[Demand]) -> None:
+        super().__init__(lambda: [conflict_finding(session, target, self.claims)])
+        self._question = session, target, demands
+
+    @cached_property
+    def claims(self) -> list[Claim]:
+        return smallest_conflict(*self._question)
 
 
 def smallest_conflict(session: Session, target: Target, demands: Sequence[Demand]) -> list[Claim]:
@@ -106,7 +122,7 @@ def _opened(session: Session, target: Target, claims: Sequence[Claim]) -> list[C
         result += [
             Claim(Demand(str(needed), ""), claim.origin, (*claim.chain, offer))
             for needed in requirements_of(session.catalog, offer, target.python, extras)
-            if not needed.url
+            if not needed.url and canonicalize_name(needed.name) not in overridden(target)
         ]
     return result
 
@@ -129,12 +145,16 @@ def _lack(session: Session, target: Target, demand: Demand) -> tuple[str, str, b
     name, wanted = demand.package, demand.requirement.specifier
     links = [link for _, link in session.offers.files(target, name)]
     releases = session.offers.releases(target, name)
+    pin = target.project and target.project.pins.get(name)
+    if pin and pin.hashes and not list(wanted.filter(releases, prereleases=True)):
+        fix = "Add the source that the project uses to `indexes` or `find_links`."
+        return f"your sources have no {name}{wanted} with a hash that the project gives", fix, False
     if not links:
         fix = "Check the spelling, or add its source to `indexes` or `find_links`."
         return f"your sources have no {name} for Linux on x86_64", fix, False
-    if not any(link.file.endswith(".whl") for link in links):
+    if not releases and not any(link.file.endswith(".whl") for link in links):
         fix = "Build its wheel, and put that in a `find_links` folder."
-        return f"{name} is published only as source, and jaxbake installs wheels", fix, False
+        return f"{name} is published only as source, and this needs a wheel of it", fix, False
     if not list(wanted.filter(releases, prereleases=True)):
         newest = ", ".join([str(v) for v in releases if not v.is_prerelease][:4]) or "none"
         lack = f"your sources have no wheel of {name}{wanted} that is not yanked"

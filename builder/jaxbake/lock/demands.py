@@ -21,7 +21,7 @@ from jaxbake.compat.versions import numbers
 from jaxbake.lock.dependencies import extras_of, requirements_of
 from jaxbake.lock.offers import Offer, Target
 from jaxbake.lock.releases import cuda_patches
-from jaxbake.lock.resolver import Demand
+from jaxbake.lock.resolver import Demand, overridden
 from jaxbake.lock.session import Session
 from jaxbake.matrix import AUTO, specifier
 
@@ -39,6 +39,7 @@ class Order:
     cudnn: str = AUTO
     packages: tuple[Demand, ...] = ()
     old: Mapping[str, str] = field(default_factory=dict)  # pins to keep where they can be
+    project: tuple[Demand, ...] = ()
 
     @property
     def pins(self) -> dict[str, str]:
@@ -47,7 +48,7 @@ class Order:
         )
 
 
-def roots(session: Session, order: Order) -> list[Demand]:
+def roots(order: Order) -> list[Demand]:
     """The builds that were chosen, and what else every such environment has."""
     demands = []
     for name, version in order.pins.items():
@@ -55,14 +56,10 @@ def roots(session: Session, order: Order) -> list[Demand]:
         reason = f"The entry takes {chosen}"
         reason += f", which goes with {name} {version}" if name not in ("jax", "torch") else ""
         demands.append(Demand(f"{name}=={version}", reason))
-        offer = session.offers.of(order.target, name).get(Version(version))
-        if offer and offer.is_source:
-            reason = f"{name} {version} is installed from source"
-            demands += [Demand(tool, reason) for tool in ("setuptools", "wheel")]
     if order.torch:
         minor = numbers(order.torch.version)[1]
         mates = {"torchvision": f"0.{minor + _TORCHVISION_AHEAD}", "torchaudio": f"2.{minor}"}
-        named = {demand.package for demand in order.packages}
+        named = {demand.package for demand in (*order.packages, *order.project)}
         demands += [
             Demand(
                 f"{name}=={release}.*",
@@ -140,6 +137,8 @@ def _stated(session: Session, order: Order) -> Iterator[Demand]:
             if newest := max(toolkit.specifier.filter(kits), default=None):
                 needed += needs(kits[newest], [*toolkit.extras])
         for each in needed:
+            if canonicalize_name(each.name) in overridden(order.target):
+                continue
             if canonicalize_name(each.name).startswith("nvidia-"):
                 # torch installs its own. JAX's extras are too often missing or misspelt to ask for.
                 reason, source = f"{name} {pin} requires {each}", f"metadata of {name} {pin}"

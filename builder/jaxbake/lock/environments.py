@@ -7,8 +7,9 @@ from packaging.version import Version
 
 from jaxbake.compat import Stack, judge, limits
 from jaxbake.compat.inspection import inspect
-from jaxbake.lock.conflicts import conflict_finding, smallest_conflict
+from jaxbake.lock.conflicts import Conflict
 from jaxbake.lock.demands import Order, asked_cudnn, from_limit, nvidia_demands, roots
+from jaxbake.lock.from_source import check_files
 from jaxbake.lock.refusal import Refusal, errors_in, refusal
 from jaxbake.lock.resolver import Demand, Resolution
 from jaxbake.lock.session import Session
@@ -20,12 +21,13 @@ def resolve_environment(
     session: Session, order: Order, machine: Stack
 ) -> tuple[Resolution, list[Demand]]:
     """The wheels, and the demands that they meet. `machine` is a stack without packages."""
-    chosen = roots(session, order)
+    chosen = roots(order)
     _require_offered(session, order, [d for d in chosen if d.package in order.pins])
     bounds = _bounds(replace(machine, packages=order.pins))
     # Some limits show only once a version is known, as cuSOLVER's depends on cuBLAS.
     for _ in range(_ROUNDS):
-        demands = [*chosen, *nvidia_demands(session, order, bounds), *bounds]
+        demands = [*chosen, *nvidia_demands(session, order, [*bounds, *order.project]), *bounds]
+        demands += order.project
         if order.packages:
             _check_packages(session, order, demands)
         resolution, demands = _resolve(session, order, [*demands, *order.packages])
@@ -53,6 +55,7 @@ def check_apart_from_jax(session: Session, order: Order) -> None:
     """Refuse what no choice of JAX could mend, so that a search need not try each."""
     _require_offered(session, order, asked_cudnn(order))
     alone = _require(session, order, order.packages)
+    check_files(session, order, alone if not order.project else {})
     if "torch" in alone and not order.torch:
         asked = ", ".join(demand.text for demand in order.packages if demand.installs)
         raise refusal(
@@ -120,7 +123,4 @@ def _has_chance(session: Session, order: Order, wish: Demand, firm: Sequence[Dem
 
 
 def _conflict(session: Session, order: Order, demands: Sequence[Demand]) -> Refusal:
-    target = order.target
-    return Refusal(
-        lambda: [conflict_finding(session, target, smallest_conflict(session, target, demands))]
-    )
+    return Conflict(session, order.target, demands)

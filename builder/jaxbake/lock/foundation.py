@@ -3,7 +3,9 @@
 import re
 from dataclasses import dataclass
 
-from jaxbake.compat import base_image, cuda_release, cuda_versions
+from jaxbake.compat import Stack, base_image, component_versions, cuda_release, cuda_versions
+from jaxbake.compat.inspection import inspect
+from jaxbake.compat.versions import numbers
 from jaxbake.errors import BadInput
 from jaxbake.lock.refusal import refusal
 from jaxbake.matrix import AUTO, BOOTSTRAP, Cell, specifier
@@ -22,7 +24,7 @@ _GLIBC = {
     "ubi9": "2.34",
 }
 # For any other base, `bootstrap` too: a lock must not depend on the machine that made it.
-_OLDEST_MAINTAINED_GLIBC = "2.28"
+UNKNOWN_GLIBC = "2.28"
 _CUDA_SOURCE = "https://docs.nvidia.com/cuda/cuda-toolkit-release-notes/index.html"
 _IMAGES_SOURCE = "https://gitlab.com/nvidia/container-images/cuda"
 
@@ -46,11 +48,11 @@ def foundation_of(cell: Cell) -> Foundation:
         )
     base = cell.base or _nvidia_base(cell)
     named_os = re.search(r"(ubuntu|debian|rockylinux|ubi)[:-]?([0-9]+(?:\.04)?)", cell.os or base)
-    glibc = _GLIBC.get("".join(named_os.groups()) if named_os else "", _OLDEST_MAINTAINED_GLIBC)
+    glibc = _GLIBC.get("".join(named_os.groups()) if named_os else "", UNKNOWN_GLIBC)
     if cell.libraries == "wheels":
         return Foundation(base, glibc)
     _require_one_provider(cell)
-    asked = cell.cudnn if cell.cudnn[0].isdigit() else None
+    asked = cell.cudnn if cell.cudnn[0].isdigit() and "." in cell.cudnn else None
     held = None if cell.base else release.image.cudnn
     if held and cell.cudnn != AUTO and not specifier(cell.cudnn).contains(held):
         raise refusal(
@@ -61,6 +63,22 @@ def foundation_of(cell: Cell) -> Foundation:
             _IMAGES_SOURCE,
         )
     return Foundation(base, glibc, held or asked)
+
+
+def newest_cudnn(cell: Cell, ground: Foundation, locked: str) -> str:
+    """The newest that the image may turn out to have, which runs on the fewest GPUs."""
+    if cell.libraries == "wheels" or ground.cudnn:
+        return locked
+    known = specifier(cell.cudnn).filter(component_versions("cudnn", numbers(cell.cuda)[0]))
+    possible = [
+        cudnn
+        for cudnn in known
+        if numbers(cudnn)[0] == numbers(locked)[0]
+        if not inspect(
+            Stack(gpus=cell.gpus, cuda=cell.cuda, cudnn=cudnn, libraries="system")
+        ).errors
+    ]
+    return max([locked, *possible], key=numbers)
 
 
 def _nvidia_base(cell: Cell) -> str:

@@ -4,7 +4,7 @@ import hashlib
 import json
 from dataclasses import fields
 
-from jaxbake.files import sha256_of
+from jaxbake.lock.project.reading import project_checksum
 from jaxbake.lock.requirements import wanted_packages
 from jaxbake.matrix.cell import Cell
 
@@ -26,6 +26,6 @@ def inputs_checksum(cell: Cell) -> str:
                 for item in wanted_packages(cell)
             }
         )
-    if cell.project and (project := cell.folder / cell.project).is_file():
-        inputs["project"] = sha256_of(project)
+    if cell.project:
+        inputs["project"] = project_checksum(cell)
     return hashlib.sha256(json.dumps(inputs, sort_keys=True).encode()).hexdigest()

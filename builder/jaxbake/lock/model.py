@@ -26,8 +26,8 @@ class LockedFile(_Frozen):
 
 
 class Wheel(LockedFile):
-    # `file` is a wheel, but for jax before 0.4.16, which is published only as a .tar.gz.
-    # "index" (the user's own sources), "jax-releases", or "torch-<variant>" such as "torch-cu118".
+    # "index" (the user's own sources), "jax-releases", "torch-<variant>" such as "torch-cu118",
+    # or "project" (the address that the project's file gives).
     source: Word = "index"
 
 
@@ -36,20 +36,64 @@ class CondaPackage(LockedFile):
     subdir: Word
 
 
+class SourceBuild(_Frozen):
+    """A package whose wheel is built for the image, from an archive or from a git commit."""
+
+    name: Word
+    version: Word
+    archive: Wheel | None = None
+    commit: Annotated[str, Field(pattern=r"^[0-9a-f]{40}$")] | None = None
+    subdirectory: Annotated[str, Field(pattern=r"^(\w[\w.+-]*(/\w[\w.+-]*)*)?$")] = ""
+    tools: tuple[Wheel, ...] = ()  # its build requirements, which do not ship
+    compiles: bool = False  # it holds C, C++, CUDA or Cython
+
+    @property
+    def files(self) -> tuple[Wheel, ...]:
+        return (self.archive, *self.tools) if self.archive else self.tools
+
+
+class Move(_Frozen):
+    """A pin of the project that the image does not have."""
+
+    name: Word
+    pinned: Word
+    locked: Word | None  # None where the package is left out
+    reason: str
+
+
+def _is_empty(value: object) -> bool:
+    return not value
+
+
 class Environment(_Frozen):
     """One set of wheels that are installed together."""
 
     wheels: tuple[Wheel, ...]
     held: dict[str, str] = {}  # package -> why it is not simply the newest
+    from_source: tuple[SourceBuild, ...] = Field(default=(), exclude_if=_is_empty)
+    # The project overrides what other packages require of these.
+    overridden: tuple[Word, ...] = Field(default=(), exclude_if=_is_empty)
 
     @property
     def versions(self) -> dict[str, str]:
-        return {wheel.name: wheel.version for wheel in self.wheels}
+        packages: list[Wheel | SourceBuild] = [*self.wheels, *self.from_source]
+        return {package.name: package.version for package in packages}
+
+    @property
+    def files(self) -> tuple[Wheel, ...]:
+        """All that is downloaded for it."""
+        return (*self.wheels, *(file for build in self.from_source for file in build.files))
 
 
 class Python(_Frozen):
     version: Dotted
     packages: tuple[CondaPackage, ...]
+
+
+class Devel(_Frozen):
+    packages: tuple[CondaPackage, ...] = ()  # none where the base has the compilers
+    # What extensions are compiled for, as in TORCH_CUDA_ARCH_LIST.
+    architectures: tuple[Annotated[str, Field(pattern=r"^[0-9]+\.[0-9]+(\+PTX)?$")], ...]
 
 
 class Base(_Frozen):
@@ -84,14 +128,25 @@ class Lock(_Frozen):
     base: Base
     apt: tuple[AptPackage, ...] = ()
     python: Python
+    devel: Devel | None = Field(default=None, exclude_if=_is_empty)
     main: Environment
     torch: Environment | None = None  # only with `torch_mode: separate`
+    moves: tuple[Move, ...] = Field(default=(), exclude_if=_is_empty)
 
     @property
     def environments(self) -> tuple[Environment, ...]:
         return (self.main, self.torch) if self.torch else (self.main,)
 
     @property
+    def toolchain(self) -> tuple[CondaPackage, ...]:
+        return self.devel.packages if self.devel else ()
+
+    @property
+    def conda_packages(self) -> tuple[CondaPackage, ...]:
+        """Of both prefixes, each file once."""
+        return tuple(dict.fromkeys((*self.python.packages, *self.toolchain)))
+
+    @property
     def download_size(self) -> int:
-        wheels = [wheel for environment in self.environments for wheel in environment.wheels]
-        return sum({file.sha256: file.size for file in (*self.python.packages, *wheels)}.values())
+        wheels = [wheel for environment in self.environments for wheel in environment.files]
+        return sum({file.sha256: file.size for file in (*self.conda_packages, *wheels)}.values())

@@ -20,10 +20,11 @@ from jaxbake.compat import (
 from jaxbake.compat.versions import minor_of, numbers
 from jaxbake.errors import BadInput
 from jaxbake.lock.foundation import foundation_of
+from jaxbake.lock.project.solving import project_resolves, solve_cell
 from jaxbake.lock.recipes import python_minors
 from jaxbake.lock.refusal import Refusal
 from jaxbake.lock.session import Session
-from jaxbake.lock.solver import candidates, listing_target, packages_resolve, solve
+from jaxbake.lock.solver import candidates, listing_target, packages_resolve
 from jaxbake.matrix import AUTO, Cell, is_requirements_file, specifier
 from jaxbake.sources import JAX_RELEASES, PublisherTrouble
 
@@ -39,6 +40,9 @@ class _Edit:
 
 def find_nearest(session: Session, cell: Cell) -> tuple[Cell | None, list[Finding]]:
     """The nearest cell, and a warning if part of the search could not be made."""
+    bare = replace(cell, python=AUTO, packages=())
+    if cell.project and not project_resolves(session, bare):
+        return None, []
     search = _Search(session, cell)
     return search.run(), list(dict.fromkeys(search.warnings))
 
@@ -65,7 +69,7 @@ class _Search:
         if cell not in self._verdicts:
             self._verdicts[cell] = False
             try:
-                solve(self._session, cell, publishers=self._publishers)
+                solve_cell(self._session, cell, publishers=self._publishers)
                 self._verdicts[cell] = True
             except (Refusal, BadInput):  # such as an `os` that another CUDA's base lacks
                 pass
@@ -93,7 +97,7 @@ class _Search:
             for python in (cell.python, AUTO):
                 try:
                     tried = replace(probe, python=python)
-                    best = candidates(self._session, tried, foundation_of(tried))[0]
+                    best = next(candidates(self._session, tried, foundation_of(tried)))
                 except Refusal:
                     continue
                 found |= {build.publisher for build in best.builds if package in build.packages}
@@ -111,7 +115,7 @@ class _Search:
 
     def _is_allowed(self, cell: Cell) -> bool:
         try:
-            best = candidates(self._session, cell, foundation_of(cell))[0]
+            best = next(candidates(self._session, cell, foundation_of(cell)))
         except (Refusal, BadInput):
             return False
         return self._publishers is None or all(b.publisher in self._publishers for b in best.builds)
@@ -120,6 +124,8 @@ class _Search:
         for edits in _edit_sets(start):
             opened = replace(start, **{e.key: e.value for e in edits if e.key != "cuda"})
             if not packages_resolve(self._session, opened):
+                continue
+            if opened.project and not project_resolves(self._session, opened):
                 continue
             moves_cuda = any(edit.key == "cuda" for edit in edits)
             cudas = _cudas_near(start.cuda) if moves_cuda else [start.cuda]
@@ -190,6 +196,8 @@ def _edit_sets(cell: Cell) -> list[tuple[_Edit, ...]]:
     if not (cell.base and cell.libraries == "system"):  # else CUDA is whatever that base holds
         edits.append(_Edit("cuda", 13))
     edits.append(_Edit("libraries", 21, "wheels" if cell.libraries == "system" else "system"))
+    if cell.project and not cell.torch:  # its torch may be the one that cannot share
+        edits.append(_Edit("torch_mode", 30, "separate"))
     if cell.torch:
         modes = [mode for mode in ("shared", "separate") if mode != cell.torch_mode]
         edits += [*(_Edit("torch_mode", 30, mode) for mode in modes), _Edit("torch", 80, None)]

@@ -7,14 +7,20 @@ from functools import cache, lru_cache
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.tags import Tag, compatible_tags, cpython_tags
-from packaging.utils import InvalidWheelFilename, parse_wheel_filename
-from packaging.version import InvalidVersion, Version
+from packaging.utils import parse_sdist_filename, parse_wheel_filename
+from packaging.version import Version
 
+from jaxbake.lock.foundation import ANY_GLIBC, UNKNOWN_GLIBC
+from jaxbake.lock.project.files import ProjectFiles
 from jaxbake.sources import Catalog, Link, Routes, Source, publisher
 from jaxbake.sources.memo import Once
 
 # Their local versions name a CUDA build, which must be chosen and never just happen.
 _BUILT_PER_CUDA = ("jaxlib", "torch", "torchvision", "torchaudio")
+STACK = re.compile(
+    r"jax|jaxlib|jax-cuda.*|nvidia-(?!ml-py).*|cuda-.*|torch(vision|audio)?|triton|numpy|scipy"
+    r"|ml-dtypes"
+)
 _OLD_MANYLINUX = {17: "manylinux2014", 12: "manylinux2010", 5: "manylinux1"}
 
 
@@ -49,6 +55,16 @@ class Target:
     glibc: str
     named: frozenset[str] = frozenset()  # in the entry's `packages`
     builds: tuple[Build, ...] = ()
+    project: ProjectFiles | None = None
+    overrides: tuple[str, ...] = ()  # they replace all that metadata asks of their packages
+    wheels_only: bool = False
+
+    def asks_for(self, package: str, version: Version) -> bool:
+        return package in self.named or self.pins(package, version)
+
+    def pins(self, package: str, version: Version) -> bool:
+        pin = self.project and self.project.pins.get(package)
+        return bool(pin and pin.version == str(version))
 
 
 class Offers:
@@ -61,7 +77,7 @@ class Offers:
 
     def releases(self, target: Target, package: str) -> list[Version]:
         """Newest first, with a wheel for any Python, and not yanked."""
-        files = self.files(target, package)
+        files = self._usable(target, package)
         found = {parsed[0] for _, link in files if not link.yanked if (parsed := _wheel(link.file))}
         return sorted(found, reverse=True)
 
@@ -84,16 +100,33 @@ class Offers:
             groups = [*groups[1:], groups[0]]
         homes = [publisher(build.publisher) for build in target.builds]
         groups += [(home,) for home in homes if home and not home.flat]  # torch's own triton
-        for group in groups:
-            files = self.listed(group, package)
-            if package in _BUILT_PER_CUDA:
-                files = [(source, link) for source, link in files if "+" not in link.file]
-            if files:
-                return files
-        return []
+        listings = (_plain(package, self.listed(group, package)) for group in groups)
+        if target.project and package in target.project.pins:
+            is_stack = bool(STACK.fullmatch(package))
+            return _plain(package, target.project.choose(self.catalog, package, listings, is_stack))
+        return next(filter(None, listings), [])
 
     def listed(self, sources: Iterable[Source], package: str) -> list[tuple[Source, Link]]:
         return [(each, link) for each in sources for link in self.catalog.links(each, package)]
+
+    def _usable(self, target: Target, package: str) -> list[tuple[Source, Link]]:
+        """Wheels, and the source of each release that has no wheel for Linux on any Python."""
+        files = self.files(target, package)
+        wheels = [(source, link) for source, link in files if link.file.endswith(".whl")]
+        if package != "jax" and (target.wheels_only or STACK.fullmatch(package)):
+            return wheels
+        built = [(parsed[0], link) for _, link in wheels if (parsed := _wheel(link.file))]
+        have_wheels = {version for version, _ in built}
+        # A resolver that backtracks must not end at the years before a package had binaries.
+        compiled = [version for version, link in built if not link.file.endswith("-any.whl")]
+        floor = max(compiled, default=Version("0.dev0"))
+        return wheels + [
+            (source, link)
+            for source, link in files
+            if not link.file.endswith(".whl") and (parsed := _wheel(link.file))
+            if parsed[0] not in have_wheels
+            if parsed[0] >= floor or target.asks_for(package, parsed[0])
+        ]
 
     def _built(self, target: Target, package: str, build: Build) -> list[tuple[Source, Link]]:
         def matching(sources: Iterable[Source]) -> list[tuple[Source, Link]]:
@@ -110,12 +143,16 @@ class Offers:
     def _choose(self, target: Target, package: str) -> dict[Version, Offer]:
         ranks = _tag_ranks(target.python, target.glibc)
         best: dict[Version, tuple[tuple[object, ...], Offer]] = {}
-        for position, (source, link) in enumerate(self.files(target, package)):
+        for position, (source, link) in enumerate(self._usable(target, package)):
             parsed = _wheel(link.file)
-            if not parsed or (link.yanked and package not in target.named):
+            if not parsed or (link.yanked and not target.asks_for(package, parsed[0])):
                 continue
             version, build_number, tags = parsed
             fitting = [ranks[tag] for tag in tags if tag in ranks]
+            if not fitting and target.glibc == UNKNOWN_GLIBC and target.pins(package, version):
+                # A pin has no other release to turn to. `build` asks the base for its glibc.
+                newer = _tag_ranks(target.python, ANY_GLIBC)
+                fitting = [len(newer) - newer[tag] for tag in tags if tag in newer]
             if fitting and _runs_on(link.requires_python, target.python):
                 # The index comes last, and wins a tie: other machines can fetch its file too.
                 is_wheel = link.file.endswith(".whl")
@@ -125,17 +162,23 @@ class Offers:
         return {version: offer for version, (_, offer) in best.items()}
 
 
+def _plain(package: str, files: list[tuple[Source, Link]]) -> list[tuple[Source, Link]]:
+    return [each for each in files if package not in _BUILT_PER_CUDA or "+" not in each[1].file]
+
+
 def wheel_name_of(file: str) -> str:
-    """jax before 0.4.16 is published only as source. Being pure Python, it passes for a wheel."""
-    match = re.fullmatch(r"(jax-[0-9.]+)\.tar\.gz", file)
-    return f"{match[1]}-py3-none-any.whl" if match else file
+    """A source archive passes for a pure wheel, so that the resolver never builds it."""
+    if file.endswith(".whl"):
+        return file
+    name, version = parse_sdist_filename(file)
+    return f"{name.replace('-', '_')}-{version}-py3-none-any.whl"
 
 
 @lru_cache(maxsize=50_000)
 def _wheel(file: str) -> tuple[Version, tuple[object, ...], frozenset[Tag]] | None:
     try:
         return parse_wheel_filename(wheel_name_of(file))[1:]
-    except (InvalidWheelFilename, InvalidVersion):
+    except ValueError:
         return None
 
 

@@ -7,10 +7,11 @@ from packaging.utils import canonicalize_name
 from jaxbake.compat import Finding
 from jaxbake.lock.demands import Order
 from jaxbake.lock.dependencies import requirements_of
+from jaxbake.lock.from_source import source_build
 from jaxbake.lock.model import Environment, Wheel
 from jaxbake.lock.offers import Offer
 from jaxbake.lock.refusal import sentence
-from jaxbake.lock.resolver import Demand, Resolution
+from jaxbake.lock.resolver import Demand, Resolution, overridden
 from jaxbake.lock.session import Session
 from jaxbake.sources import redact
 from jaxbake.sources.threads import side_by_side
@@ -33,13 +34,30 @@ def record(
     offers = [resolution[name] for name in sorted(resolution)]
     reasons = {o.name: next(_reasons(session, order, o, resolution, demands), "") for o in offers}
     held = {name: sentence(reason) for name, reason in reasons.items() if reason}
-    return Environment(wheels=tuple(side_by_side(locked, offers, 4)), held=held)
+    return Environment(
+        wheels=tuple(side_by_side(locked, [o for o in offers if not o.is_source], 4)),
+        held=held,
+        from_source=tuple(
+            source_build(session, order, offer, resolution, locked)
+            for offer in offers
+            if offer.is_source
+        ),
+        overridden=tuple(sorted(overridden(order.target))),
+    )
 
 
 def source_warnings(session: Session, order: Order, resolution: Resolution) -> Iterator[Finding]:
     """No source takes a package from another in silence."""
     routes = order.target.routes
     for name, offer in sorted(resolution.items()):
+        checkout = order.target.project and order.target.project.checkouts.get(name)
+        if checkout and checkout.trouble:
+            message = (
+                f"{name} is locked at its commit, but with the usual build backends in place of "
+                f"its own build requirements, which could not be read. {checkout.trouble}"
+            )
+            fix = "`build` needs that repository. Where it answers, run `jaxbake lock --upgrade`."
+            yield Finding("git-unread", "warning", message, (name,), fix, "the project's file")
         if offer.link.yanked:
             message = (
                 f"{name} {offer.version} is yanked, and locked only because the entry pins it."
@@ -47,7 +65,7 @@ def source_warnings(session: Session, order: Order, resolution: Resolution) -> I
             fix = "Choose another release."
             yield Finding("yanked", "warning", message, (name,), fix, "the package index")
         if offer.source in routes.added and session.offers.listed(routes.main, name):
-            if offer.version.local:
+            if offer.version.local or name not in order.target.named:
                 continue
             message = (
                 f"{name} comes from {redact(offer.source.url)} because `packages` names it, "

@@ -9,9 +9,8 @@ from packaging.requirements import InvalidRequirement, Requirement
 
 from jaxbake.errors import BadInput
 from jaxbake.matrix import Cell, is_requirements_file
-from jaxbake.sources import redact
 
-_INCLUDE = re.compile(r"(-r|--requirement|-c|--constraint)[\s=]*(\S.*)")
+INCLUDE = re.compile(r"(-r|--requirement|-c|--constraint)[\s=]*(\S.*)")
 _COMMENT = re.compile(r"(^|\s)#.*")
 _HASH = re.compile(r"\s--hash[=\s]\S+")
 
@@ -38,7 +37,7 @@ def wanted_packages(cell: Cell) -> tuple[Wanted, ...]:
 def _expand(
     line: str, folder: Path, where: str, parents: tuple[Path, ...] = ()
 ) -> Iterator[tuple[str, bool]]:
-    include = _INCLUDE.fullmatch(line)
+    include = INCLUDE.fullmatch(line)
     if not include:
         yield _checked(line, where), False
         return
@@ -46,13 +45,14 @@ def _expand(
     if path in parents:
         raise BadInput(f"{where}: {path.name} includes itself.", "Remove that line.")
     is_constraint = include[1] in ("-c", "--constraint")
-    for number, inner in _lines(path, where):
+    for number, whole in logical_lines(path, where):
+        inner = _HASH.sub("", whole).strip()
         place = f"{path}, line {number}"
         for text, only_constrains in _expand(inner, path.parent, place, (*parents, path)):
             yield text, only_constrains or is_constraint
 
 
-def _lines(path: Path, where: str) -> Iterator[tuple[int, str]]:
+def logical_lines(path: Path, where: str) -> Iterator[tuple[int, str]]:
     try:
         raw = path.read_bytes()
     except OSError as error:
@@ -67,7 +67,7 @@ def _lines(path: Path, where: str) -> Iterator[tuple[int, str]]:
         if pending.endswith("\\"):
             pending = pending[:-1] + " "
             continue
-        if whole := _HASH.sub("", pending).strip():
+        if whole := pending.strip():
             yield number, whole
         pending = ""
 
@@ -86,7 +86,7 @@ def _checked(line: str, where: str) -> str:
         ) from None
     if has_address:
         raise BadInput(
-            f"{where}: {redact(line)} names an address, and locks hold none.",
+            f"{where}: this line names an address, and locks hold none.",
             "Put its wheel in a `find_links` folder or on an index, and ask for it by name.",
         )
     return line

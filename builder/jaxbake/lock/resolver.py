@@ -47,6 +47,10 @@ class Demand:
         return self.requirement.specifier.contains(version, prereleases=True)
 
 
+def overridden(target: Target) -> set[str]:
+    return {Demand(text, "").package for text in target.overrides}
+
+
 class Resolver:
     def __init__(self, offers: Offers, workshop: Workshop) -> None:
         self._offers = offers
@@ -76,6 +80,7 @@ class Resolver:
         command = [
             *(find_uv_bin(), "pip", "compile", str(write(wanted))),
             *("--constraints", str(write(bounds))),
+            *("--overrides", str(write("\n".join(target.overrides)))),
             *("--output-file", str(write(kept))),  # uv prefers the pins that it finds there
             *("--default-index", window.url),
             *("--python", sys.executable, "--python-version", target.python),

@@ -1,6 +1,7 @@
 """The newest stack that works for a cell."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from packaging.requirements import Requirement
@@ -9,10 +10,14 @@ from packaging.version import Version
 from jaxbake.compat import component_of
 from jaxbake.lock.demands import Order
 from jaxbake.lock.dependencies import applies
-from jaxbake.lock.environments import check_apart_from_jax, resolve_environment
+from jaxbake.lock.devel import solve_toolchain, with_build_tools
+from jaxbake.lock.environments import check_apart_from_jax
 from jaxbake.lock.foundation import ANY_GLIBC, Foundation, foundation_of
-from jaxbake.lock.model import Lock, Python
+from jaxbake.lock.from_source import check_files
+from jaxbake.lock.model import CondaPackage, Lock, Python
 from jaxbake.lock.offers import Target
+from jaxbake.lock.project.moves import resolve_moving_pins
+from jaxbake.lock.project.orders import Guide, closest_first, guided
 from jaxbake.lock.recipes import (
     TORCH_FAMILY,
     Recipe,
@@ -37,6 +42,7 @@ class Resolved:
     order: Order
     resolution: Resolution
     demands: Sequence[Demand]
+    moved: Mapping[str, str]  # a pin of the project -> why it gave way
 
 
 @dataclass(frozen=True)
@@ -45,17 +51,28 @@ class Solution:
     recipe: Recipe
     python: Python
     environments: tuple[Resolved, ...]  # the main one, then a separate torch
+    cell: Cell  # with what its project fills in
+    guide: Guide | None
+    toolchain: tuple[CondaPackage, ...]
 
 
 def solve(
-    session: Session, cell: Cell, old: Lock | None = None, publishers: Collection[str] | None = None
+    session: Session,
+    cell: Cell,
+    old: Lock | None = None,
+    publishers: Collection[str] | None = None,
+    guide: Guide | None = None,
 ) -> Solution:
     """Raises Refusal. With `publishers`, only those sources beyond the index may be used."""
     ground = foundation_of(cell)
-    packages = _packages(cell)
+    packages = package_demands(cell)
     target = listing_target(session, cell, ground)
     found = _old_first(candidates(session, cell, ground), old)
+    if guide:
+        found = closest_first(found, guide.pinned)
+    toolchain = solve_toolchain(session, cell, ground, old)
     failures: list[Refusal] = []
+    minor = cell.python
     hopeless: set[tuple[str, str | None]] = set()  # whatever the JAX
     for recipe in found:
         if publishers is not None and any(b.publisher not in publishers for b in recipe.builds):
@@ -71,6 +88,7 @@ def solve(
             orders = _orders(
                 session, cell, recipe, replace(target, python=python.version), packages, old
             )
+            orders = with_build_tools(cell, guided(session, orders, guide) if guide else orders)
             try:
                 for order in orders:
                     check_apart_from_jax(session, order)
@@ -79,15 +97,14 @@ def solve(
                 hopeless.add((minor, torch))
                 continue
             try:
-                return Solution(
-                    ground, recipe, python, tuple(_resolved(session, cell, ground, orders))
-                )
+                environments = tuple(_resolved(session, cell, ground, orders, guide))
+                return Solution(ground, recipe, python, environments, cell, guide, toolchain)
             except Refusal as failure:
                 failures.append(failure)
-    raise failures[0] if failures else _no_python(cell, found[0].pythons[0])
+    raise failures[0] if failures else _no_python(cell, minor)
 
 
-def candidates(session: Session, cell: Cell, ground: Foundation) -> list[Recipe]:
+def candidates(session: Session, cell: Cell, ground: Foundation) -> Iterator[Recipe]:
     target = listing_target(session, cell, ground)
     jaxes = jax_choices(session, target, cell, ground)
     found = recipes(cell, ground, jaxes, torch_choices(session, target, cell))
@@ -105,21 +122,24 @@ def candidates(session: Session, cell: Cell, ground: Foundation) -> list[Recipe]
 def packages_resolve(session: Session, cell: Cell) -> bool:
     """Whether the cell's `packages` resolve by themselves on any Python."""
     target = listing_target(session, cell, Foundation("", ANY_GLIBC))
-    return any(
-        session.resolver.resolve(replace(target, python=f"3.{minor}.99"), _packages(cell))
-        is not None
-        for minor in (12, *range(15, 6, -1))
-    )
+    for minor in (12, *range(15, 6, -1)):
+        order = Order(replace(target, python=f"3.{minor}.99"), None, None, None)
+        resolution = session.resolver.resolve(order.target, package_demands(cell))
+        with suppress(Refusal):
+            if resolution is not None:
+                check_files(session, order, resolution)
+                return True
+    return False
 
 
 def listing_target(session: Session, cell: Cell, ground: Foundation) -> Target:
     """A target before its Python is chosen: good for listing releases."""
-    named = frozenset(demand.package for demand in _packages(cell) if demand.installs)
+    named = frozenset(demand.package for demand in package_demands(cell) if demand.installs)
     routes = routes_for(cell, session.settings)
     return Target(routes, _ANY_PYTHON, ground.glibc, named)
 
 
-def _packages(cell: Cell) -> tuple[Demand, ...]:
+def package_demands(cell: Cell) -> tuple[Demand, ...]:
     demands = []
     for item in wanted_packages(cell):
         inline = item.text == item.entry
@@ -128,7 +148,7 @@ def _packages(cell: Cell) -> tuple[Demand, ...]:
     return tuple(demands)
 
 
-def _old_first(found: list[Recipe], old: Lock | None) -> list[Recipe]:
+def _old_first(found: Iterable[Recipe], old: Lock | None) -> Iterable[Recipe]:
     if not old:
         return found
     jax, torch = old.main.versions.get("jax"), old.environments[-1].versions.get("torch")
@@ -190,11 +210,13 @@ def _needs_torch(session: Session, target: Target, demand: Demand) -> bool:
 
 
 def _resolved(
-    session: Session, cell: Cell, ground: Foundation, orders: Sequence[Order]
+    session: Session, cell: Cell, ground: Foundation, orders: Sequence[Order], guide: Guide | None
 ) -> Iterator[Resolved]:
     stacks = machines(cell, ground.cudnn, orders[0].target.python)
-    for order, machine in zip(orders, stacks, strict=False):
-        resolution, demands = resolve_environment(session, order, machine)
+    pinned = guide.pinned if guide else None
+    for asked, machine in zip(orders, stacks, strict=False):
+        order, resolution, demands, moved = resolve_moving_pins(session, asked, machine, pinned)
+        check_files(session, order, resolution)
         if machine.libraries == "system" and (second := list(filter(component_of, resolution))):
             raise refusal(
                 "two-providers",
@@ -204,7 +226,7 @@ def _resolved(
                 "Use `libraries: wheels`, or leave out the package that brings them.",
                 "the matrix entry",
             )
-        yield Resolved(order, resolution, demands)
+        yield Resolved(order, resolution, demands, moved)
 
 
 def _no_python(cell: Cell, minor: str) -> Refusal:

@@ -1,12 +1,23 @@
 """What the rules say of a lock. It needs no network."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 from jaxbake.compat import Finding, Stack, envelope, judge
 from jaxbake.compat.versions import numbers
-from jaxbake.lock.model import Envelope, Environment, Lock
-from jaxbake.lock.recipes import stack_of
+from jaxbake.lock.model import Envelope, Environment, Lock, Move
 from jaxbake.matrix import Cell
+
+
+def stack_of(cell: Cell, cudnn: str | None, packages: Iterable[tuple[str, str]]) -> Stack:
+    return Stack(
+        dict(packages),
+        gpus=cell.gpus,
+        driver=cell.driver,
+        cuda=cell.cuda or None,
+        cudnn=cudnn if cell.libraries == "system" else None,
+        libraries=cell.libraries,
+    )
 
 
 def machines(cell: Cell, cudnn: str | None, python: str) -> tuple[Stack, Stack]:
@@ -17,7 +28,15 @@ def machines(cell: Cell, cudnn: str | None, python: str) -> tuple[Stack, Stack]:
 
 def judge_lock(cell: Cell, lock: Lock) -> tuple[Finding, ...]:
     stacks = _stacks(cell, lock.cudnn, lock.python.version, lock.environments)
-    return tuple(dict.fromkeys(finding for stack in stacks for finding in judge(stack)))
+    findings = dict.fromkeys(finding for stack in stacks for finding in judge(stack))
+    return (*findings, *map(_moved, lock.moves))
+
+
+def _moved(move: Move) -> Finding:
+    fate = f"moves to {move.locked}" if move.locked else "is left out"
+    message = f"The project's {move.name} {move.pinned} {fate}. {move.reason}"
+    fix = "To keep the pin, change what the entry asks for."
+    return Finding("pin-moved", "warning", message, (move.name,), fix, "the project's file")
 
 
 def envelope_of(

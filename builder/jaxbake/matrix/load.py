@@ -102,7 +102,7 @@ def expand(entry: Entry, defaults: Entry, folder: Path) -> list[Cell]:
         own = {**values, **dict(zip(AXES, combination, strict=True))}
         if own["torch"] == NONE:
             # The mode was meant for the entry's other cells, and must not make this one stale.
-            own.update(torch=None, torch_mode="shared")
+            own.update(torch=None, torch_mode=own["torch_mode"] if own["project"] else "shared")
         cells.append(Cell(**own, folder=folder, inherited=inherited))
     return cells
 

@@ -8,7 +8,10 @@ from jaxbake.lock import Lock, dump_lock
 
 # Where GPU runtimes mount the driver. Anything more could shadow the wheels.
 DRIVER_FOLDERS = "/usr/local/nvidia/lib:/usr/local/nvidia/lib64"
+# Where a base keeps CUDA, and need not have told ldconfig.
+SYSTEM_CUDA_FOLDERS = "/usr/local/cuda/lib64:/usr/local/cuda/extras/CUPTI/lib64"
 CONSTRAINTS = "/opt/jaxbake/constraints.txt"
+DEVEL = "/opt/devel"  # laid out by images/fetch/devel.py
 
 CELL_LABEL = "jaxbake.cell"
 LOCK_LABEL = "jaxbake.lock"
@@ -36,9 +39,15 @@ def image_environment(lock: Lock) -> dict[str, str]:
         "JAX_PLATFORMS": "cuda,cpu",
         "PIP_CONSTRAINT": CONSTRAINTS,
         "UV_CONSTRAINT": CONSTRAINTS,
+        "UV_SYSTEM_PYTHON": "1",  # /opt/python is no virtual environment
     }
+    if lock.libraries == "system":
+        environment["LD_LIBRARY_PATH"] += f":{SYSTEM_CUDA_FOLDERS}"
     if lock.torch_mode in ("shared", "separate"):
         environment["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
+    if lock.devel:
+        environment["CUDA_HOME"] = f"{DEVEL}/cuda" if lock.toolchain else "/usr/local/cuda"
+        environment["TORCH_CUDA_ARCH_LIST"] = ";".join(lock.devel.architectures)
     return environment
 
 

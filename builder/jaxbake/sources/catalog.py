@@ -6,14 +6,16 @@ from dataclasses import replace
 from types import TracebackType
 from typing import Any, Self
 
-from packaging.utils import canonicalize_name
+from packaging.utils import canonicalize_name, parse_sdist_filename
 
 from jaxbake.errors import OutsideTrouble
 from jaxbake.sources import addresses, wheel_files
 from jaxbake.sources.addresses import is_on_this_machine, local_path, with_login_of
+from jaxbake.sources.git import Repository, archive_of
 from jaxbake.sources.http import http_client, opened, require_success
 from jaxbake.sources.listing import Link, Source, read_links
 from jaxbake.sources.memo import Once, remembered
+from jaxbake.sources.source_archives import Statement, as_metadata, read_statement
 
 LISTING_AGE = 600.0  # what PyPI asks for; mirrors often send no caching headers at all
 
@@ -45,7 +47,28 @@ class Catalog:
         return links
 
     def metadata(self, link: Link) -> str:
-        return str(self._about(link, "wheel", wheel_files.read_metadata))
+        if link.url.startswith("data:,"):  # of a git commit, which no index holds
+            return link.url.removeprefix("data:,")
+        if link.file.endswith(".whl"):
+            return str(self._about(link, "wheel", wheel_files.read_metadata))
+        name, version = parse_sdist_filename(link.file)
+        return as_metadata(name, str(version), self.statement(link)["requires"])
+
+    def statement(self, link: Link) -> Statement:
+        """What a source distribution says of itself."""
+        statement: Statement = self._about(link, "source", wheel_files.read_source)
+        return statement
+
+    def checkout(self, repository: Repository) -> tuple[str, Statement]:
+        """The commit that a git pin names, and what its source says of itself."""
+
+        def read() -> tuple[str, Statement]:
+            commit, archive = archive_of(repository)
+            with archive.open("rb") as file:
+                return commit, read_statement(file, repository.subdirectory)
+
+        answer: tuple[str, Statement] = self._answers.get(repository, read)
+        return answer
 
     def hash_and_size(self, link: Link) -> tuple[str, int]:
         if link.sha256 and link.size is not None:

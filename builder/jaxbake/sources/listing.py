@@ -41,6 +41,10 @@ class Link:
     yanked: bool = False
 
 
+def is_useful(file: str) -> bool:
+    return bool(_USEFUL.fullmatch(file))
+
+
 def read_links(client: "httpx.Client", source: Source, package: str) -> list[Link]:
     """Files for Linux on x86_64, without credentials. An index may lack the package."""
     url = source.page(package)

@@ -2,18 +2,17 @@
 
 import hashlib
 import io
-import re
 import tarfile
 import tempfile
 import zipfile
 import zlib
-from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 from jaxbake.errors import OutsideTrouble
 from jaxbake.sources.addresses import local_path, redact
 from jaxbake.sources.http import opened, require_success
+from jaxbake.sources.source_archives import Statement, read_statement
 
 if TYPE_CHECKING:
     import httpx
@@ -33,16 +32,10 @@ _NEEDED = (
 def read_metadata(client: "httpx.Client", url: str) -> str:
     """The fields that a resolver needs: from the side file, by ranges, or from the whole wheel."""
     parts = urlsplit(url)
-    is_source = parts.path.endswith(".tar.gz")
-    read = _metadata_in_source if is_source else _metadata_in
     try:
         if path := local_path(url):
             with path.open("rb") as file:
-                return read(file)
-        if is_source:  # its side file is PKG-INFO, where old releases list no requirements
-            with opened(client, url, _AS_STORED) as response:
-                require_success(response, url)
-                return read(io.BytesIO(response.read()))
+                return _metadata_in(file)
         # Mirrors often serve the side file without announcing it.
         with opened(client, parts._replace(path=parts.path + ".metadata").geturl()) as response:
             if response.is_success and b"Metadata-Version:" in response.read()[:4096]:
@@ -55,6 +48,21 @@ def read_metadata(client: "httpx.Client", url: str) -> str:
                     return _metadata_in(whole)
         ranges = _RemoteFile(client, url, _total_size(response) or 0)
         return _metadata_in(io.BufferedReader(ranges, _BLOCK))
+    except (OSError, zipfile.BadZipFile, zlib.error, EOFError) as error:
+        raise _unreadable(url, error) from None
+
+
+def read_source(client: "httpx.Client", url: str) -> Statement:
+    """The whole archive is read: its side file is PKG-INFO, which often lists no requirements."""
+    try:
+        if path := local_path(url):
+            with path.open("rb") as file:
+                return read_statement(file)
+        with opened(client, url, _AS_STORED) as response, tempfile.TemporaryFile() as whole:
+            require_success(response, url)
+            whole.writelines(response.iter_bytes())
+            whole.seek(0)
+            return read_statement(whole)
     except (OSError, zipfile.BadZipFile, tarfile.TarError, zlib.error, EOFError) as error:
         raise _unreadable(url, error) from None
 
@@ -99,25 +107,6 @@ def _metadata_in(file: IO[bytes]) -> str:
             if name.endswith(".dist-info/METADATA") and name.count("/") == 1:
                 return _needed_fields(wheel.read(name))
     raise zipfile.BadZipFile("it holds no METADATA")
-
-
-def _metadata_in_source(file: IO[bytes]) -> str:
-    """What setuptools recorded when it made the archive. Nothing in it is run."""
-    from importlib.metadata import PathDistribution
-
-    with tarfile.open(fileobj=file) as archive, tempfile.TemporaryDirectory() as folder:
-        for member in archive:
-            if match := re.fullmatch(
-                r"[^/]+/[^/]+\.egg-info/(PKG-INFO|requires\.txt)", member.name
-            ):
-                content = archive.extractfile(member)
-                Path(folder, match[1]).write_bytes(content.read() if content else b"")
-        if not Path(folder, "PKG-INFO").exists():
-            raise tarfile.TarError("it holds no record of its requirements")
-        recorded = PathDistribution(Path(folder))
-        lines = [f"{key}: {recorded.metadata[key]}" for key in ("Name", "Version")]
-        lines += [f"Requires-Dist: {line}" for line in recorded.requires or ()]
-    return "\n".join(["Metadata-Version: 2.1", *lines, ""])
 
 
 def _needed_fields(metadata: bytes) -> str:

@@ -5,7 +5,7 @@ JAX's release page and PyTorch's own index are played by a loopback server, with
 
 import pytest
 
-from jaxbake.lock.plan import plan_cell
+from jaxbake.lock.assembly import plan_cell
 from jaxbake.lock.session import open_session
 from support.index import Index
 from support.world import cell
@@ -75,8 +75,8 @@ class TestOldPython:
     def test_the_last_jax_gets_its_cuda_build_and_cudnn_8(self, old):
         lock = old().lock
         assert (lock.main.versions["jaxlib"], lock.cudnn) == ("0.4.13+cuda11.cudnn86", "8.9.6.50")
-        assert "jax-0.4.13.tar.gz" in [wheel.file for wheel in lock.main.wheels]
-        assert {"opt-einsum", "setuptools", "wheel"} <= lock.main.versions.keys()
+        assert [build.archive.file for build in lock.main.from_source] == ["jax-0.4.13.tar.gz"]
+        assert "opt-einsum" in lock.main.versions
 
     def test_cudnn_9_is_refused(self, old):
         refused = old(jax="0.4.13", cudnn="9.1")

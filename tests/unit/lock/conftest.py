@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from jaxbake.lock.plan import plan_cell
+from jaxbake.lock.assembly import plan_cell
 from jaxbake.lock.session import open_session
 from support.index import Index
 from support.world import cell, fill_index, isolate, make_channel
@@ -15,7 +15,6 @@ def stock(tmp_path_factory):
         index.add("layers", "1.0", ["jax>=0.4.26"])
         index.add("layers", "2.0", ["jax>=0.7"])
         index.add("trainer", "1.0", ["layers>=2"])
-        (index.folder / "kernels-1.0.tar.gz").write_text("source")
         index.add("modern", "1.0", python=">=3.13")
     return index.folder
 

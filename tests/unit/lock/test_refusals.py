@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from jaxbake import compat
-from jaxbake.lock.plan import plan_cell
+from jaxbake.lock.assembly import plan_cell
 from jaxbake.matrix import cell_from_entry, specifier
 from support import world
 
@@ -66,10 +66,6 @@ def test_a_package_may_not_move_the_cuda_release(plan):
     refused = plan("12.8", jax="0.6.2", packages=["nvidia-cublas-cu12==12.3.4.1"])
     assert "CUDA 12.8 ships cuBLAS" in refused.findings[0].message
     assert refused.nearest["cuda"] == "12.3"
-
-
-def test_a_package_without_wheels_is_named_as_such(plan):
-    assert "only as source" in plan("12.8", packages=["kernels"]).findings[0].message
 
 
 def _axis(*values):

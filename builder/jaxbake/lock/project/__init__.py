@@ -1,0 +1,1 @@
+"""Locking a cell around the pins of someone else's project."""

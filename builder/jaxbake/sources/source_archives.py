@@ -1,0 +1,139 @@
+"""What a package's source says of itself. Nothing in it is run."""
+
+import ast
+import configparser
+import re
+import tarfile
+import tomllib
+import zipfile
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from email.parser import HeaderParser
+from typing import IO, Any, TypedDict
+
+_READ = re.compile(
+    r"PKG-INFO|pyproject\.toml|setup\.(py|cfg)|((src|lib)/)?[^/]+\.egg-info/requires\.txt"
+)
+_COMPILED = (".c", ".cc", ".cpp", ".cxx", ".cu", ".pyx")
+_LARGEST_READ = 4_000_000
+_WITHOUT_PYPROJECT = ["setuptools", "wheel"]
+
+
+class Statement(TypedDict):
+    version: str | None  # None where only running the source would tell
+    requires: list[str]
+    build_requires: list[str]
+    compiles: bool
+
+
+def read_statement(file: IO[bytes], subdirectory: str = "") -> Statement:
+    """Of a tar or zip with one top folder. Raises what `tarfile` and `zipfile` raise."""
+    texts, compiles = {}, False
+    prefix = f"{subdirectory}/" if subdirectory else ""
+    for path, size, opened in _members(file):
+        inner = path.removeprefix("./").partition("/")[2]
+        if inner.startswith(prefix):
+            name = inner.removeprefix(prefix)
+            compiles = compiles or name.endswith(_COMPILED)
+            if _READ.fullmatch(name) and size < _LARGEST_READ:
+                key = "requires.txt" if name.endswith("requires.txt") else name
+                texts[key] = opened().read().decode(errors="replace")
+    pyproject = _toml(texts.get("pyproject.toml", ""))
+    project, setup = pyproject.get("project", {}), _setup_arguments(texts)
+    recorded = HeaderParser().parsestr(texts.get("PKG-INFO", ""))
+    versions = [recorded["Version"], project.get("version"), setup.get("version")]
+    versions.append(pyproject.get("tool", {}).get("poetry", {}).get("version"))
+    requires = (
+        recorded.get_all("Requires-Dist")
+        or list(_sectioned(texts.get("requires.txt", "")))
+        or list(_declared(project))
+        or _lines(setup.get("install_requires"))
+    )
+    tools = pyproject.get("build-system", {}).get("requires", _WITHOUT_PYPROJECT)
+    return Statement(
+        version=next((each for each in versions if isinstance(each, str)), None),
+        requires=[" ".join(line.split()) for line in requires],
+        build_requires=[*_lines(tools), *_lines(setup.get("setup_requires"))],
+        compiles=compiles,
+    )
+
+
+def as_metadata(name: str, version: str, requires: list[str]) -> str:
+    """What the wheel's METADATA would tell a resolver."""
+    extras = {extra for line in requires for extra in re.findall(r"extra *== *.([\w.-]+)", line)}
+    lines = ["Metadata-Version: 2.1", f"Name: {name}", f"Version: {version}"]
+    lines += [f"Provides-Extra: {extra}" for extra in sorted(extras)]
+    return "\n".join([*lines, *(f"Requires-Dist: {line}" for line in requires), ""])
+
+
+def _members(file: IO[bytes]) -> Iterator[tuple[str, int, Any]]:
+    is_zip = file.read(2) == b"PK"
+    file.seek(0)
+    if is_zip:
+        with zipfile.ZipFile(file) as zipped:
+            for info in zipped.infolist():
+                yield info.filename, info.file_size, lambda info=info: zipped.open(info)
+        return
+    with tarfile.open(fileobj=file) as archive:
+        for member in archive:
+            if member.isfile():
+                yield member.name, member.size, lambda member=member: archive.extractfile(member)
+
+
+def _toml(text: str) -> dict[str, Any]:
+    try:
+        return tomllib.loads(text)
+    except tomllib.TOMLDecodeError:
+        return {}  # its build says so, in the backend's words
+
+
+def _setup_arguments(texts: Mapping[str, str]) -> dict[str, Any]:
+    """Those that setup.cfg holds, or that setup.py gives as literals or as names of literals."""
+    found: dict[str, Any] = {}
+    with suppress(configparser.Error):
+        settings = configparser.RawConfigParser()
+        settings.read_string(texts.get("setup.cfg", ""))
+        for section in filter(settings.has_section, ("metadata", "options")):
+            found |= {k: v for k, v in settings.items(section) if not re.match("attr:|file:", v)}
+    try:
+        nodes = list(ast.walk(ast.parse(texts.get("setup.py", ""))))
+    except (SyntaxError, ValueError, RecursionError):
+        return found
+    named = {ast.unparse(n.targets[0]): n.value for n in nodes if isinstance(n, ast.Assign)}
+    for call in nodes:
+        if isinstance(call, ast.Call) and ast.unparse(call.func).endswith("setup"):
+            for argument in call.keywords:
+                value = named.get(ast.unparse(argument.value), argument.value)
+                with suppress(ValueError, TypeError):
+                    found[argument.arg or ""] = ast.literal_eval(value)
+    return found
+
+
+def _lines(value: object) -> list[str]:
+    items = value.splitlines() if isinstance(value, str) else value
+    if not isinstance(items, list | tuple):
+        return []
+    return [line for item in items if (line := str(item).partition(" #")[0].strip())]
+
+
+def _sectioned(text: str) -> Iterator[str]:
+    """setuptools heads conditional requirements with `[extra:marker]`."""
+    extra = marker = ""
+    for line in _lines(text):
+        if line.startswith("["):
+            extra, _, marker = line[1:-1].partition(":")
+        else:
+            yield _conditional(line, marker, extra)
+
+
+def _declared(project: Mapping[str, Any]) -> Iterator[str]:
+    yield from _lines(project.get("dependencies"))
+    for extra, lines in project.get("optional-dependencies", {}).items():
+        for line in _lines(lines):
+            requirement, _, marker = line.partition(";")
+            yield _conditional(requirement, marker, extra)
+
+
+def _conditional(requirement: str, marker: str, extra: str) -> str:
+    conditions = filter(None, [marker and f"({marker})", extra and f'extra == "{extra}"'])
+    return " ; ".join(filter(None, [requirement, " and ".join(conditions)]))
