@@ -9,6 +9,7 @@ import time
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from pathlib import Path
 
 from isal import isal_zlib
 from stage import run, seconds_of
@@ -29,11 +30,14 @@ def measure_jaxbake(stage):
         images = []
         for which, lock in zip(("first", "second"), stage.locks, strict=True):
             before = registry.megabytes()
-            image, built, verified, pushed = _timed(stage, [*build, "--id", lock.id, "--push"])
+            image, built, verified, pushed, memory = _timed(
+                stage, [*build, "--id", lock.id, "--push"]
+            )
             images.append(image)
             yield f"{which} build", built
             yield f"{which} push", pushed
             yield f"{which} verification", verified
+            yield f"{which} memory", memory
             yield f"{which} megabytes", registry.megabytes() - before
         again = [*build, "--id", stage.locks[0].id]
         again.remove("--no-gpu")  # looking for one is part of the usual command
@@ -73,7 +77,7 @@ def _timed(stage, command):
         for line in process.stderr:
             log.append(f"{time.monotonic() - started:6.1f} {line}")
             if line.startswith("  Verifying"):
-                verifying = time.monotonic()
+                verifying, memory = time.monotonic(), _peak_megabytes(process.pid)
             elif verifying and not verified and ("done in" in line or not line.startswith("    ")):
                 verified = time.monotonic()
         document = process.stdout.read()
@@ -82,7 +86,12 @@ def _timed(stage, command):
     if process.returncode or not verified:
         raise RuntimeError(f"{command} ended with status {process.returncode}")
     [image] = json.loads(document)["images"]
-    return image, verifying - started, verified - verifying, ended - verified
+    return image, verifying - started, verified - verifying, ended - verified, memory
+
+
+def _peak_megabytes(pid):
+    status = Path(f"/proc/{pid}/status").read_text()
+    return int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
 
 
 def _inflate_and_hash(stage, wheels):

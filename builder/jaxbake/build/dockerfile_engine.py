@@ -148,11 +148,13 @@ class _BuildLog:
         self.containers: list[str] = []
         self.step = ""
         self.result = ""
+        self.is_copying = False
 
     def follow(self, events: Iterable[dict[str, Any]]) -> str:
         last_stage = ""
         for event in events:
             if "error" in event:
+                self.is_copying = False
                 raise self._failure(event["error"])
             last_stage = event.get("aux", {}).get("ID", last_stage)
             for line in _COLOUR.sub("", event.get("stream", "")).splitlines():
@@ -169,6 +171,11 @@ class _BuildLog:
             for container in self.containers[-1:]:
                 with suppress(APIError):
                     client.api.remove_container(container, force=True)
+            # Hanging up does not stop a COPY, and its image is known only by its parent.
+            for _ in range(_CLEANUP_TRIES if self.is_copying and self.made else 0):
+                if not any(leaf.startswith(self.made[-1], 7) for leaf in self._leaves(client)):
+                    break
+                time.sleep(1)
             for _ in range(_CLEANUP_TRIES):
                 held = [image for image in self._leaves(client) if not _remove(client, image)]
                 if not held:
@@ -192,10 +199,11 @@ class _BuildLog:
         if running := re.fullmatch(r"---> Running in ([0-9a-f]{12})", line):
             self.containers.append(running[1])
         elif made := re.fullmatch(r"---> ([0-9a-f]{12})", line):
+            self.is_copying = False
             if " : FROM " not in self.step:
                 self.made.append(made[1])
         elif re.match(r"Step \d+/\d+ : ", line):
-            self.step = line
+            self.step, self.is_copying = line, " : COPY " in line
             self.lines.clear()
             if re.search(r" : (RUN|COPY) ", line):
                 self.progress.detail(line[:100])

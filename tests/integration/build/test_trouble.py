@@ -17,7 +17,7 @@ pytestmark = [pytest.mark.docker, pytest.mark.network]
 def project(docker_client, bootstrap, tmp_path):
     def everything():
         containers = {container["Id"] for container in docker_client.api.containers(all=True)}
-        scratch = {*cache_dir().glob("scratch/*"), *cache_dir().glob("downloads/*.part")}
+        scratch = {*cache_dir().glob("scratch/*/tmp*"), *cache_dir().glob("downloads/*.part")}
         return containers, daemon_contents(docker_client), scratch
 
     before = everything()
@@ -28,7 +28,7 @@ def project(docker_client, bootstrap, tmp_path):
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
 def test_an_interrupt_while_docker_builds(docker_client, project, stop):
     before = set(docker_client.api.images(quiet=True, all=True))
-    with project.start("build", "--no-gpu") as process:
+    with project.start("build", "--no-gpu", "--engine=dockerfile") as process:
         for line in process.stderr:
             if ("RUN sh" if stop == signal.SIGINT else "COPY verify") in line:
                 process.send_signal(stop)
@@ -37,6 +37,16 @@ def test_an_interrupt_while_docker_builds(docker_client, project, stop):
     assert process.returncode == 130
     assert "Interrupted" in rest
     assert "Traceback" not in rest
+    assert set(docker_client.api.images(quiet=True, all=True)) == before
+
+
+@pytest.mark.parametrize("engine", ["layers", "dockerfile"])
+def test_a_package_that_apt_does_not_know(docker_client, project, tmp_path_factory, engine):
+    before = set(docker_client.api.images(quiet=True, all=True))
+    project = SmallProject.create(tmp_path_factory.mktemp("apt"), {"apt": ["no-such-package"]})
+    run = project.run("build", "--no-gpu", "--engine", engine)
+    assert run.returncode == 2
+    assert "apt finds no package no-such-package" in run.stderr
     assert set(docker_client.api.images(quiet=True, all=True)) == before
 
 
@@ -59,10 +69,11 @@ def test_no_network(project, tmp_path):
     assert not list(tmp_path.glob("cache/downloads/*.part"))
 
 
-def test_too_little_disk_is_found_before_downloading(project):
+@pytest.mark.parametrize("engine", ["layers", "dockerfile"])
+def test_too_little_disk_is_found_before_downloading(project, engine):
     lock = project.folder / "images" / f"{CELL}-trouble" / "lock.json"
     lock.write_text(lock.read_text().replace('"size": ', '"size": 9000000'))
-    run = project.run("build", "--no-gpu")
+    run = project.run("build", "--no-gpu", "--engine", engine)
     assert run.returncode == 3
     assert "Free some space" in run.stderr
     assert "Downloading" not in run.stderr

@@ -100,7 +100,7 @@ def test_an_edited_template_takes_the_other_engine_and_gives_the_same(docker_cli
         files = listing(docker_client, ours)
         other = listing(docker_client, theirs)
         pairs = {name: (files.get(name), other.get(name)) for name in files | other}
-        assert [(name, *pair) for name, pair in pairs.items() if pair[0] != pair[1]][:9] == []
+        assert [(name, *pair) for name, pair in pairs.items() if pair[0] != pair[1]] == []
         assert (
             "/opt/torch/lib/python3.12/site-packages/odd/__pycache__/cli.cpython-312.pyc" in files
         )
@@ -206,7 +206,7 @@ def test_a_childs_blobs_are_its_parents_and_one_more(docker_client, odd):
 def test_an_interrupt_leaves_no_partial_image(docker_client, odd, tmp_path, monkeypatch):
     monkeypatch.setenv("JAXBAKE_CACHE", odd.new_cache(tmp_path / "cache"))
     with odd.project.start(*odd.arguments(f"--output=oci:{tmp_path}/out")) as build:
-        stop_while_compiling(docker_client, build, signal.SIGINT)
+        stop_while_compiling(docker_client, build, signal.SIGTERM)
         log = build.communicate()[1]
     assert (build.returncode, "Traceback" in log) == (130, False)
     assert not partial_images(docker_client)

@@ -1,5 +1,6 @@
 """Files on their way into a layer, and the tar that they become."""
 
+import os
 import tarfile
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -45,7 +46,8 @@ def folder_entries(folder: Path, path: str) -> Iterator[Entry]:
     for child in sorted(folder.iterdir(), key=lambda child: child.name):
         inside = f"{path}/{child.name}"
         if child.is_symlink():
-            yield Entry(inside, 0o777, kind=tarfile.SYMTYPE, link=child.readlink().as_posix())
+            target = os.readlink(child)  # noqa: PTH115 - a Path would tidy the text
+            yield Entry(inside, 0o777, kind=tarfile.SYMTYPE, link=target)
         elif child.is_dir():
             yield from folder_entries(child, inside)
         else:
