@@ -91,9 +91,10 @@ def test_an_edited_template_takes_the_other_engine_and_gives_the_same(docker_cli
     )
     template /= "Dockerfile.j2"
     template.write_text(template.read_text().replace("install.sh\n", "install.sh && true\n"))
-    before = set(docker_client.api.images(quiet=True))
+    on_the_base = {"quiet": True, "filters": {"label": "site=ours"}}
+    before = set(docker_client.api.images(**on_the_base))
     built, log = odd.build("--repository=edited", project=project)
-    new = set(docker_client.api.images(quiet=True)) - before
+    new = set(docker_client.api.images(**on_the_base)) - before
     ours, theirs = odd.image["image_id"], built["image_id"]
     try:
         assert "edited past its `system` stage" in log
