@@ -13,7 +13,14 @@ images:
     gpus: [V100, T4, A100]
     driver: "470.57.02"
 
-  - {cuda: "12.1", cudnn: "8.9", jax: "0.4.28", torch: "2.1.2", python: "3.10", gpus: [A100]}
+  # The devel twin compiles extensions, such as flash-attn, with the nvcc of torch's release.
+  - cuda: "12.1"
+    cudnn: "8.9"
+    jax: "0.4.28"
+    torch: "2.1.2"
+    python: "3.10"
+    flavor: [runtime, devel]
+    gpus: [A100]
 
   - cuda: "12.8"
     cudnn: "9.10"

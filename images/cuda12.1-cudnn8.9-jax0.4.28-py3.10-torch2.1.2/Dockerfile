@@ -27,13 +27,14 @@ ENV PATH="/opt/python/bin:${PATH}" \
     JAX_PLATFORMS="cuda,cpu" \
     PIP_CONSTRAINT="/opt/jaxbake/constraints.txt" \
     UV_CONSTRAINT="/opt/jaxbake/constraints.txt" \
+    UV_SYSTEM_PYTHON="1" \
     XLA_PYTHON_CLIENT_PREALLOCATE="false"
 LABEL org.opencontainers.image.base.name="${BASE}" \
       org.opencontainers.image.title="JAX" \
       org.opencontainers.image.version="0.4.28" \
       org.opencontainers.image.description="JAX 0.4.28 with CUDA 12.1, cuDNN 8.9.2.26 and Python 3.10.22" \
       jaxbake.cell="cuda12.1-cudnn8.9-jax0.4.28-py3.10-torch2.1.2" \
-      jaxbake.lock="65b7e0adfb2ea0b7b5395a2e021c15b4d713b0350ccb5729e8cabb5f464db1ed" \
+      jaxbake.lock="ec9e56f759aabb86d4455cbc97ac7179d3e559bea7f83d7da273970ebaa5d9d3" \
       jaxbake.flavor="runtime" \
       jaxbake.name="" \
       jaxbake.versions="cuda=12.1,cudnn=8.9.2.26,jax=0.4.28,python=3.10.22,torch=2.1.2" \

@@ -27,6 +27,7 @@ ENV PATH="/opt/python/bin:${PATH}" \
     JAX_PLATFORMS="cuda,cpu" \
     PIP_CONSTRAINT="/opt/jaxbake/constraints.txt" \
     UV_CONSTRAINT="/opt/jaxbake/constraints.txt" \
+    UV_SYSTEM_PYTHON="1" \
     XLA_PYTHON_CLIENT_PREALLOCATE="false"
 LABEL org.opencontainers.image.base.name="${BASE}" \
       org.opencontainers.image.title="JAX" \

@@ -26,7 +26,8 @@ ENV PATH="/opt/python/bin:${PATH}" \
     NVIDIA_REQUIRE_CUDA="cuda>=13.0" \
     JAX_PLATFORMS="cuda,cpu" \
     PIP_CONSTRAINT="/opt/jaxbake/constraints.txt" \
-    UV_CONSTRAINT="/opt/jaxbake/constraints.txt"
+    UV_CONSTRAINT="/opt/jaxbake/constraints.txt" \
+    UV_SYSTEM_PYTHON="1"
 LABEL org.opencontainers.image.base.name="${BASE}" \
       org.opencontainers.image.title="JAX" \
       org.opencontainers.image.version="0.12.1" \

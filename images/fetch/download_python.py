@@ -12,13 +12,20 @@ from pathlib import Path
 import rattler
 
 BUILD = Path("/build")
-PREFIX = Path("/opt/python")
+PREFIXES = {"python": Path("/opt/python"), "devel": Path("/opt/devel")}
 
 
 def main() -> None:
+    lock = json.loads((BUILD / "cell/lock.json").read_bytes())
+    for part, prefix in PREFIXES.items():
+        if packages := lock.get(part, {}).get("packages"):
+            install(packages, prefix)
+
+
+def install(packages: "list[dict[str, str]]", prefix: Path) -> None:
     channel = rattler.Channel(os.environ.get("CONDA_CHANNEL") or "conda-forge").base_url.rstrip("/")
     records = []
-    for package in json.loads((BUILD / "cell/lock.json").read_bytes())["python"]["packages"]:
+    for package in packages:
         name, subdir = package["file"], package["subdir"]
         print(f"Downloading {name}", flush=True)
         request = urllib.request.Request(
@@ -33,8 +40,8 @@ def main() -> None:
             package["name"], package["version"], rattler.BuildString(package["build"]), 0, subdir
         )
         records.append(rattler.RepoDataRecord(record, name, (BUILD / name).as_uri(), channel))
-    asyncio.run(rattler.install(records, PREFIX, BUILD / "conda-cache", show_progress=False))
-    shutil.rmtree(PREFIX / "conda-meta")  # it names the channel
+    asyncio.run(rattler.install(records, prefix, BUILD / "conda-cache", show_progress=False))
+    shutil.rmtree(prefix / "conda-meta")  # it names the channel
 
 
 if __name__ == "__main__":

@@ -38,6 +38,10 @@ def isolate(monkeypatch, home):
 def fill_index(index):
     for name, versions in {
         "pip": ["25.0"],
+        "setuptools": ["69.5.1", "80.0"],
+        "wheel": ["0.45.1"],
+        "packaging": ["25.0"],
+        "ninja": ["1.13.0"],
         "numpy": ["1.26.4", "2.2.6"],
         "scipy": ["1.12.0", "1.15.0"],
     }.items():
@@ -81,6 +85,7 @@ def make_channel(root, pythons=PYTHONS):
         _record("rdma-core", "65.0", "h0_0"),
         _record("pip", "25.0", "h0_0", ["setuptools"]),
         _record("setuptools", "80.0", "h0_0"),
+        *_compilers(),
     ]
     for subdir, records in {"linux-64": dict(rows), "noarch": {}}.items():
         folder = root / "conda-forge" / subdir
@@ -88,6 +93,15 @@ def make_channel(root, pythons=PYTHONS):
         content = {"info": {"subdir": subdir}, "packages": {}, "packages.conda": records}
         (folder / "repodata.json").write_text(json.dumps(content))
     return root.as_uri()
+
+
+def _compilers():
+    for cuda in ("12.1", "12.8"):
+        yield _record("cuda-version", cuda, "h0_0")
+        yield _record("cuda-nvcc-impl", f"{cuda}.1", "h0_0", [f"cuda-version {cuda}.*"])
+    yield _record("cuda-cuobjdump", "12.8.1", "h0_0", ["cuda-version 12.8.*"])
+    yield from (_record("gxx", version, "h0_0") for version in ("11.4.0", "16.2.0"))
+    yield from (_record("sysroot_linux-64", "2.28", "h0_0"), _record("make", "4.4.1", "h0_0"))
 
 
 def _record(name, version, build, depends=()):

@@ -12,14 +12,19 @@ from jaxbake.build.downloads import cached_path
 from jaxbake.errors import OutsideTrouble
 from jaxbake.files import scratch_dir
 from jaxbake.lock.model import CondaPackage, Python
+from jaxbake.render.settings import DEVEL
 
 PREFIX = "/opt/python"
 
 
-def write_python_tar(python: Python, target: Path) -> None:
-    with scratch_dir() as folder, tarfile.open(target, "w") as archive:
-        linked = link_packages(python.packages, PREFIX, folder)
-        archive.add(linked, PREFIX.lstrip("/"), filter=_owned_by_root)
+def write_python_tar(python: Python, target: Path, toolchain: Sequence[CondaPackage] = ()) -> None:
+    with tarfile.open(target, "w") as archive:
+        for prefix, packages in ((PREFIX, python.packages), (DEVEL, toolchain)):
+            if packages:
+                with scratch_dir() as folder:
+                    linked = link_packages(packages, prefix, folder)
+                    archive.inodes.clear()  # type: ignore[attr-defined]  # the disk reuses them
+                    archive.add(linked, prefix.lstrip("/"), filter=_owned_by_root)
 
 
 def link_packages(packages: Sequence[CondaPackage], prefix: str, scratch: Path) -> Path:

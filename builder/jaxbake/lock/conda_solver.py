@@ -1,4 +1,4 @@
-"""Solve CPython on conda-forge: one question on standard input, one answer on standard output.
+"""Solve on conda-forge: one question on standard input, one answer on standard output.
 
 It runs as a process of its own because rattler takes CAs and proxies only from the environment,
 and cannot be interrupted.
@@ -29,44 +29,73 @@ from rattler.networking.middleware import AddHeadersMiddleware
 
 # Old builds of Python depend on pip. The image gets it as a locked wheel instead.
 _INSTALLED_AS_WHEEL = "pip"
+_SUBDIRS: Any = ["linux-64", "noarch"]
 
 
-async def answer(question: dict[str, Any]) -> list[dict[str, Any]]:
-    def login(host: str, path: str) -> dict[str, str] | None:
-        return question["headers"] if host == question["host"] else None
+class _Asking:
+    def __init__(self, question: dict[str, Any]) -> None:
+        def login(host: str, path: str) -> dict[str, str] | None:
+            return question["headers"] if host == question["host"] else None
 
-    client = Client([AddHeadersMiddleware(login)], timeout=question["timeout"])
-    gateway = Gateway(cache_dir=Path(question["cache"]), client=client)
-    channels = [Channel(question["channel"])]
-    wanted = [f"python {question['minor']}.*", *question["beside"]]
-    found = await gateway.query(channels, ["linux-64", "noarch"], wanted, recursive=True)
-    records = [record for subdir in found for record in subdir]
-    if absent := set(question["beside"]) - {record.name.normalized for record in records}:
-        raise LookupError(f"it has no {', '.join(sorted(absent))}, which every image holds")
-    kept = [record for record in records if record.file_name in question["keep"]]
-    machine = {"__unix": "0", "__linux": "4.18", "__glibc": question["glibc"]}
-    virtual = [
-        GenericVirtualPackage(PackageName(n), Version(v), BuildString("0"))
-        for n, v in machine.items()
-    ]
-    pythons = [record for record in records if _is_wanted(record, question)]
-    pythons.sort(key=lambda record: (record in kept, record.version), reverse=True)
-    for spec in dict.fromkeys(f"python =={each.version} *_{_kind(each)}" for each in pythons):
+        client = Client([AddHeadersMiddleware(login)], timeout=question["timeout"])
+        self._gateway = Gateway(cache_dir=Path(question["cache"]), client=client)
+        self._channels = [Channel(question["channel"])]
+        self._question = question
+
+    async def answer(self) -> list[RepoDataRecord]:
+        if "minor" in self._question:
+            return await self._python()
+        if "specs" in self._question:
+            return await self._prefix()
+        return await self._records([self._question["list"]], recursive=False)
+
+    async def _python(self) -> list[RepoDataRecord]:
+        question, beside = self._question, self._question["beside"]
+        records = await self._records([f"python {question['minor']}.*", *beside])
+        if absent := set(beside) - {record.name.normalized for record in records}:
+            raise LookupError(f"it has no {', '.join(sorted(absent))}, which every image holds")
+        kept = self._kept(records)
+        pythons = [record for record in records if _is_wanted(record, question)]
+        pythons.sort(key=lambda record: (record in kept, record.version), reverse=True)
+        for spec in dict.fromkeys(f"python =={each.version} *_{_kind(each)}" for each in pythons):
+            if solution := await self._solve([spec, *beside], kept):
+                return _needed_by(["python", *beside], solution)
+        return []
+
+    async def _prefix(self) -> list[RepoDataRecord]:
+        """All of `specs`, with each of `optional` that fits."""
+        specs, optional = self._question["specs"], self._question["optional"]
+        kept = self._kept(await self._records([*specs, *optional]))
+        solution = await self._solve(specs, kept)
+        for spec in optional if solution else ():
+            if larger := await self._solve([*specs, spec], kept):
+                specs, solution = [*specs, spec], larger
+        return sorted(solution, key=lambda record: record.name.normalized)
+
+    async def _records(self, specs: list[str], recursive: bool = True) -> list[RepoDataRecord]:
+        found = await self._gateway.query(self._channels, _SUBDIRS, specs, recursive=recursive)
+        return [record for subdir in found for record in subdir]
+
+    def _kept(self, records: list[RepoDataRecord]) -> list[RepoDataRecord]:
+        return [record for record in records if record.file_name in self._question["keep"]]
+
+    async def _solve(self, specs: list[str], kept: list[RepoDataRecord]) -> list[RepoDataRecord]:
+        machine = {"__unix": "0", "__linux": "4.18", "__glibc": self._question["glibc"]}
+        virtual = [
+            GenericVirtualPackage(PackageName(n), Version(v), BuildString("0"))
+            for n, v in machine.items()
+        ]
         try:
-            solution = await solve(
-                channels,
-                [spec, *question["beside"]],
-                gateway,
-                ["linux-64", "noarch"],
+            return await solve(
+                self._channels,
+                specs,
+                self._gateway,
+                _SUBDIRS,
                 locked_packages=kept,
                 virtual_packages=virtual,
             )
         except SolverError:
-            continue
-        return [
-            _described(record) for record in _needed_by(["python", *question["beside"]], solution)
-        ]
-    return []
+            return []
 
 
 def _kind(record: RepoDataRecord) -> str:
@@ -111,7 +140,8 @@ def _described(record: RepoDataRecord) -> dict[str, Any]:
 def main() -> None:
     reply: dict[str, object]
     try:
-        reply = {"packages": asyncio.run(answer(json.load(sys.stdin)))}
+        records = asyncio.run(_Asking(json.load(sys.stdin)).answer())
+        reply = {"packages": [_described(record) for record in records]}
     except Exception as error:
         reply = {"failure": str(error)}
     json.dump(reply, sys.stdout)

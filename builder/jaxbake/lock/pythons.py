@@ -1,10 +1,11 @@
-"""Python for the image, from conda-forge."""
+"""Python for the image, and the compilers of a devel one, from conda-forge."""
 
 import base64
 import json
 import os
 import ssl
 import sys
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -31,24 +32,36 @@ class Pythons:
         self._catalog = catalog
         self._workshop = workshop
         self._refresh = refresh
-        self._answers: Once[Python | None] = Once()
+        self._answers: Once[tuple[CondaPackage, ...]] = Once()
         self._once: Once[str] = Once()
 
     def solve(self, minor: str, specifier: str, glibc: str, old: Python | None) -> Python | None:
         """The newest patch of `minor` within `specifier`, or the old one where it still fits."""
         keep = sorted(package.file for package in old.packages) if old else []
         question = {"minor": minor, "specifier": specifier, "glibc": glibc, "keep": keep}
-        question["beside"] = _BESIDE_PYTHON
+        packages = self._packages({**question, "beside": _BESIDE_PYTHON})
+        version = next((package.version for package in packages if package.name == "python"), None)
+        return Python(version=version, packages=packages) if version else None
+
+    def solve_prefix(
+        self, specs: Sequence[str], optional: Sequence[str], glibc: str, old: Sequence[CondaPackage]
+    ) -> tuple[CondaPackage, ...]:
+        """A prefix of its own, with old files where they still fit. Empty if there is none."""
+        keep = sorted(package.file for package in old)
+        return self._packages({"specs": specs, "optional": optional, "glibc": glibc, "keep": keep})
+
+    def versions_of(self, name: str) -> list[str]:
+        return [package.version for package in self._packages({"list": name})]
+
+    def _packages(self, question: dict[str, Any]) -> tuple[CondaPackage, ...]:
         return self._answers.get(json.dumps(question), lambda: self._solve(question))
 
-    def _solve(self, question: dict[str, Any]) -> Python | None:
+    def _solve(self, question: dict[str, Any]) -> tuple[CondaPackage, ...]:
         channel = self._once.get("channel", conda_channel)
         age = 0.0 if self._refresh or is_on_this_machine(channel) else _SOLUTION_AGE
         key = json.dumps([channel, question])
         rows = remembered("python", key, lambda: self._ask(channel, question), age)
-        packages = tuple(CondaPackage(**row) for row in rows)
-        version = next((package.version for package in packages if package.name == "python"), None)
-        return Python(version=version, packages=packages) if version else None
+        return tuple(CondaPackage(**row) for row in rows)
 
     def _ask(self, channel: str, question: dict[str, Any]) -> list[dict[str, Any]]:
         # rattler's own failures are vague and slow, so our client knocks first.

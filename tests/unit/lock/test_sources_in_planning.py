@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from jaxbake.errors import BadInput, OutsideTrouble
+from jaxbake.errors import OutsideTrouble
 from jaxbake.files import sha256_of
 from jaxbake.lock import plan_cells
 from support.index import Index
@@ -85,12 +85,6 @@ def test_a_failing_publisher_is_trouble_for_a_cell_that_needs_it(index, tmp_path
             planned("11.8", python="3.8")
         refused = planned("11.8", python="3.8", jax="0.4.13", cudnn="9.1")
     assert [finding.rule for finding in refused.findings] == ["cudnn-major", "nearest-incomplete"]
-
-
-@pytest.mark.parametrize("keys", [{"flavor": "devel"}, {"project": "uv.lock"}])
-def test_what_is_not_supported_is_bad_input(keys):
-    with pytest.raises(BadInput, match="not supported"):
-        planned(**keys)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")

@@ -203,3 +203,15 @@ def test_a_fault_on_one_gpu_stands_though_another_is_busy(run_on):
 def test_a_partial_run_is_never_verified(run_on):
     report = run_on(A100, only=("gpu-envelope", "gpu-ready", "gpu-jax"))
     assert (report["ran_on"], report["level"], report["partial"]) == (["0"], "inspected", True)
+
+
+def test_a_devel_image_runs_its_kernel_once_for_each_architecture(run_on):
+    def compiling(*gpus):
+        checks = run_on(*gpus, lock={"flavor": "devel", "torch_mode": "shared"})["checks"]
+        own = [each for name, each in checks.items() if name.startswith(("gpu-kernel", "gpu-ext"))]
+        assert all(check["needs_gpu"] for check in own)
+        return {check["name"]: check["status"] for check in own}
+
+    names = [f"gpu-{kind}:{index}" for index in (0, 2) for kind in ("kernel", "extension")]
+    assert compiling(A100, A100, H100) == dict.fromkeys(names, PASSED)
+    assert compiling() == {"gpu-kernel": "skipped", "gpu-extension": "skipped"}

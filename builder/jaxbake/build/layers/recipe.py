@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from jaxbake.build.compression import COMPRESSOR
+from jaxbake.build.layers.devel import Toolchain, ToolkitLinks
 from jaxbake.build.layers.entries import EXECUTABLE, PLAIN, Entry
 from jaxbake.build.layers.parts import (
     Bytecode,
@@ -42,6 +43,7 @@ _NVIDIA_ORDER = (
 )
 # The modules whose code decides a layer's bytes.
 _WRITERS = ("../compression.py", "../python_tar.py", "entries.py", "parts.py", "wheel.py")
+_PLANNERS = ("recipe.py", "config.py", "devel.py")
 
 
 @dataclass(frozen=True)
@@ -61,7 +63,7 @@ class LayerRecipe:
     @property
     def weight(self) -> int:
         """About as many bytes as the layer will have."""
-        own = [part for part in self.parts if not isinstance(part, Bytecode)]
+        own = [part for part in self.parts if not isinstance(part, Bytecode | ToolkitLinks)]
         return sum(file.size for part in own for file in part.downloads) + 1_000_000
 
     def entries(self, bench: Workbench) -> Iterator[Entry]:
@@ -91,6 +93,7 @@ def plan_layers(lock: Lock, files: Mapping[str, bytes], system_layers: int) -> l
             *_nvidia_layers(second, large, compiler),
             *_wheel_layers("small wheels", _others(second, []), large, compiler),
             *_wheel_layers("small JAX wheels", jax, large, compiler),
+            *_devel_layers(lock, first),
             _compiled("the verifier", [_verifier(files)], compiler),
             LayerRecipe("the lock", (_cell_files(lock, files),)),
         ]
@@ -121,6 +124,12 @@ def _wheel_layers(
     small = [each for each in ordered if each.wheel.size < large]
     alone = [_compiled(_title(each), [each], compiler) for each in ordered if each not in small]
     return [*alone, _compiled(group, small, compiler)] if small else alone
+
+
+def _devel_layers(lock: Lock, wheels: Sequence[InstalledWheel]) -> list[LayerRecipe]:
+    toolchain = Toolchain(lock.toolchain)
+    links = LayerRecipe("the toolkit's links", (ToolkitLinks(toolchain, tuple(wheels)),))
+    return [LayerRecipe("nvcc and GCC", (toolchain,)), links] if lock.toolchain else []
 
 
 def _compiled(title: str, parts: Sequence[Part], compiler: Compiler) -> LayerRecipe:
@@ -164,7 +173,7 @@ def _command(name: str, files: Mapping[str, bytes]) -> tuple[str, bytes, int]:
 
 def engine_checksum() -> str:
     """Changes with whatever in jaxbake decides what an image of this engine holds."""
-    sources = b"".join((Path(__file__).parent / n).read_bytes() for n in ("recipe.py", "config.py"))
+    sources = b"".join((Path(__file__).parent / n).read_bytes() for n in _PLANNERS)
     return hashlib.sha256(sources + _writers_checksum().encode()).hexdigest()
 
 
