@@ -48,6 +48,7 @@ def plan_cell(session: Session, cell: Cell, old: Lock | None = None) -> Plan:
         for warning in source_warnings(session, each.order, each.resolution)
     ]
     warnings += devel_warnings(lock, solution.recipe.torch)
+    warnings += solution.guide.warnings if solution.guide else []
     return Plan(cell, lock, (*judge_lock(cell, lock), *warnings))
 
 

@@ -26,6 +26,8 @@ from jaxbake.lock.session import Session
 from jaxbake.matrix import AUTO, specifier
 
 _TORCHVISION_AHEAD = 15  # torch 2.N goes with torchvision 0.(N+15)
+# Without them `import torchvision` and `torch.compile` fail. Package -> the torch that mends it.
+_UNDECLARED_BY_TORCH = {"packaging": (2, 2), "setuptools": (2, 7)}
 
 
 @dataclass(frozen=True)
@@ -71,6 +73,11 @@ def roots(order: Order) -> list[Demand]:
             if name in named
         ]
         demands.append(Demand("numpy", "torch exchanges arrays through NumPy"))
+        demands += [
+            Demand(name, f"torch {order.torch.version} imports it without requiring it")
+            for name, fixed in _UNDECLARED_BY_TORCH.items()
+            if numbers(order.torch.version) < fixed
+        ]
     return [*demands, Demand("pip", "Every environment has pip")]
 
 

@@ -9,7 +9,7 @@ from jaxbake.compat import Stack, judge, limits
 from jaxbake.compat.inspection import inspect
 from jaxbake.lock.conflicts import Conflict
 from jaxbake.lock.demands import Order, asked_cudnn, from_limit, nvidia_demands, roots
-from jaxbake.lock.from_source import check_files
+from jaxbake.lock.from_source import check_tools_exist
 from jaxbake.lock.refusal import Refusal, errors_in, refusal
 from jaxbake.lock.resolver import Demand, Resolution
 from jaxbake.lock.session import Session
@@ -55,7 +55,7 @@ def check_apart_from_jax(session: Session, order: Order) -> None:
     """Refuse what no choice of JAX could mend, so that a search need not try each."""
     _require_offered(session, order, asked_cudnn(order))
     alone = _require(session, order, order.packages)
-    check_files(session, order, alone if not order.project else {})
+    check_tools_exist(session, order, alone)
     if "torch" in alone and not order.torch:
         asked = ", ".join(demand.text for demand in order.packages if demand.installs)
         raise refusal(

@@ -64,6 +64,15 @@ def check_files(session: Session, order: Order, resolution: Resolution) -> None:
             )
 
 
+def check_tools_exist(session: Session, order: Order, resolution: Resolution) -> None:
+    """Before the stack is known: refuse build requirements that no stack could help."""
+    target = replace(order.target, project=None, overrides=(), wheels_only=True)
+    for offer in filter(lambda each: each.is_source, resolution.values()):
+        demands = [d for d in _demands(session, order, offer) if not STACK.fullmatch(d.package)]
+        if session.resolver.resolve(target, demands) is None:
+            raise Conflict(session, target, demands)
+
+
 def build_tools(session: Session, order: Order, offer: Offer, resolution: Resolution) -> Resolution:
     """The wheels that its build needs beside the image's own. Raises Refusal."""
     stack = {name: each for name, each in resolution.items() if STACK.fullmatch(name)}

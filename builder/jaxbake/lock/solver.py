@@ -13,7 +13,7 @@ from jaxbake.lock.dependencies import applies
 from jaxbake.lock.devel import solve_toolchain, with_build_tools
 from jaxbake.lock.environments import check_apart_from_jax
 from jaxbake.lock.foundation import ANY_GLIBC, Foundation, foundation_of
-from jaxbake.lock.from_source import check_files
+from jaxbake.lock.from_source import check_files, check_tools_exist
 from jaxbake.lock.model import CondaPackage, Lock, Python
 from jaxbake.lock.offers import Target
 from jaxbake.lock.project.moves import resolve_moving_pins
@@ -127,7 +127,7 @@ def packages_resolve(session: Session, cell: Cell) -> bool:
         resolution = session.resolver.resolve(order.target, package_demands(cell))
         with suppress(Refusal):
             if resolution is not None:
-                check_files(session, order, resolution)
+                check_tools_exist(session, order, resolution)
                 return True
     return False
 

@@ -136,4 +136,4 @@ def _declared(project: Mapping[str, Any]) -> Iterator[str]:
 
 def _conditional(requirement: str, marker: str, extra: str) -> str:
     conditions = filter(None, [marker and f"({marker})", extra and f'extra == "{extra}"'])
-    return " ; ".join(filter(None, [requirement, " and ".join(conditions)]))
+    return "; ".join(filter(None, [requirement, " and ".join(conditions)]))

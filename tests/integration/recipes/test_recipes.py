@@ -79,3 +79,4 @@ def test_it_plans_as_the_page_says(session, tmp_path, entry, rule):
         assert [each.versions["nvidia-cudnn-cu12"][0] for each in lock.environments] == ["9", "8"]
         mates = [lock.torch.versions[name] for name in ("torchvision", "torchaudio")]
         assert mates == ["0.16.2", "2.1.2"]
+        assert {"packaging", "setuptools"} <= lock.torch.versions.keys()

@@ -18,6 +18,9 @@ from support.small_project import SmallProject
 from support.world import fill_index
 
 pytestmark = [pytest.mark.docker, pytest.mark.network]
+WHEN_ASKED = pytest.mark.skipif(
+    not os.getenv("JAXBAKE_TEST_RECIPES"), reason="set JAXBAKE_TEST_RECIPES=1"
+)
 
 OLD = {"cuda": "11.8", "python": "3.8", "torch": "2.3.1", "base": "bootstrap"}
 # What a build sees goes into its wheel.
@@ -73,16 +76,19 @@ def build(docker_client, bootstrap, index, project):
     return build
 
 
-def test_both_engines_build_sources_against_an_old_stack_and_ship_no_tool(docker_client, build):
-    shown = []
-    for engine in ("layers", "dockerfile"):
+@pytest.mark.parametrize(
+    "engines", [["layers"], pytest.param(["layers", "dockerfile"], marks=WHEN_ASKED)], ids="+".join
+)
+def test_sources_are_built_against_an_old_stack_and_no_tool_ships(docker_client, build, engines):
+    shown = set()
+    for engine in engines:
         with build(OLD | {"project": "pins.txt"}, "--engine", engine) as (run, image):
             assert run.returncode == 0, run.stderr
-            shown.append(run_in(docker_client, image, SHOW).stdout)
-    assert shown[0] == shown[1]
+            shown.add(run_in(docker_client, image, SHOW).stdout)
+    [files] = shown
     seen = ["numpy 1.26.4 torch 2.3.1+cu118"] * 2 + ["0.4.13+cuda11.cudnn86 (3, 8)", "no tools"]
-    assert shown[0].splitlines()[:4] == seen
-    assert "/build" not in shown[0]
+    assert files.splitlines()[:4] == seen
+    assert "/build" not in files
 
 
 def test_a_source_that_does_not_build_is_told_with_its_own_words(build):
@@ -109,7 +115,7 @@ def test_a_base_with_the_wrong_cudnn_is_refused_before_any_wheel_moves(
         assert not [path for path in index.requests if path.endswith(".whl")]
 
 
-@pytest.mark.skipif(not os.environ.get("JAXBAKE_TEST_RECIPES"), reason="set JAXBAKE_TEST_RECIPES=1")
+@WHEN_ASKED
 def test_the_plain_dockerfile_finds_the_publishers_wheels(
     docker_client, bootstrap, index, project, tmp_path
 ):

@@ -57,7 +57,7 @@ def test_a_build_requirement_that_cannot_be_had_is_refused(index):
     [
         (
             {"x.egg-info/requires.txt": "a>1\n\n[gpu:os_name=='posix']\nb\n"},
-            ["a>1", "b ; (os_name=='posix') and extra == \"gpu\""],
+            ["a>1", "b; (os_name=='posix') and extra == \"gpu\""],
             ["setuptools", "wheel"],
         ),
         (

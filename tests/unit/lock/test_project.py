@@ -52,6 +52,12 @@ def test_every_pin_is_kept_where_no_rule_objects(plan):
     assert {f"{name}=={pin}" for name, pin in planned.lock.main.versions.items()} >= set(STACK)
 
 
+def test_a_frozen_environment_is_read_with_a_warning_for_its_folders(plan):
+    planned = plan(["jax[cuda12]==0.6.2", "six @ file:///croot/six_1/work", "layers"])
+    assert "layers" in planned.lock.main.versions
+    assert [f.culprits for f in planned.findings if f.rule == "project-folder"] == [("six",)]
+
+
 def test_a_gpu_moves_one_pin_as_little_as_it_must_and_a_stored_lock_still_says_so(plan):
     planned = plan(STACK, gpus=["V100"])
     assert moves(planned) == {"nvidia-cudnn-cu12": "9.10.2.21"}

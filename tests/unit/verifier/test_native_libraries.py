@@ -41,7 +41,9 @@ def test_system_libraries_are_found_and_held_to_the_lock(stack, tmp_path):
     found = json.loads(run.stdout)["found"]
     assert (found["cuda"], found["cudnn"]) == ("12.3", "9.10.2")
     stack.lock(libraries="system", cudnn="9.8")
-    assert_failed(stack.check("libraries", LD_LIBRARY_PATH=str(tmp_path)), "9.10.2", "9.8")
+    assert_passed(stack.check("libraries", LD_LIBRARY_PATH=str(tmp_path)))  # it names a floor
+    stack.lock(libraries="system", cudnn="9.12")
+    assert_failed(stack.check("libraries", LD_LIBRARY_PATH=str(tmp_path)), "9.10.2", "9.12")
 
 
 def test_a_copy_on_the_library_path_is_named(stack, tmp_path):

@@ -25,7 +25,7 @@ class Pinned:
     pins: tuple[Pin, ...]
     unpinned: tuple[str, ...] = ()  # requirements
     overrides: tuple[str, ...] = ()
-    left_out: tuple[str, ...] = ()  # its own packages
+    from_folders: tuple[str, ...] = ()  # left out, though they may be no part of the project
 
     def version(self, name: str) -> str | None:
         return next((pin.version for pin in self.pins if pin.name == name and pin.installs), None)

@@ -6,13 +6,14 @@ from dataclasses import dataclass, replace
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
+from jaxbake.compat import Finding
 from jaxbake.compat.versions import numbers
 from jaxbake.lock.demands import Order
 from jaxbake.lock.dependencies import requirements_of
 from jaxbake.lock.offers import Target
 from jaxbake.lock.project.files import ProjectFiles, check_out
 from jaxbake.lock.project.model import Pinned
-from jaxbake.lock.project.moves import pin_demands
+from jaxbake.lock.project.moves import CHOSEN, PROJECT, pin_demands
 from jaxbake.lock.recipes import TORCH_FAMILY, Recipe
 from jaxbake.lock.resolver import Demand
 from jaxbake.lock.session import Session
@@ -26,6 +27,14 @@ class Guide:
     pinned: Pinned  # each pin with a version
     files: ProjectFiles
     reasons: Mapping[str, str]  # why JAX or torch is not at its pin
+
+    @property
+    def warnings(self) -> list[Finding]:
+        if not (names := self.pinned.from_folders):
+            return []
+        message = f"{', '.join(names)}: pinned to a folder, so taken for the project's own code."
+        fix = "If the image needs one of them, pin its version, or name it in `packages`."
+        return [Finding("project-folder", "warning", message, names, fix, PROJECT)]
 
 
 def guide_for(session: Session, pinned: Pinned, reasons: Mapping[str, str]) -> Guide:
@@ -67,6 +76,8 @@ def guided(session: Session, orders: Sequence[Order], guide: Guide) -> list[Orde
     side_by_side(lambda name: session.offers.of(orders[-1].target, name), names)  # saves time later
     with_torch = _needing_torch(session, orders[-1].target, guide) if len(orders) > 1 else set()
     loose = [Demand(text, f"The project asks for {text}") for text in guide.pinned.unpinned]
+    # JAX's extras choose a CUDA build, and the entry has done that.
+    loose = [each for each in loose if not (CHOSEN.fullmatch(each.package) and "[" in each.text)]
     result = []
     for order in orders:
         demands = [*pin_demands(guide.pinned, order), *loose]

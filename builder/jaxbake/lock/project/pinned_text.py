@@ -59,7 +59,7 @@ def read_pinned_text(path: Path) -> Project:
             if line.pin and line.installs and line.requirement.extras
         ]
         unpinned = tuple(str(requirement).partition(";")[0] for requirement in loose)
-        return Pinned(tuple(pins.values()), unpinned, left_out=tuple(own))
+        return Pinned(tuple(pins.values()), unpinned, from_folders=tuple(own))
 
     return Project(on)
 
@@ -82,7 +82,7 @@ def _lines(
         elif text.startswith("-"):
             continue  # sources are the entry's to name, and pip's switches mean nothing here
         elif _is_own(text, bool(is_editable)):
-            own.append(text.partition(";")[0].strip())
+            own += re.findall(r"^([\w.-]+) *@ *file:", text)  # as `pip freeze` lists conda's
         else:
             hashes = frozenset(d for kind, d in _HASH.findall(whole) if kind == "sha256")
             requirement = _requirement(text, path.parent, place)

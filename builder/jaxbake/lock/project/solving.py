@@ -123,7 +123,8 @@ def _filled(session: Session, cell: Cell, pinned: Pinned) -> tuple[Cell, dict[st
             cell = _with(cell, {axis: pin})
         elif pin:
             reasons[axis] = f"The entry asks for {axis} {asked}"
-    if "torch" in free and (pinned.version("torch") or "").endswith("+cpu"):
+    is_cpu = (pinned.version("torch") or "").endswith("+cpu")
+    if "torch" in free and is_cpu and cell.torch_mode == "shared":
         cell = replace(cell, torch_mode="cpu")
     has_hardware = bool(cell.gpus or cell.driver)
     if not (free and has_hardware) or _is_allowed(session, cell, cuda_versions()):
