@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -10,7 +11,7 @@ import docker
 from docker.errors import APIError, NotFound
 
 from jaxbake.build.daemon import PLATFORM, daemon_errors, daemon_trouble
-from jaxbake.errors import OutsideTrouble
+from jaxbake.errors import BadInput, OutsideTrouble
 from jaxbake.progress import Progress
 
 ALIAS_LABEL = "jaxbake.alias"
@@ -91,6 +92,11 @@ def find_or_pull(client: docker.DockerClient, reference: str, progress: Progress
     image = find_image(client, reference)
     if image and image.platform == PLATFORM:
         return image
+    if re.fullmatch(r"(sha256:)?[0-9a-f]{12,64}", reference):  # an id, which no registry knows
+        raise BadInput(
+            f"Docker has no {PLATFORM} image with the id {reference}.",
+            "`docker images` lists those that it has.",
+        )
     doing = f"pulling {reference}"
     with progress.step(f"Pulling {reference}"), daemon_errors(doing):
         try:

@@ -102,6 +102,12 @@ def test_a_missing_verifier_is_a_failure(docker_client, built):
     assert "without a report" in run.stdout
 
 
+def test_an_image_id_that_is_gone_is_not_looked_for_in_a_registry(built):
+    run = built.project.run("build", "--base", "sha256:" + "0" * 64)
+    assert run.returncode == 2
+    assert "Pulling" not in run.stderr
+
+
 def test_verify_refuses_an_image_that_is_not_ours(built, bootstrap):
     run = built.project.run("verify", bootstrap.id)
     assert run.returncode == 2
