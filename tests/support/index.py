@@ -82,7 +82,7 @@ class Index:
         if not file.is_file():
             return None
         if not path.endswith(".metadata"):
-            return "application/zip", file.read_bytes()
+            return "application/octet-stream", file.read_bytes()
         has_side_file = self.metadata_files and not path.startswith("/jax-releases/")
         return ("text/plain", _metadata(file)) if has_side_file else None
 

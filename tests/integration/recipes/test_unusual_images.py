@@ -2,12 +2,14 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pytest
+from docker.errors import APIError
 
 from jaxbake.build import get_image
 from support.images import derived_image, remove_image, run_in
@@ -131,13 +133,24 @@ def test_the_plain_dockerfile_finds_the_publishers_wheels(
             "PIP_FIND_LINKS": f"{links.root}/links/",
             "CA_CERTIFICATES": "".join(file.read_text() for file in private_cas),
         }
-        command = ["docker", "build", "--quiet", "--force-rm", "--network=host", "."]
+        command = [
+            "docker",
+            "build",
+            f"--iidfile={tmp_path}/id",
+            "--force-rm",
+            "--network=host",
+            ".",
+        ]
         command += [f"--file={project.matrix.cells[0].id}/Dockerfile"]
         command += [f"--build-arg={name}={value}" for name, value in arguments.items()]
         run = subprocess.run(
             command, cwd=project.folder / "images", capture_output=True, text=True, check=False
         )
-    assert run.returncode == 0, run.stderr[-3000:]
-    remove_image(docker_client, run.stdout.strip())
+    made = [file.read_text() for file in tmp_path.glob("id")]
+    for image_id in [*made, *reversed(re.findall(r"---> ([0-9a-f]{12})", run.stdout))]:
+        if image_id not in bootstrap.id:
+            with suppress(APIError):  # a step that another image shares
+                docker_client.api.remove_image(image_id)
+    assert run.returncode == 0, (run.stdout + run.stderr)[-3000:]
     assert any(path.startswith("/jax-releases/cuda11/jaxlib") for path in index.requests)
     assert any(path.startswith("/whl/cu118/torch-") for path in index.requests)
