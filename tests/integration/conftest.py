@@ -37,7 +37,8 @@ def nvidia_like_base(docker_client, bootstrap):
     """What nvidia/cuda:12.3.2-base adds to its OS, with another library posing as its cudart."""
     script = f"""
         libraries=/usr/local/cuda-12.3/targets/x86_64-linux/lib
-        mkdir -p $libraries && ln -s cuda-12.3 /usr/local/cuda && ln -s $libraries /usr/local/cuda/lib64
+        mkdir -p $libraries && ln -s cuda-12.3 /usr/local/cuda
+        ln -s $libraries /usr/local/cuda/lib64
         sed 's/libapt-private.so.0.0/libcudart.so.12\\x00\\x00\\x00\\x00\\x00\\x00/' \
             /usr/lib/x86_64-linux-gnu/libapt-private.so.0.0 >$libraries/libcudart.so.12
         echo $libraries >/etc/ld.so.conf.d/000_cuda.conf && ldconfig

@@ -96,9 +96,10 @@ def _small_lock(cell, folder):
 def _small_wheel(wheel, folder, cell_name):
     module = wheel.name.replace("-", "_")
     info = f"{module}-{wheel.version}.dist-info"
+    metadata = f"Metadata-Version: 2.1\nName: {wheel.name}\nVersion: {wheel.version}\n"
     files = {
         f"made_up/{module}.py": f"CELL = {cell_name!r}\n",
-        f"{info}/METADATA": f"Metadata-Version: 2.1\nName: {wheel.name}\nVersion: {wheel.version}\n",
+        f"{info}/METADATA": metadata,
         f"{info}/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
     }
     record = [f"{name},sha256={_record_hash(text)},{len(text)}" for name, text in files.items()]

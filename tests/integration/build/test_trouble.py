@@ -61,7 +61,7 @@ def test_require_gpu_stops_before_building(docker_client, bootstrap, project):
 
 def test_no_network(project, tmp_path):
     dead = f"http://127.0.0.1:{free_port()}"
-    proxies = {name: dead for name in ("HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy")}
+    proxies = dict.fromkeys(("HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy"), dead)
     run = project.run("build", "--no-gpu", JAXBAKE_CACHE=str(tmp_path / "cache"), **proxies)
     assert run.returncode == 3
     assert run.stderr.count("error:") == 1
