@@ -47,9 +47,9 @@ def find_symptoms(text: str) -> list[Sighting]:
 
 def _sighting(row: dict[str, Any], match: re.Match[str]) -> Sighting:
     said = {key: value.rstrip(".") for key, value in match.groupdict().items() if value}
-    named = [(name, said[name]) for name in ("jax", "jaxlib") if name in said]
+    named: list[tuple[str, str]] = [(n, said[n]) for n in ("jax", "jaxlib") if n in said]
     named += [(said[key], said[f"{key}_version"]) for key in ("package", "other") if key in said]
-    fields = {
+    fields: dict[str, Any] = {
         k: tuple(v) if isinstance(v, list) else v for k, v in row.items() if k not in _ROW_ONLY
     }
     quote = " ".join(match[0].split())[:_LONGEST_QUOTE]
