@@ -146,7 +146,8 @@ def _lack(session: Session, target: Target, demand: Demand) -> tuple[str, str, b
     links = [link for _, link in session.offers.files(target, name)]
     releases = session.offers.releases(target, name)
     pin = target.project and target.project.pins.get(name)
-    if pin and pin.hashes and not list(wanted.filter(releases, prereleases=True)):
+    is_pinned = pin and pin.hashes and wanted.contains(pin.version or "0", prereleases=True)
+    if is_pinned and not list(wanted.filter(releases, prereleases=True)):
         fix = "Add the source that the project uses to `indexes` or `find_links`."
         return f"your sources have no {name}{wanted} with a hash that the project gives", fix, False
     if not links:

@@ -105,6 +105,8 @@ def nvidia_demands(session: Session, order: Order, bounds: Sequence[Demand]) -> 
         demands += [Demand(name, reason) for name in order.jax.nvidia_wheels]
     demands += asked_cudnn(order)
     installed = {demand.package for demand in (*demands, *stated)}
+    if project := order.target.project:
+        installed |= {name for name, pin in project.pins.items() if pin.installs}
     firm = [demand for demand in (*stated, *bounds) if not demand.yields]
     patch = _best_patch(session, order, firm, installed)
     for name, version in patch.pins.items() if patch else ():
@@ -190,6 +192,11 @@ def _hold(
         later = [other for other in allowed if other > wanted]
         wanted = min(later) if later else max(allowed)
         reason += f", but {against[0].reason}"
+    elif used and order.target.project and wanted not in session.offers.of(order.target, name):
+        # A project may bring a component that JAX does without, and whose wheel is yanked.
+        offered = [v for v in session.offers.of(order.target, name) if not _against(firm, name, v)]
+        wanted = min((other for other in offered if other > wanted), default=wanted)
+        reason += ", which your sources do not offer"
     return [
         Demand(
             f"{name}=={wanted}",
