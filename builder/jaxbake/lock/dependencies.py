@@ -1,6 +1,7 @@
 """What a wheel requires on the image's Python and platform."""
 
 from collections.abc import Collection
+from copy import copy
 from functools import cache
 
 from packaging.requirements import InvalidRequirement, Requirement
@@ -14,7 +15,7 @@ def requirements_of(
 ) -> list[Requirement]:
     """Without their markers, which have been applied."""
     return [
-        Requirement(str(requirement).partition(";")[0])
+        _without_marker(requirement)
         for requirement in _parsed(catalog.metadata(offer.link))
         if applies(requirement, python, extras)
     ]
@@ -43,6 +44,12 @@ def applies(requirement: Requirement, python: str, extras: Collection[str] = ())
         return not marker or any(marker.evaluate(image | {"extra": e}) for e in ("", *extras))
     except ValueError:  # a comparison with no meaning, which uv takes for false
         return False
+
+
+def _without_marker(requirement: Requirement) -> Requirement:
+    bare = copy(requirement)
+    bare.marker = None
+    return bare
 
 
 @cache

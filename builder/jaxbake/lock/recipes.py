@@ -1,9 +1,9 @@
 """The builds of JAX and torch that a cell admits and the rules allow, the best first."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from itertools import product
+from itertools import chain, product
 
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
@@ -23,6 +23,7 @@ from jaxbake.compat.versions import numbers
 from jaxbake.lock.foundation import Foundation
 from jaxbake.lock.offers import Build
 from jaxbake.lock.refusal import Refusal, errors_in
+from jaxbake.lock.verdict import stack_of
 from jaxbake.matrix import AUTO, Cell, specifier
 from jaxbake.sources import JAX_RELEASES, TORCH_PREFIX
 
@@ -59,7 +60,7 @@ def torch_outside(torch: TorchBuild | None) -> tuple[Build, ...]:
 
 def recipes(
     cell: Cell, ground: Foundation, jaxes: Sequence[JaxBuild], torches: Sequence[TorchBuild | None]
-) -> list[Recipe]:
+) -> Iterator[Recipe]:
     """Only those that need the fewest sources beyond the index. Refuses if the rules allow none."""
     if _faults(cell, ground, None, None):  # CUDA or cuDNN does not suit the hardware
         raise Refusal(
@@ -69,20 +70,29 @@ def recipes(
                 else objections(cell, ground, None, None)
             )
         )
-    good_jaxes = [jax for jax in jaxes if not _faults(cell, ground, jax, None)]
-    good_torches = [torch for torch in torches if not _faults(cell, ground, None, torch)]
-    for outside in range(3):
-        found = [
+
+    def good_jaxes() -> Iterator[JaxBuild]:
+        return (jax for jax in jaxes if not _faults(cell, ground, jax, None))
+
+    def good_torches() -> Iterator[TorchBuild | None]:
+        return (torch for torch in torches if not _faults(cell, ground, None, torch))
+
+    def needing(outside: int) -> Iterator[Recipe]:
+        return (
             Recipe(jax, torch, pythons)
-            for jax in good_jaxes
-            for torch in good_torches
+            for jax in good_jaxes()
+            for torch in good_torches()
             if bool(jax.local) + bool(torch and not torch.on_index) == outside
             if (pythons := tuple(_shared_pythons(cell, jax, torch)))
             if not _faults(cell, ground, jax, torch)
-        ]
-        if found:
-            return found
-    raise Refusal(lambda: _closest(cell, ground, good_jaxes or jaxes, good_torches or torches))
+        )
+
+    for found in map(needing, range(3)):
+        if best := next(found, None):
+            return chain([best], found)  # the rest are judged only if the best fails
+    raise Refusal(
+        lambda: _closest(cell, ground, [*good_jaxes()] or jaxes, [*good_torches()] or torches)
+    )
 
 
 def objections(
@@ -113,17 +123,6 @@ def _questions(
         return [(seen, ground.cudnn, jax_pins + torch_pins)]
     alone = Cell(_NO_CUDA, gpus=cell.gpus, driver=cell.driver)
     return [(seen, ground.cudnn, jax_pins), (alone, None, torch_pins)]
-
-
-def stack_of(cell: Cell, cudnn: str | None, packages: Iterable[tuple[str, str]]) -> Stack:
-    return Stack(
-        dict(packages),
-        gpus=cell.gpus,
-        driver=cell.driver,
-        cuda=cell.cuda or None,
-        cudnn=cudnn if cell.libraries == "system" else None,
-        libraries=cell.libraries,
-    )
 
 
 def python_minors(cell: Cell) -> tuple[str, ...]:
