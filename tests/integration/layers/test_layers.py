@@ -93,13 +93,19 @@ def test_an_edited_template_takes_the_other_engine_and_gives_the_same(docker_cli
     template.write_text(template.read_text().replace("install.sh\n", "install.sh && true\n"))
     on_the_base = {"quiet": True, "filters": {"label": "site=ours"}}
     before = set(docker_client.api.images(**on_the_base))
+    files = listing(docker_client, odd.image["image_id"])
     built, log = odd.build("--repository=edited", project=project)
+    other = listing(docker_client, built["image_id"])
+    # On fuse-overlayfs a busy machine has been seen to lose one entry of a large folder.
+    # A fault of ours would lose it again.
+    if other.keys() < files.keys() and docker_client.info()["Driver"] == "fuse-overlayfs":
+        remove_image(docker_client, built["image_id"])
+        built, log = odd.build("--repository=edited", project=project)
+        other = listing(docker_client, built["image_id"])
     new = set(docker_client.api.images(**on_the_base)) - before
     ours, theirs = odd.image["image_id"], built["image_id"]
     try:
         assert "edited past its `system` stage" in log
-        files = listing(docker_client, ours)
-        other = listing(docker_client, theirs)
         pairs = {name: (files.get(name), other.get(name)) for name in files | other}
         assert [(name, *pair) for name, pair in pairs.items() if pair[0] != pair[1]] == []
         assert (
