@@ -8,6 +8,8 @@ from jaxbake.cli.console import console, print_json, say
 from jaxbake.progress import format_size
 from jaxbake.verify import GpuAccess, Report
 
+# JAX's start-up check calls the driver even for the CPU: that logs a traceback, or crashes CUPTI 13.
+_WITHOUT_A_GPU = "-e JAX_SKIP_CUDA_CONSTRAINTS_CHECK=1 -e JAX_PLATFORMS=cpu"
 _STYLES = {"passed": "green", "failed": "red", "skipped": "yellow"}
 
 
@@ -63,7 +65,7 @@ def print_next_steps(results: list[Result], gpu: GpuAccess | None, as_json: bool
             stderr=as_json,
         )
     if tag := next((result.tags[0] for result in results if result.tags), None):
-        how = gpu.flag if gpu else "-e JAX_PLATFORMS=cpu"
+        how = gpu.flag if gpu else _WITHOUT_A_GPU
         program = "import jax; print(jax.devices())"
         say(f"\nTry it:\n  docker run --rm {how} {tag} python -c '{program}'", stderr=as_json)
 

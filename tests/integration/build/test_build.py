@@ -25,7 +25,7 @@ def test_a_build_without_a_gpu_ends_in_one_candidate_tag(built):
     assert image["fingerprint"] == built.image.fingerprint
     assert "Not run, for want of a GPU: gpu-jax" in built.log
     assert re.search(r"To download: .* of \d+ MB", built.log)
-    assert f"docker run --rm -e JAX_PLATFORMS=cpu {image['tags'][0]} python" in built.log
+    assert f"_CHECK=1 -e JAX_PLATFORMS=cpu {image['tags'][0]} python" in built.log
 
 
 def test_no_other_image_is_left_in_the_daemon(built):
