@@ -38,7 +38,8 @@ def building(docker_client, bootstrap):
     return build
 
 
-@pytest.fixture(scope="session")
+# Builds are reproducible, so other tests make this very image: it must not outlive its module.
+@pytest.fixture(scope="module")
 def built(building, tmp_path_factory):
     project = SmallProject.create(tmp_path_factory.mktemp("project"))
     secret = "http://user:proxy-secret@127.0.0.1:9"
