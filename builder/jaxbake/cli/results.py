@@ -8,7 +8,7 @@ from jaxbake.cli.console import console, print_json, say
 from jaxbake.progress import format_size
 from jaxbake.verify import GpuAccess, Report
 
-# JAX's start-up check calls the driver even for the CPU: that logs a traceback, or crashes CUPTI 13.
+# JAX's start-up check calls the driver even for the CPU, which logs a traceback or crashes.
 _WITHOUT_A_GPU = "-e JAX_SKIP_CUDA_CONSTRAINTS_CHECK=1 -e JAX_PLATFORMS=cpu"
 _STYLES = {"passed": "green", "failed": "red", "skipped": "yellow"}
 
