@@ -6,7 +6,6 @@ from collections.abc import Iterable
 from concurrent.futures import Future, ThreadPoolExecutor, as_completed
 from pathlib import Path
 from urllib.parse import urlsplit
-from urllib.request import url2pathname
 
 import httpx
 
@@ -22,11 +21,12 @@ from jaxbake.matrix import Cell
 from jaxbake.places import cache_dir
 from jaxbake.progress import Advance, Progress
 from jaxbake.sources import conda_url, http_client, locate_wheels, redact
+from jaxbake.sources.addresses import local_path
+from jaxbake.sources.http import PASSING_STATUSES
 
 DOWNLOADS = "downloads"
 _SIDE_BY_SIDE = 4
 _PAUSES = (0.5, 2, 4)  # seconds before each further try that follows one with no progress
-_PASSING_STATUSES = (408, 429, 500, 502, 503, 504)
 
 
 class Abandoned(Exception):
@@ -145,7 +145,7 @@ class _Download:
                 return self._fetch()
             except httpx.HTTPStatusError as error:
                 status = error.response.status_code
-                if status not in _PASSING_STATUSES:
+                if status not in PASSING_STATUSES:
                     raise self._refused(status) from error
                 reason = f"HTTP {status}"
             except httpx.HTTPError as error:
@@ -159,8 +159,7 @@ class _Download:
         return None
 
     def _fetch(self) -> None:
-        if self.url.startswith("file:"):
-            path = Path(url2pathname(urlsplit(self.url).path))
+        if path := local_path(self.url):
             return self._store(read_chunks(path, self.received))
         headers = {"Accept-Encoding": "identity"}
         if self.received:

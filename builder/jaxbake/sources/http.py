@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 _CONNECT_TIMEOUT = 8.0
 _RETRY_PAUSES = (0.3, 1.0)
-_PASSING_STATUSES = (408, 429, 500, 502, 503, 504)
+PASSING_STATUSES = (408, 429, 500, 502, 503, 504)
 
 
 def http_client() -> "httpx.Client":
@@ -64,7 +64,7 @@ def opened(
                 if pause is None:
                     raise
             else:
-                if pause is None or response.status_code not in _PASSING_STATUSES:
+                if pause is None or response.status_code not in PASSING_STATUSES:
                     break
                 response.close()
             time.sleep(pause)
