@@ -14,7 +14,7 @@ def init(
         Path, typer.Option("--matrix", metavar="FILE", help="Where the new matrix goes.")
     ] = Path("matrix.yaml"),
 ) -> None:
-    """Start a project: the default matrix with its locks, a Makefile and a CI workflow."""
+    """Start a project: the default matrix with its locks, a Makefile and CI workflows."""
     written, kept = start_project(matrix_file)
     for name in written:
         say(f"wrote {name}")
