@@ -12,7 +12,7 @@ from jaxbake.cli import options
 from jaxbake.cli.console import print_error, say
 from jaxbake.cli.plan import print_refusal
 from jaxbake.cli.progress import choose_progress
-from jaxbake.cli.results import print_failed_checks, print_next_steps, print_results
+from jaxbake.cli.results import print_faults, print_next_steps, print_results
 from jaxbake.matrix import Selectors
 from jaxbake.publish import Terms, check_pushable, signing_key
 
@@ -70,7 +70,7 @@ def build(
         elif result.error:
             print_error(result.error)
         if result.report:
-            print_failed_checks(result.report)
+            print_faults(result.report)
     bakery.export(results, outputs)
     print_results(results, as_json)
     print_next_steps(results, bakery.gpu, as_json)

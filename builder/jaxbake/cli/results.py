@@ -6,10 +6,9 @@ from jaxbake.baking import Result
 from jaxbake.cli import github
 from jaxbake.cli.console import console, print_json, say
 from jaxbake.progress import format_size
+from jaxbake.render.settings import obeys_platforms
 from jaxbake.verify import GpuAccess, Report
 
-# JAX's start-up check calls the driver even for the CPU, which logs a traceback or crashes.
-_WITHOUT_A_GPU = "-e JAX_SKIP_CUDA_CONSTRAINTS_CHECK=1 -e JAX_PLATFORMS=cpu"
 _STYLES = {"passed": "green", "failed": "red", "skipped": "yellow"}
 
 
@@ -21,7 +20,10 @@ def print_report(report: Report) -> None:
     say(f"\n{report.level}" + (f" on {gpus}, driver {report.driver}" if gpus else ""), "bold")
 
 
-def print_failed_checks(report: Report) -> None:
+def print_faults(report: Report) -> None:
+    for check in report.with_status("passed"):
+        for line in check.warning_lines:
+            say(f"  {check.name}: {line}", "yellow", stderr=True)
     for check in report.with_status("failed"):
         say(f"  failed: {check.name}: {check.detail}", "red", stderr=True)
 
@@ -64,10 +66,17 @@ def print_next_steps(results: list[Result], gpu: GpuAccess | None, as_json: bool
             "yellow",
             stderr=as_json,
         )
-    if tag := next((result.tags[0] for result in results if result.tags), None):
-        how = gpu.flag if gpu else _WITHOUT_A_GPU
+    if first := next((result for result in results if result.tags), None):
+        tag, how = first.tags[0], gpu.flag if gpu else _without_a_gpu(first.report)
         program = "import jax; print(jax.devices())"
         say(f"\nTry it:\n  docker run --rm {how} {tag} python -c '{program}'", stderr=as_json)
+
+
+def _without_a_gpu(report: Report | None) -> str:
+    if report and report.found.jax and not obeys_platforms(report.found.jax):
+        return "-e JAX_PLATFORM_NAME=cpu"
+    # JAX's start-up check calls the driver even for the CPU, which logs a traceback or crashes.
+    return "-e JAX_SKIP_CUDA_CONSTRAINTS_CHECK=1 -e JAX_PLATFORMS=cpu"
 
 
 def _summary(result: Result) -> str:

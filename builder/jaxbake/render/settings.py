@@ -4,6 +4,7 @@ import hashlib
 import re
 
 from jaxbake.compat import required_cuda
+from jaxbake.compat.versions import numbers
 from jaxbake.lock import Lock, dump_lock
 
 # Where GPU runtimes mount the driver. Anything more could shadow the wheels.
@@ -35,8 +36,7 @@ def image_environment(lock: Lock) -> dict[str, str]:
         "NVIDIA_VISIBLE_DEVICES": "all",
         "NVIDIA_DRIVER_CAPABILITIES": "compute,utility",
         "NVIDIA_REQUIRE_CUDA": f"cuda>={required_cuda(lock.envelope.driver)}",
-        # An unusable GPU is then an error, not a CPU run; `cuda` alone breaks host callbacks.
-        "JAX_PLATFORMS": "cuda,cpu",
+        **_gpu_or_error(lock),
         "PIP_CONSTRAINT": CONSTRAINTS,
         "UV_CONSTRAINT": CONSTRAINTS,
         "UV_SYSTEM_PYTHON": "1",  # /opt/python is no virtual environment
@@ -49,6 +49,18 @@ def image_environment(lock: Lock) -> dict[str, str]:
         environment["CUDA_HOME"] = f"{DEVEL}/cuda" if lock.toolchain else "/usr/local/cuda"
         environment["TORCH_CUDA_ARCH_LIST"] = ";".join(lock.devel.architectures)
     return environment
+
+
+def _gpu_or_error(lock: Lock) -> dict[str, str]:
+    """What makes an unusable GPU an error, not a CPU run."""
+    if obeys_platforms(lock.main.versions["jax"]):
+        return {"JAX_PLATFORMS": "cuda,cpu"}  # `cuda` alone breaks host callbacks
+    return {"JAX_PLATFORM_NAME": "gpu"}
+
+
+def obeys_platforms(jax: str) -> bool:
+    """An older JAX passes over a backend that fails, and before 0.3.11 knows none named `cuda`."""
+    return numbers(jax) >= (0, 3, 14)
 
 
 def image_labels(lock: Lock) -> dict[str, str]:

@@ -19,6 +19,10 @@ class Check(_Part):
     seconds: float = 0
     needs_gpu: bool = False
 
+    @property
+    def warning_lines(self) -> list[str]:
+        return [line for line in self.detail.splitlines() if line.startswith("warning: ")]
+
 
 class FoundGpu(_Part):
     name: str

@@ -19,13 +19,15 @@ _DRIVER_FOLDER = re.compile(
     r"/usr/local/nvidia(/.*)?|/\.singularity\.d/libs|/usr/lib/wsl/.*|/run/nvidia/driver/.*"
     r"|/run/opengl-driver/lib|/usr/local/cuda[^/]*/compat(/.*)?|(/usr)?/lib(64|/x86_64-linux-gnu)"
 )
+# An older JAX passes over a backend that fails, and before 0.3.11 knows none named `cuda`.
+_OBEYS_PLATFORMS_FROM = (0, 3, 14)
 
 
 def suits_clusters(lock: Lock, shipped: bool) -> Outcome:
     """`shipped`: these are the settings that users get, not those of one hand-started container."""
     faults = [*_python(), *_library_path(lock), *_nvidia_runtime(lock)]
     warnings: list[str] = []
-    (faults if shipped else warnings).extend(_kept_off_the_gpu())
+    (faults if shipped else warnings).extend(_kept_off_the_gpu(lock))
     preallocate = os.environ.get("XLA_PYTHON_CLIENT_PREALLOCATE", "")
     if lock.torch_mode == "shared" and preallocate.lower() not in ("false", "0"):
         faults.append(
@@ -87,7 +89,14 @@ def _nvidia_runtime(lock: Lock) -> Iterator[str]:
         )
 
 
-def _kept_off_the_gpu() -> Iterator[str]:
+def _kept_off_the_gpu(lock: Lock) -> Iterator[str]:
+    jax = lock.wheels.get("jax")
+    yield from _old_platforms(jax) if jax and numbers(jax) < _OBEYS_PLATFORMS_FROM else _platforms()
+    if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
+        yield f"{_shown('CUDA_VISIBLE_DEVICES')}, which hides every GPU; unset it"
+
+
+def _platforms() -> Iterator[str]:
     platforms = os.environ.get("JAX_PLATFORMS", "").split(",")
     if platforms[0] not in ("cuda", "gpu") or "cpu" not in platforms:
         yield (
@@ -96,5 +105,10 @@ def _kept_off_the_gpu() -> Iterator[str]:
         )
     if os.environ.get("JAX_PLATFORM_NAME") == "cpu":
         yield f"{_shown('JAX_PLATFORM_NAME')}, so JAX never uses the GPU; unset it"
-    if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
-        yield f"{_shown('CUDA_VISIBLE_DEVICES')}, which hides every GPU; unset it"
+
+
+def _old_platforms(jax: str) -> Iterator[str]:
+    if os.environ.get("JAX_PLATFORM_NAME") != "gpu":
+        yield f"{_shown('JAX_PLATFORM_NAME')}; with jax {jax} only gpu rules out a silent CPU run"
+    if "gpu" not in (os.environ.get("JAX_PLATFORMS") or "gpu").split(","):
+        yield f"{_shown('JAX_PLATFORMS')}, which can keep jax {jax} off the GPU; unset it"

@@ -31,7 +31,7 @@ def find_devices(platform: str) -> list[Any]:
         problem = f"JAX runs on {devices[0].platform} although a GPU is there"
     raise Fault(
         f"{problem} (JAX_PLATFORMS={os.environ.get('JAX_PLATFORMS', '')})\n"
-        "Fix: set JAX_PLATFORMS=cuda,cpu and read what `python -c 'import jax; jax.devices()'` logs"
+        "Fix: read what `python -c 'import jax; jax.devices(\"gpu\")'` logs"
     )
 
 

@@ -46,3 +46,15 @@ def test_user_site_packages_must_be_off(stack):
     settings = stack.folder / "pyvenv.cfg"
     settings.write_text(settings.read_text().replace("packages = false", "packages = true"))
     assert_failed(stack.check("environment", PYTHONNOUSERSITE=None), "PYTHONNOUSERSITE")
+
+
+def test_a_jax_that_knows_no_cuda_backend_needs_the_older_variable(stack):
+    stack.install("jax", "0.3.10")
+    stack.lock()
+
+    def check(**variables):
+        return stack.check("environment", *AS_THE_RUNNER_DOES, **variables)
+
+    assert_passed(check(JAX_PLATFORMS=None, JAX_PLATFORM_NAME="gpu"))
+    assert_failed(check(JAX_PLATFORMS=None), "JAX_PLATFORM_NAME")
+    assert_failed(check(JAX_PLATFORM_NAME="gpu"), "JAX_PLATFORMS is 'cuda,cpu'")
