@@ -4,20 +4,34 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import re
 from collections import defaultdict
+from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Iterator
 
 from verify.checks.packages import REINSTALL
 from verify.checks.plugin import start_jax
-from verify.cuda import ESSENTIAL, Library, family_of, files_of, libraries, reported_version
+from verify.cuda import (
+    ESSENTIAL,
+    Library,
+    family_of,
+    files_of,
+    libraries,
+    reported_version,
+    wheel_libraries,
+)
 from verify.frameworks import import_framework
+from verify.installed import distributions
 from verify.loader import already_loaded, mapped_files, open_as
 from verify.lockfile import Lock
-from verify.outcome import SKIPPED, Fault, Outcome, announce, verdict
+from verify.outcome import PASSED, SKIPPED, Fault, Outcome, announce, verdict
+from verify.process import Job, Launcher
 from verify.versions import dotted, numbers
 
 _DRIVER_LIBRARIES = ("libcuda.so.1", "libnvidia-ml.so.1")
+_SECONDS_TO_LOAD = 120
 
 
 def load_and_report(lock: Lock | None) -> Outcome:
@@ -105,8 +119,35 @@ def mapped_copies(lock: Lock | None) -> Iterator[str]:
         provider = expected.get(family)
         if len(paths) > 1:
             yield f"lib{family} is mapped {len(paths)} times: {' and '.join(paths)}"
-        elif provider and provider.owner and paths != [provider.path]:
+        elif provider and provider.owner and not _is_or_equals(paths[0], provider):
             yield f"{paths[0]} is mapped in place of {provider}"
+
+
+def _is_or_equals(path: str, provider: Library) -> bool:
+    return path == provider.path or _is_torchs_twin(path, provider)
+
+
+def _is_torchs_twin(path: str, provider: Library) -> bool:
+    """Before 2.2, the torch of PyTorch's own index has cuBLAS and cuDNN inside, and maps those."""
+    torch, copy = distributions().get("torch"), Path(path)
+    if not torch or copy.name != provider.file_name or torch.folder / "torch/lib" != copy.parent:
+        return False
+    # A part of cuDNN tells no version, but the library beside it does.
+    teller = copy.with_name(re.sub(r"cudnn_\w+", "cudnn", copy.name))
+    return _has_the_wheels_version(str(teller))
+
+
+@lru_cache(maxsize=None)
+def _has_the_wheels_version(path: str) -> bool:
+    # In this process the copy could answer through a part of the other.
+    job = Job("checks.libraries:reports_as_its_wheel", {"path": path})
+    return Launcher(None, _SECONDS_TO_LOAD).run(job).status == PASSED
+
+
+def reports_as_its_wheel(lock: Lock | None, path: str) -> Outcome:
+    copy = replace(wheel_libraries()[family_of(path) or ""], path=path)
+    reported = reported_version(copy, ctypes.CDLL(path))
+    return verdict("", _version_faults(copy, reported, lock), REINSTALL)
 
 
 def _mapped() -> dict[str, list[str]]:

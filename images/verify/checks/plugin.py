@@ -22,7 +22,7 @@ _XLA_PLUGIN = "/xla_cuda_plugin.so"
 _CHECKS_VERSIONS_FROM = (0, 6, 1)
 _KERNELS = re.compile(
     r"/(jax_cuda\d+_plugin|jaxlib/cuda)/_(blas|linalg|math|prng|rnn|solver|sparse|versions)\.[^/]*so$"
-    r"|/jaxlib/_?cu(blas|solver|sparse|da_linalg|da_prng)(_kernels)?\.so$"
+    r"|/jaxlib/(cuda/)?_?cu(blas|solver|sparse|da_linalg|da_lu_pivot|da_prng)(_kernels)?\.so$"
 )
 
 
@@ -42,12 +42,17 @@ def is_usable(lock: Lock | None) -> Outcome:
         announce("asking JAX's plugin about the libraries")
         faults = [*_refusal(major), *_kernels_passed_over(), *_cudnn_too_old(major)]
     fix = f"install the plugin and pjrt packages of {jaxlib}, and the libraries that they ask for"
+    if "+cuda" in jaxlib.version:
+        fix = f"install {jaxlib} from JAX's release page, and the libraries that it is built for"
     return verdict(f"the CUDA {major} support of {jaxlib} loads with its kernels", faults, fix)
 
 
 def _out_of_step(major: int) -> Iterator[str]:
     jaxlib = distributions()["jaxlib"]
-    for part in () if "+cuda" in jaxlib.version else ("plugin", "pjrt"):
+    is_built_in = "+cuda" in jaxlib.version
+    if is_built_in and not any(_KERNELS.search(file.path) for file in jaxlib.files):
+        yield f"{jaxlib} holds no CUDA kernels: despite its name it is a build for the CPU"
+    for part in () if is_built_in else ("plugin", "pjrt"):
         name = f"jax-cuda{major}-{part}"
         if name not in distributions():
             yield f"{name} is missing"

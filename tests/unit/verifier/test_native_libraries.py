@@ -103,6 +103,26 @@ def test_a_copy_that_torch_bundles_is_caught_in_either_order(loading_stack):
         assert_failed(checks[f"providers:{order}"], "torch/lib/libcublas.so.12", "nvidia-cublas")
 
 
+@pytest.mark.parametrize(("version", "status"), [("9.10.2", "passed"), ("9.8.0", "failed")])
+def test_torchs_own_cudnn_may_stand_in_only_if_it_is_the_same_release(
+    loading_stack, version, status
+):
+    part = "libcudnn_cnn.so.9"
+    cudnn = {
+        "nvidia/cudnn/lib/libcudnn.so.9": loading_stack.library("cudnn").read_bytes(),
+        f"nvidia/cudnn/lib/{part}": shared_library(part),
+    }
+    loading_stack.install("nvidia-cudnn-cu12", "9.10.2.21", files=cudnn)
+    files = {
+        "torch/version.py": "cuda = '12.1'",
+        "torch/lib/libcudnn.so.9": cuda_library("libcudnn.so.9", version),
+        f"torch/lib/{part}": shared_library(part),
+        "torch/__init__.py": f"import ctypes; ctypes.CDLL(__path__[0] + '/lib/{part}')",
+    }
+    loading_stack.install("torch", "2.1.2", files=files)
+    assert loading_stack.check("providers:torch-then-jax")["status"] == status
+
+
 def test_a_gpu_that_a_library_lacks_is_named(stack):
     stack.install_cuda(
         "cudnn", library=cuda_library("libcudnn.so.9", "9.10.2", ("sm_75", "compute_90"))
@@ -151,3 +171,17 @@ def test_a_plugin_out_of_step_or_missing_is_named(stack, part):
     assert_failed(stack.check("plugin", locked=False), f"jax-cuda12-{part} 0.6.1", "jaxlib 0.6.2")
     stack.uninstall(f"jax-cuda12-{part}")
     assert_failed(stack.check("plugin", locked=False), f"jax-cuda12-{part} is missing")
+
+
+@pytest.mark.parametrize(
+    "kernels", [None, "cusolver_kernels.so", "_cusolver.so", "cuda/_cusolver.so", "cuda/_solver.so"]
+)
+def test_a_jaxlib_named_for_cuda_must_hold_kernels(loading_stack, kernels):
+    for part in ("plugin", "pjrt"):
+        loading_stack.uninstall(f"jax-cuda12-{part}")
+    files = {f"jaxlib/{kernels or 'lapack.so'}": shared_library("kernels.so")}
+    loading_stack.install("jaxlib", "0.4.13+cuda12.cudnn89", files=files)
+    if kernels:
+        assert_passed(loading_stack.check("plugin"))
+    else:
+        assert_failed(loading_stack.check("plugin"), "a build for the CPU", "release page")

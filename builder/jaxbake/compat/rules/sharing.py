@@ -127,7 +127,10 @@ def torch_cudnn(seen: Reading) -> Iterator[Problem]:
 def torch_libraries(seen: Reading) -> Iterator[Demand]:
     """cuDNN or NCCL is not one that torch can load; in a cell, not the one that it pins."""
     build = seen.torch_build
-    if not (build and build.cuda and build.known) or _bundles(seen):
+    if not (build and build.cuda and build.known):
+        return
+    if _bundles(seen):
+        yield from _twin_of_the_bundled_cudnn(seen, build)
         return
     for component, pin in _pins(build).items():
         if seen.is_cell:
@@ -146,6 +149,20 @@ def torch_libraries(seen: Reading) -> Iterator[Demand]:
             "`undefined symbol`, or torch reports `cuDNN version incompatibility`",
             culprits=("torch",),
             source=build.source,
+        )
+
+
+def _twin_of_the_bundled_cudnn(seen: Reading, build: TorchBuild) -> Iterator[Demand]:
+    if seen.is_cell and build.cudnn:
+        yield Demand(
+            subject="cudnn",
+            major=build.cuda_major,
+            specifier=f"=={minor_of(build.cudnn)}.*",
+            cause=f"{seen.torch_name} has a cuDNN {minor_of(build.cudnn)} of its own inside",
+            symptom="the order of imports decides which cuDNN JAX and torch get, and parts of the "
+            "two can mix",
+            culprits=("torch",),
+            source="https://github.com/pytorch/builder/blob/release/2.1/manywheel/build_cuda.sh",
         )
 
 
