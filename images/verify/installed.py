@@ -124,6 +124,17 @@ def stack_names(lock: Lock | None) -> set[str]:
     return roots | {requirement.name for _, requirement in needs(roots)}
 
 
+def dependents(lock: Lock | None) -> list[Distribution]:
+    """The packages outside the stack that require JAX or torch."""
+    stack = stack_names(lock)
+    return [
+        each
+        for name, each in sorted(distributions().items())
+        if name not in stack
+        if any(needed.name in ("jax", "jaxlib", "torch") for needed in each.requirements())
+    ]
+
+
 def cuda_wheel(part: str) -> Distribution | None:
     """The wheel of a part such as `cudnn`, whichever CUDA major it is for."""
     for name, distribution in sorted(distributions().items()):

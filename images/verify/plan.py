@@ -35,6 +35,7 @@ class Subject:
     lock: Lock | None
     torch_mode: str | None  # as installed, since a child image may have added torch
     shipped: bool  # the variables are those that users get
+    has_dependents: bool = False  # packages that build on JAX or torch
 
 
 def plan_checks(subject: Subject, machine: Machine) -> list[Check]:
@@ -74,6 +75,11 @@ def _without_a_gpu(subject: Subject) -> Iterator[Check]:
     if TORCH in environments:
         job = replace(_on_the_cpu("cpu:computes", order=["torch"]), environment=TORCH)
         yield Check("cpu:torch", job, (*_INTACT, "libraries"))
+    if subject.has_dependents:
+        yield Check("imports", _on_the_cpu("imports:dependents_import"), (*_INTACT, "libraries"))
+    if TORCH in environments:
+        job = replace(_on_the_cpu("imports:dependents_import"), environment=TORCH)
+        yield Check("imports:torch", job, (*_INTACT, "libraries"))
     yield Check("plugin", _on_the_cpu("plugin:is_usable"), _INTACT)
     yield from in_each(
         "architectures", "architectures:cover_named_gpus", ("libraries",), locked=True

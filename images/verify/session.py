@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from verify import found
 from verify.gpu.blame import run_and_blame
 from verify.gpu.discovery import discover
-from verify.installed import distributions, torch_cuda_major
+from verify.installed import dependents, distributions, torch_cuda_major
 from verify.lockfile import TORCH, Lock
 from verify.plan import Subject, plan_checks
 from verify.process import Job, Launcher
@@ -40,7 +40,8 @@ def verify(request: Request, launcher: Launcher) -> Report:
     aside.shutdown(wait=False)
     machine = discover(launcher)
     shipped = bool(request.fingerprint or request.require_gpu or machine.gpus)
-    checks = plan_checks(Subject(lock, _torch_mode(lock), shipped), machine)
+    subject = Subject(lock, _torch_mode(lock), shipped, bool(dependents(lock)))
+    checks = plan_checks(subject, machine)
     if request.only:
         checks = _chosen(checks, request.only)
     obstacle = _obstacle()
