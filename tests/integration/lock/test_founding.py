@@ -64,6 +64,8 @@ class TestJaxBesideTorch:
     def test_the_cuda_11_pair_is_judged_by_the_same_rules(self, pair):
         versions = pair("11.8").lock.main.versions
         assert (versions["torch"], versions["jax-cuda11-plugin"]) == ("2.1.2+cu118", "0.4.23")
+        assert versions["nvidia-cudnn-cu11"] == "8.7.0.84"  # the one inside that torch
+        assert "torch-libraries" in errors(pair("11.8", cudnn="8.9"))
         assert "cudnn-major" in errors(pair("11.8", cudnn="9.1"))
 
 
