@@ -1,49 +1,80 @@
-"""A base image with real CUDA libraries under /usr/local/cuda, taken from NVIDIA's wheels."""
+"""Base images with real CUDA libraries under /usr/local/cuda. Nothing tells ldconfig of them."""
 
+import os
 import re
 import tarfile
 import zipfile
 from contextlib import contextmanager
+from itertools import chain
 
-from jaxbake.build import get_image
 from jaxbake.build.daemon import scratch_container
 from jaxbake.build.downloads import cached_path, download, missing_files
 from jaxbake.progress import Progress
 from support.images import remove_image
+from support.real_packages import conda_install, real_wheel
 from support.small_project import default_lock
 from support.world import cell
 
-_WHEEL = re.compile(r"nvidia-(?!nvshmem|nccl).*")
-_MEMBER = re.compile(r"nvidia/\w+/(lib/lib.*|bin/.*|nvvm/libdevice/.*bc)")
+_LIBRARIES_AND_PTXAS = r"lib/lib.*|bin/.*|nvvm/libdevice/.*bc"
 
 
 @contextmanager
-def cuda_base(client, parent):
-    """CUDA 12.3 and cuDNN 9.10 of the default cell. Nothing tells ldconfig of them."""
-    wheels = [wheel for wheel in default_lock().main.wheels if _WHEEL.fullmatch(wheel.name)]
-    download(missing_files(wheels), cell("12.3"), Progress())
+def cuda_base(client, parent, members):
+    """Yields its name. `members` comes from one of the functions below."""
     with scratch_container(client, parent.id, ["true"]) as container:
-        container.put_archive("/", _as_tar(wheels))
-        image_id = container.commit(conf={"Entrypoint": []}).id
+        container.put_archive("/", chain(members, [bytes(2 * tarfile.BLOCKSIZE)]))
+        image_id = container.commit(name := f"site-{os.getpid()}", conf={"Entrypoint": []}).id
     try:
-        yield get_image(client, image_id)
+        yield name
     finally:
         remove_image(client, image_id)
 
 
-def _as_tar(wheels):
+def of_default_cell(cell_id):
+    """The libraries of its NVIDIA wheels."""
+    lock = default_lock(cell_id)
+    wheels = [each for each in lock.main.wheels if re.match("nvidia-(?!nvshmem|nccl)", each.name)]
+    download(missing_files(wheels), cell(lock.cuda), Progress())
     for wheel in wheels:
-        with zipfile.ZipFile(cached_path(wheel)) as archive:
-            for info in archive.infolist():
-                if found := _MEMBER.fullmatch(info.filename):
-                    member = tarfile.TarInfo(
-                        "usr/local/cuda/" + re.sub("^lib/", "lib64/", found[1])
-                    )
-                    member.size, member.mode = info.file_size, 0o755
-                    yield member.tobuf()
-                    with archive.open(info) as file:
-                        while chunk := file.read(1 << 20):
-                            yield chunk
-                    if padding := -member.size % tarfile.BLOCKSIZE:
-                        yield bytes(padding)
-    yield bytes(2 * tarfile.BLOCKSIZE)
+        yield from _of_wheel(cached_path(wheel))
+
+
+def of_cuda_11_3(scratch):
+    """conda-forge's CUDA 11.3 and cuDNN 8.2. It has no ptxas, so that is CUDA 11.8's."""
+    specs = ("cudatoolkit 11.3.*", "cudnn 8.2.1.*")
+    prefix = conda_install(scratch, *specs, keep=lambda name: name.startswith("cud"))
+    for path in sorted(prefix.glob("lib/lib*.so*")):
+        if path.is_symlink():
+            yield _link(f"lib/{path.name}", str(path.readlink()))
+        else:
+            with path.open("rb") as file:
+                yield from _file(f"lib/{path.name}", path.stat().st_size, file)
+    yield from _of_wheel(real_wheel("nvidia-cuda-nvcc-cu11==11.8.89"))
+
+
+def _of_wheel(path):
+    with zipfile.ZipFile(path) as archive:
+        for info in archive.infolist():
+            if found := re.fullmatch(rf"nvidia/\w+/({_LIBRARIES_AND_PTXAS})", info.filename):
+                with archive.open(info) as file:
+                    yield from _file(found[1], info.file_size, file)
+
+
+def _member(name):
+    return tarfile.TarInfo("usr/local/cuda/" + re.sub("^lib/", "lib64/", name))
+
+
+def _link(name, target):
+    member = _member(name)
+    member.type, member.linkname = tarfile.SYMTYPE, target
+    return member.tobuf()
+
+
+def _file(name, size, file):
+    member = _member(name)
+    member.size, member.mode = size, 0o755
+    yield member.tobuf()
+    while chunk := file.read(1 << 20):
+        yield chunk
+    if padding := -size % tarfile.BLOCKSIZE:
+        yield bytes(padding)

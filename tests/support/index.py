@@ -8,6 +8,7 @@ import base64
 import hashlib
 import html
 import json
+import mmap
 import re
 import threading
 import zipfile
@@ -82,7 +83,7 @@ class Index:
         if not file.is_file():
             return None
         if not path.endswith(".metadata"):
-            return "application/octet-stream", file.read_bytes()
+            return "application/octet-stream", _content(file)
         has_side_file = self.metadata_files and not path.startswith("/jax-releases/")
         return ("text/plain", _metadata(file)) if has_side_file else None
 
@@ -120,8 +121,16 @@ class Index:
         return ("text/html", "\n".join(links).encode()) if links else None
 
 
+def _content(file):
+    """Mapped, since a range of a wheel of gigabytes is asked for many times."""
+    if file.stat().st_size < 1 << 24:
+        return file.read_bytes()
+    with file.open("rb") as stream:
+        return mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ)
+
+
 def _sha256(file):
-    return hashlib.sha256(file.read_bytes()).hexdigest()
+    return hashlib.sha256(_content(file)).hexdigest()
 
 
 def _metadata(file):

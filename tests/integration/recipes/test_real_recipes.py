@@ -1,22 +1,21 @@
 """Recipes built on real wheels. Each takes minutes and gigabytes, so they run only when asked."""
 
-import json
 import os
-import subprocess
-import sys
-from contextlib import contextmanager
 
 import pytest
 
-from jaxbake.build import get_image
-from support.cuda_base import cuda_base
-from support.images import remove_image, run_in
+from support import published
+from support.cuda_base import cuda_base, of_cuda_11_3, of_default_cell
+from support.small_project import CELL
 
 pytestmark = [
     *(pytest.mark.docker, pytest.mark.network, pytest.mark.real_wheels),
     pytest.mark.skipif(not os.getenv("JAXBAKE_TEST_RECIPES"), reason="set JAXBAKE_TEST_RECIPES=1"),
 ]
 ENTRY = {"cuda": "12.3", "cudnn": "9.10", "jax": "0.6.2", "python": "3.12", "gpus": ["A100"]}
+OLD_PYTHON = {"cuda": "11.8", "python": "3.8", "gpus": ["Quadro RTX 4000"]}
+BESIDE_TORCH = {"jax": "0.4.23", "torch": "2.1.2", "python": "3.10", "gpus": ["A100"]}
+BESIDE_TORCH |= {"driver": "545.23.08"}
 TRAIN = """
 import flax.linen as nn, jax, optax
 x = jax.numpy.linspace(-1, 1, 64)[:, None]
@@ -32,42 +31,80 @@ print(loss)
 """
 
 
-@pytest.fixture
-def inspected(docker_client, bootstrap, tmp_path):
-    @contextmanager
-    def build(**keys):
-        entry = ENTRY | {"base": "bootstrap"} | keys
-        matrix = {"repository": f"recipe-{os.getpid()}", "images": [entry]}
-        (tmp_path / "matrix.yaml").write_text(json.dumps(matrix))
-        command = [sys.executable, "-m", "jaxbake", "build", "--json", "--no-gpu"]
-        run = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
-        [built] = json.loads(run.stdout)["images"]
-        try:
-            assert built["level"] == "inspected", run.stderr
-            yield get_image(docker_client, built["image_id"]), built["tags"][0]
-        finally:
-            if built["image_id"]:
-                remove_image(docker_client, built["image_id"])
-
-    return build
+def test_flax_and_optax_train_a_model(inspected):
+    with inspected(**ENTRY, packages=["flax", "optax"]) as image:
+        assert float(image.run(f"JAX_PLATFORMS=cpu python -c '{TRAIN}'").stdout) < 0.01
+        assert "warning" not in image.checks["imports"].detail
 
 
-def test_flax_and_optax_train_a_model(docker_client, inspected):
-    with inspected(packages=["flax", "optax"]) as (image, _):
-        outcome = run_in(docker_client, image, f"JAX_PLATFORMS=cpu python -c '{TRAIN}'")
-    assert float(outcome.stdout) < 0.01
+def test_a_separate_torch_has_another_cudnn_major(inspected):
+    program = "import torch; print(torch.backends.cudnn.version())"
+    with inspected(**ENTRY | {"python": "3.10"}, torch="2.1.2", torch_mode="separate") as image:
+        assert image.run(f"python-torch -c '{program}'").stdout == "8902\n"
+    assert "cudnn9.10" in image.tag
 
 
-def test_a_separate_torch_has_another_cudnn_major(docker_client, inspected):
-    program = "import torch, torchvision; print(torch.backends.cudnn.version())"
-    keys = {"torch": "2.1.2", "torch_mode": "separate", "packages": ["torchvision"]}
-    with inspected(python="3.10", **keys) as (image, tag):
-        assert run_in(docker_client, image, f"python-torch -c '{program}'").stdout == "8902\n"
-    assert "cudnn9.10" in tag
+def test_jax_0_4_23_and_torch_2_1_2_in_two_environments(inspected):
+    mates = ["torchvision", "torchaudio"]
+    with inspected(cuda="12.3", torch_mode="separate", packages=mates, **BESIDE_TORCH) as image:
+        assert all(name in image.checks["imports:torch"].detail for name in mates)
+        assert "cudart 12.3" in image.checks["libraries"].detail
+        assert "cudart 12.1" in image.checks["libraries:torch"].detail
 
 
-def test_a_system_cell_is_tagged_with_what_its_base_holds(docker_client, bootstrap, inspected):
-    with cuda_base(docker_client, bootstrap) as base:
-        docker_client.api.tag(base.id, reference := f"site-{os.getpid()}")
-        with inspected(libraries="system", cudnn="auto", base=reference) as (_, tag):
-            assert ":cuda12.3-cudnn9.10-" in tag
+def test_their_cuda_11_builds_in_one_environment(inspected, page):
+    published.add_cu118_torch(page, "2.1.2", "3.10", inside=("cublas", "cudnn"))
+    program = "import torch; print(*open('/proc/self/maps'))"
+    with inspected(cuda="11.8", **BESIDE_TORCH) as image:
+        assert "torch/lib/libcudnn.so.8" in image.run(f'python -c "{program}"').stdout
+        assert ":cuda11.8-cudnn8.7-jax0.4.23-" in image.tag
+
+
+def test_a_torch_that_only_loads_data(inspected, page, tmp_path):
+    published.add_cpu_torch(page, tmp_path / "conda")
+    with inspected(**ENTRY | {"python": "3.10"}, torch="2.1.2", torch_mode="cpu") as image:
+        assert "DLPack exchange" in image.checks["cpu"].detail
+
+
+def test_python_3_8(inspected, page):
+    published.add_jaxlib_for_python_3_8(page)
+    with inspected(**OLD_PYTHON) as image:
+        assert ":cuda11.8-cudnn8.9-jax0.4.13-py3.8-" in image.tag
+        assert image.checks["providers:jax"].status == "passed"
+
+
+def test_python_3_8_with_the_last_torch_that_shares_cudnn_8(inspected, page):
+    published.add_jaxlib_for_python_3_8(page)
+    published.add_cu118_torch(page, "2.3.1", "3.8")
+    with inspected(**OLD_PYTHON, torch="auto") as image:
+        assert "-cudnn8.7-jax0.4.13-py3.8-" in image.tag and "-torch2.3.1" in image.tag
+
+
+def test_a_cuda_11_1_jaxlib_on_a_later_base(docker_client, bootstrap, inspected, page, tmp_path):
+    published.add_jaxlib_for_cuda_11_1(page, tmp_path / "jaxlib")
+    entry = {"cuda": "11.3", "jax": "0.2.19", "python": "3.9", "gpus": ["V100"]}
+    with (
+        cuda_base(docker_client, bootstrap, of_cuda_11_3(tmp_path / "cuda")) as base,
+        inspected(**entry, libraries="system", base=base) as image,
+    ):
+        assert ":cuda11.3-cudnn8.2-jax0.2.19-py3.9-" in image.tag
+        without_a_gpu = image.run("python -c 'import jax; jax.devices()'")
+        assert without_a_gpu.status == 1 and "gpu" in without_a_gpu.stderr.splitlines()[-1]
+
+
+@pytest.mark.parametrize(
+    ("libraries_of", "entry", "found"),
+    [
+        (CELL, {"cuda": "12.3", "jax": "0.6.2"}, ":cuda12.3-cudnn9.10-"),
+        ("cuda13.2-py3.13", {"cuda": "13.2", "jax": "0.8.0"}, ":cuda13.2-cudnn9."),
+    ],
+    ids=["12", "13"],
+)
+def test_a_system_cell_is_tagged_with_what_its_base_holds(
+    docker_client, bootstrap, inspected, libraries_of, entry, found
+):
+    with (
+        cuda_base(docker_client, bootstrap, of_default_cell(libraries_of)) as base,
+        inspected(**entry, python="3.12", gpus=["A100"], libraries="system", base=base) as image,
+    ):
+        assert found in image.tag

@@ -5,20 +5,18 @@ so the comparison with the lock cannot be what catches it.
 """
 
 import json
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
 from functools import partial
 
 import pytest
 
-from jaxbake.places import cache_dir
 from jaxbake.progress import Progress
 from jaxbake.publish import earned_tags
 from jaxbake.verify import standing_report, verify_image
 from support.images import derived_image, run_in
 from support.native import cuda_library, driver_files, driver_variables, gpu
+from support.real_packages import real_wheel
 from support.wheels import make_wheel
 
 pytestmark = [pytest.mark.docker, pytest.mark.real_wheels, pytest.mark.network]
@@ -147,16 +145,6 @@ FAULTS = {
         "verifier", ("jaxbake-verify",), ": >/opt/jaxbake/verify/__main__.py"
     ),
 }
-
-
-def real_wheel(requirement):
-    folder = cache_dir() / "test-wheels" / requirement
-    if not any(folder.glob("*.whl")):
-        command = [sys.executable, "-m", "pip", "download", "--quiet", "--no-deps", requirement]
-        target = ["--python-version=3.12", "--platform=manylinux2014_x86_64", "--only-binary=:all:"]
-        target += ["--platform=manylinux1_x86_64", "--platform=manylinux_2_17_x86_64"]
-        subprocess.run([*command, *target, "--dest", folder], check=True)
-    return next(folder.glob("*.whl"))
 
 
 def child_image(client, parent, wheels=(), script="true", env=""):

@@ -1,17 +1,16 @@
 """The GPU's workloads on the CPU, with real packages: the oldest Python and the newest JAX."""
 
-import asyncio
 import json
 import os
 import subprocess
 import sys
 
 import pytest
-import rattler
 from uv import find_uv_bin
 
 from support.made_up_stack import VERIFIER, assert_failed, assert_passed, checks_of, run_verifier
 from support.native import driver_files, driver_variables, gpu
+from support.real_packages import conda_install
 
 pytestmark = pytest.mark.network
 
@@ -27,10 +26,7 @@ def uv(*arguments):
 def oldest(tmp_path_factory):
     """Python 3.8 with the last JAX for it, and conda-forge's torch: the index has no small one."""
     prefix = tmp_path_factory.mktemp("oldest")
-    specs = ["python 3.8.*", "pytorch * cpu_generic*"]
-    virtual = rattler.VirtualPackage.detect()
-    records = asyncio.run(rattler.solve(["conda-forge"], specs, virtual_packages=virtual))
-    asyncio.run(rattler.install(records, prefix, show_progress=False))
+    conda_install(prefix, "python 3.8.*", "pytorch * cpu_generic*")
     uv("pip", "install", "--python", prefix / "bin/python", "jax==0.4.13", "jaxlib==0.4.13")
     return prefix / "bin/python"
 
