@@ -8,10 +8,10 @@ HELP_FILES += Makefile
 plan lock check build verify push cache attest promote catalog: .venv/has-jaxbake
 
 test: lint ## lint, types, and all tests; some need Docker, and one builds a real image
-	.venv/bin/pytest $(ARGS)
+	.venv/bin/pytest -n 2 --dist loadgroup $(ARGS)
 
 unit: .venv/has-dev ## only the tests that need neither Docker nor a network
-	.venv/bin/pytest -m 'not docker and not network' $(ARGS)
+	.venv/bin/pytest -n auto --dist loadfile -m 'not docker and not network' $(ARGS)
 
 bench: .venv/has-dev ## time the build against pip and BuildKit; ARGS=--small only tries the method
 	.venv/bin/python benchmarks/engines $(ARGS)

@@ -11,6 +11,14 @@ settings.load_profile("seeded")
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Two lanes for xdist. Tests of the daemon compare all that it holds, so they share one."""
+    for item in items:
+        uses_docker = "docker_client" in item.fixturenames or item.get_closest_marker("docker")
+        item.add_marker(pytest.mark.xdist_group("docker" if uses_docker else "rest"))
+
+
 @pytest.fixture(scope="session", autouse=True)
 def private_state(tmp_path_factory):
     """Keep reports out of the developer's own state. The download cache is shared on purpose."""

@@ -5,7 +5,7 @@ import pytest
 from jaxbake.build.bootstrap import host_system
 from jaxbake.progress import Progress
 from jaxbake.publish import earned_tags
-from jaxbake.verify import verify_image
+from jaxbake.verify import standing_report, verify_image
 from support.images import run_in
 from support.small_project import CELL
 
@@ -14,7 +14,8 @@ AS_ON_A_CLUSTER = {"user": "12345", "read_only": True, "tmpfs": {"/tmp": ""}}
 
 
 def test_it_is_inspected_and_tagged_by_what_it_holds(docker_client, real_image):
-    report = verify_image(docker_client, real_image, None, Progress())
+    report = standing_report(real_image.fingerprint)  # there is none for a reused image
+    report = report or verify_image(docker_client, real_image, None, Progress())
     assert report.level == "inspected", report.with_status("failed")
     assert all(check.status == "skipped" for check in report.checks if check.needs_gpu)
     assert earned_tags(real_image, report) == (f"{CELL}-{host_system()}-candidate",)

@@ -4,6 +4,7 @@ import signal
 
 import pytest
 
+from jaxbake.leases import gate, live_leases
 from jaxbake.places import cache_dir
 from jaxbake.verify import find_gpu_access
 from support.images import daemon_contents
@@ -17,12 +18,16 @@ pytestmark = [pytest.mark.docker, pytest.mark.network]
 def project(docker_client, bootstrap, tmp_path):
     def everything():
         containers = {container["Id"] for container in docker_client.api.containers(all=True)}
-        scratch = {*cache_dir().glob("scratch/*/tmp*"), *cache_dir().glob("downloads/*.part")}
+        with gate():  # other tests may be planning meanwhile
+            scratch = {*cache_dir().glob("scratch/*")} - live_leases().keys()
+            scratch = {folder for folder in scratch if any(folder.glob("tmp*"))}
+        scratch |= {*cache_dir().glob("downloads/*.part")}
         return containers, daemon_contents(docker_client), scratch
 
     before = everything()
     yield SmallProject.create(tmp_path, {"name": "trouble"})
-    assert everything() == before
+    after = everything()
+    assert after[:2] == before[:2] and after[2] <= before[2]
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
