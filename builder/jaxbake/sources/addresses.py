@@ -3,7 +3,7 @@
 import os
 import re
 from pathlib import Path
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 from urllib.request import url2pathname
 
 JAX_RELEASES = "jax-releases"
@@ -15,6 +15,7 @@ _JAX_RELEASES_PAGE = "https://storage.googleapis.com/jax-releases/jax_cuda_relea
 _TORCH_INDEXES = "https://download.pytorch.org/whl"
 
 _USER_INFO = re.compile(r"(?<=://)[^/\s]*@")
+_VARIABLE = re.compile(r"\$\{(\w+)\}", re.ASCII)
 _CONDA_TOKEN = re.compile(r"(://[^/\s]+)/t/[^/\s]+")
 _QUERY = re.compile(r"(://[^\s?]+)\?[^\s'\")]+")
 
@@ -35,6 +36,19 @@ def redact(text: str) -> str:
 
 def without_login(url: str) -> str:
     return _USER_INFO.sub("", url)
+
+
+def with_variables(url: str) -> str:
+    """Fill in each `${NAME}` of the login. One that is not set stays, as it does with pip."""
+
+    def value(variable: re.Match[str]) -> str:
+        return quote(os.environ.get(variable[1], "").strip(), safe="") or variable[0]
+
+    return _USER_INFO.sub(lambda login: _VARIABLE.sub(value, login[0]), url, count=1)
+
+
+def variables_in(url: str) -> list[str]:
+    return _VARIABLE.findall(url)
 
 
 def with_login_of(source: str, url: str) -> str:

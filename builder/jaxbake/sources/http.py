@@ -89,6 +89,8 @@ def require_success(response: "httpx.Response", url: str) -> None:
     way_out = "Try again later, or name another mirror in your pip, uv or conda settings."
     if response.status_code in (401, 403, 407):
         way_out = "Give its credentials in ~/.netrc, or in your pip, uv or conda settings."
+        if "Authorization" in response.request.headers and response.status_code != 407:
+            way_out = "It did not accept the login that was sent. Check those credentials."
     answer = f"{response.status_code} {response.reason_phrase}".strip()
     raise OutsideTrouble(redact(f"{url} answered {answer}."), way_out)
 

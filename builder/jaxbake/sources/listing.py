@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote, urldefrag, urljoin, urlsplit
 
 from jaxbake.errors import OutsideTrouble
-from jaxbake.sources.addresses import local_path, redact, without_login
+from jaxbake.sources.addresses import local_path, redact, torch_index, without_login
 from jaxbake.sources.http import opened, require_success
 
 if TYPE_CHECKING:
@@ -62,7 +62,8 @@ def read_links(client: "httpx.Client", source: Source, package: str) -> list[Lin
 def _remote_links(client: "httpx.Client", url: str, source: Source) -> Iterable[Link]:
     with opened(client, url, {"Accept": _ACCEPT}) as response:
         # PyTorch's index is a bucket, which answers 403 for what it does not hold.
-        absent = (404, 410) if source.label == "index" else (403, 404, 410)
+        is_bucket = source.label != "index" or _is_pytorchs(url)
+        absent = (403, 404, 410) if is_bucket else (404, 410)
         if response.status_code in absent and not source.flat:
             return []
         require_success(response, url)
@@ -72,6 +73,11 @@ def _remote_links(client: "httpx.Client", url: str, source: Source) -> Iterable[
         files = json.loads(body)["files"]
         return [_json_link(file, base) for file in files if _USEFUL.fullmatch(file["filename"])]
     return _html_links(body, base)
+
+
+def _is_pytorchs(url: str) -> bool:
+    """Users also name it themselves, as PyTorch's instructions tell them to."""
+    return without_login(url).startswith(without_login(torch_index("")))
 
 
 def _local_links(path: Path, source: Source) -> Iterable[Link]:

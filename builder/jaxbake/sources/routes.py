@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
-from jaxbake.errors import BadInput
+from jaxbake.errors import BadInput, OutsideTrouble
 from jaxbake.matrix.cell import Cell
 from jaxbake.sources import addresses
-from jaxbake.sources.addresses import as_url, local_path, with_login_of
+from jaxbake.sources.addresses import as_url, local_path, redact, with_login_of
 from jaxbake.sources.listing import Source
 from jaxbake.sources.settings import IndexSettings, logged_in
 
@@ -49,6 +49,12 @@ def publisher(label: str) -> Source | None:
 
 def _with_login(url: str, settings: IndexSettings) -> str:
     """A matrix holds no credentials: they come from the user's settings for that server."""
+    url = addresses.with_variables(url)
+    if unset := addresses.variables_in(url):
+        raise OutsideTrouble(
+            f"The login for {redact(url)} needs the variable {unset[0]}, which is unset or empty.",
+            "Export it, or take it out of that address and give the login in ~/.netrc.",
+        )
     url = logged_in(url, urlsplit(url).hostname or "")
     for known in (*settings.extra_indexes, *settings.find_links, settings.index or ""):
         url = with_login_of(known, url)

@@ -92,6 +92,27 @@ def test_an_added_index_gets_its_login_and_no_other_server_does(
     assert "s3cret" not in str(public)
 
 
+@pytest.mark.parametrize(("key", "path"), [("indexes", "simple"), ("find_links", "links/")])
+def test_a_login_may_name_variables(index, tmp_path, monkeypatch, key, path):
+    with Index(tmp_path / "private") as private:
+        private.login = "me:s3/cr@t #%41"
+        wheel = private.add("acme", "1.0")
+        source = {key: [f"{private.root}/{path}".replace("//", "//me:${ACME_TOKEN}@")]}
+        with pytest.raises(OutsideTrouble, match="needs the variable ACME_TOKEN"):
+            fetched(wheel, **source)
+        monkeypatch.setenv("ACME_TOKEN", "s3/cr@t #%41")
+        assert fetched(wheel, **source) == wheel.read_bytes()
+        private.login = "me:rotated"
+        with pytest.raises(OutsideTrouble, match="did not accept the login") as raised:
+            fetched(wheel, **source)
+    assert "s3" not in str(raised.value)
+
+
+def test_pytorchs_index_may_be_added_though_it_forbids_what_it_lacks(index):
+    with Catalog() as opened:
+        assert opened.links(Source(f"{index.root}/whl/cu118"), "flax") == []
+
+
 def test_a_wrong_password_is_not_shown(index, monkeypatch):
     index.login = "me:right"
     monkeypatch.setenv("UV_DEFAULT_INDEX", index.url.replace("//", "//me:wrong@"))
