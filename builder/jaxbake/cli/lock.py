@@ -68,19 +68,23 @@ def _check(matrix: Matrix, cells: tuple[Cell, ...], as_json: bool) -> int:
 
 def _write(matrix: Matrix, cells: tuple[Cell, ...], upgrade: bool, pin: bool, as_json: bool) -> int:
     # `--check` is meant for hooks, and does without these slower imports.
-    from jaxbake.cli.plan import plan_document, print_refusal
+    from jaxbake.cli.plan import plan_document, print_refusal, print_warnings
     from jaxbake.cli.progress import choose_progress
     from jaxbake.locking import check_writable, pin_bases, plan_matrix, write_lock
 
     check_writable(matrix)
     with choose_progress().step("Resolving"):
         plans = pin_bases(matrix, plan_matrix(matrix, cells, upgrade), pin)
+    written = []
     for plan in plans:
         if plan.lock is None:
             print_refusal(plan, stderr=True)
         else:
             changed = write_lock(matrix, plan.lock)
             say(f"{plan.cell.id}: {'locked' if changed else 'unchanged'}", stderr=as_json)
+            written += [plan] if changed else []
+    # A fresh lock no longer shows which source won a package, so this is the time to tell.
+    print_warnings(written, stderr=True)
     if as_json:
         print_json(plan_document(plans))
     return int(any(plan.lock is None for plan in plans))

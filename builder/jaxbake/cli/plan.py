@@ -55,6 +55,18 @@ def print_refusal(refused: Plan, stderr: bool = False) -> None:
         say(f"    - {format_entry(refused.nearest)}", "green", stderr)
 
 
+def print_warnings(plans: Sequence[Plan], stderr: bool = False) -> None:
+    warned: dict[Finding, list[str]] = {}
+    for each in plans:
+        for finding in each.findings if each.lock else ():
+            warned.setdefault(finding, []).append(each.cell.id)
+    if warned:
+        say("", stderr=stderr)
+    for finding, ids in warned.items():
+        say(f"warning [{finding.rule}]: {finding.message}", "yellow", stderr)
+        say(f"  in {', '.join(ids)}", "dim", stderr)
+
+
 def _as_json(planned: Plan) -> dict[str, object]:
     lock = planned.lock
     document: dict[str, object] = {
@@ -112,18 +124,11 @@ def _span(capabilities: Sequence[str]) -> str:
 
 
 def _print_details(plans: Sequence[Plan], explain: bool) -> None:
-    warned: dict[Finding, list[str]] = {}
     for each in plans:
         if each.lock and explain:
             _print_reasons(each, each.lock)
-        elif each.lock:
-            for finding in each.findings:
-                warned.setdefault(finding, []).append(each.cell.id)
-    if warned:
-        say("")
-    for finding, ids in warned.items():
-        say(f"warning [{finding.rule}]: {finding.message}", "yellow")
-        say(f"  in {', '.join(ids)}", "dim")
+    if not explain:
+        print_warnings(plans)
     for each in plans:
         if not each.lock:
             print_refusal(each)

@@ -13,6 +13,7 @@ from jaxbake.lock.offers import Offer, Target
 from jaxbake.lock.refusal import Refusal
 from jaxbake.lock.resolver import Demand, overridden
 from jaxbake.lock.session import Session
+from jaxbake.sources import redact
 
 _DEEPEST = 12
 
@@ -143,7 +144,8 @@ def _irreducible(
 def _lack(session: Session, target: Target, demand: Demand) -> tuple[str, str, bool]:
     """What the sources lack, the fix, and whether another Python might help."""
     name, wanted = demand.package, demand.requirement.specifier
-    links = [link for _, link in session.offers.files(target, name)]
+    files = session.offers.files(target, name)
+    links = [link for _, link in files]
     releases = session.offers.releases(target, name)
     pin = target.project and target.project.pins.get(name)
     is_pinned = pin and pin.hashes and wanted.contains(pin.version or "0", prereleases=True)
@@ -158,6 +160,9 @@ def _lack(session: Session, target: Target, demand: Demand) -> tuple[str, str, b
         return f"{name} is published only as source, and this needs a wheel of it", fix, False
     if not list(wanted.filter(releases, prereleases=True)):
         newest = ", ".join([str(v) for v in releases if not v.is_prerelease][:4]) or "none"
+        if (source := files[0][0]) in target.routes.added:
+            lack = f"{name} is taken only from {redact(source.url)}, which has no {name}{wanted}"
+            return lack, f"Remove {name} there, or choose one of its releases: {newest}.", False
         lack = f"your sources have no wheel of {name}{wanted} that is not yanked"
         return lack, f"Choose a release that they have. The newest: {newest}.", False
     if _fitting(session, target, [Claim(demand, demand)]):

@@ -1,15 +1,17 @@
 """A resolution as the lock records it: files, and why each held package is held."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 from packaging.utils import canonicalize_name
 
 from jaxbake.compat import Finding
+from jaxbake.errors import OutsideTrouble
 from jaxbake.lock.demands import Order
 from jaxbake.lock.dependencies import requirements_of
 from jaxbake.lock.from_source import source_build
 from jaxbake.lock.model import Environment, Wheel
-from jaxbake.lock.offers import Offer
+from jaxbake.lock.offers import Offer, Target
 from jaxbake.lock.refusal import sentence
 from jaxbake.lock.resolver import Demand, Resolution, overridden
 from jaxbake.lock.session import Session
@@ -48,7 +50,6 @@ def record(
 
 def source_warnings(session: Session, order: Order, resolution: Resolution) -> Iterator[Finding]:
     """No source takes a package from another in silence."""
-    routes = order.target.routes
     for name, offer in sorted(resolution.items()):
         checkout = order.target.project and order.target.project.checkouts.get(name)
         if checkout and checkout.trouble:
@@ -64,15 +65,31 @@ def source_warnings(session: Session, order: Order, resolution: Resolution) -> I
             )
             fix = "Choose another release."
             yield Finding("yanked", "warning", message, (name,), fix, "the package index")
-        if offer.source in routes.added and session.offers.listed(routes.main, name):
-            if offer.version.local or name not in order.target.named:
-                continue
+        if rival := _rival(session, order.target, offer):
+            why = " because `packages` names it" if name in order.target.named else ""
             message = (
-                f"{name} comes from {redact(offer.source.url)} because `packages` names it, "
-                "though your main index has a package of that name too."
+                f"{name} comes from {redact(offer.source.url)}{why}, "
+                f"though {rival} has a package of that name too."
             )
-            fix = "If you meant the main index's, remove it from the added source."
+            fix = "If you meant the other, remove it from the source that won."
             yield Finding("added-source", "warning", message, (name,), fix, "the matrix entry")
+
+
+def _rival(session: Session, target: Target, offer: Offer) -> str | None:
+    """Another source that has the package which an added one serves."""
+    routes, name = target.routes, offer.name
+    pin = target.project.pins.get(name) if target.project else None
+    is_vouched_for = pin and pin.hashes and target.pins(name, offer.version)
+    is_chosen_build = any(name in build.packages for build in target.builds)
+    if offer.source not in routes.added or is_vouched_for or is_chosen_build:
+        return None
+    if session.offers.listed(routes.main, name):
+        return "your main index"
+    for source in routes.added:
+        with suppress(OutsideTrouble):  # the lock needs nothing from it
+            if source != offer.source and session.offers.listed([source], name):
+                return redact(source.url)
+    return None
 
 
 def _reasons(

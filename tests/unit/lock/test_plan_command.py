@@ -6,6 +6,9 @@ from pathlib import Path
 import pytest
 import yaml
 
+from jaxbake.cli.main import main
+from support.wheels import make_wheel
+
 MATRIX = """
 version: 1
 defaults: {gpus: [V100], jax: 0.7.0}
@@ -50,3 +53,12 @@ def test_trouble_is_exit_3(run, index):
     assert result.returncode == 3
     assert "cells" not in json.loads(result.stdout)
     assert "401" in result.stderr
+
+
+def test_lock_tells_the_warnings_of_what_it_writes(index, capsys):
+    make_wheel(Path("wheels"), "layers", "9.0")
+    entry = "{cuda: 12.8, packages: [layers], find_links: [wheels]}"
+    Path("matrix.yaml").write_text(f"version: 1\nimages: [{entry}]")
+    with pytest.raises(SystemExit, match="0"):
+        main(["lock"])
+    assert "[added-source]: layers" in capsys.readouterr().err

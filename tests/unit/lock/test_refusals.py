@@ -6,6 +6,7 @@ from jaxbake import compat
 from jaxbake.lock.assembly import plan_cell
 from jaxbake.matrix import cell_from_entry, specifier
 from support import world
+from support.wheels import make_wheel
 
 REFUSED = [
     ("13.0", {"jax": "0.6.2"}, "cpu-only", {"jax": "0.8.0"}),
@@ -66,6 +67,12 @@ def test_a_package_may_not_move_the_cuda_release(plan):
     refused = plan("12.8", jax="0.6.2", packages=["nvidia-cublas-cu12==12.3.4.1"])
     assert "CUDA 12.8 ships cuBLAS" in refused.findings[0].message
     assert refused.nearest["cuda"] == "12.3"
+
+
+def test_a_refusal_says_when_an_added_source_hides_the_main_index(plan, tmp_path):
+    make_wheel(tmp_path, "layers", "0.1")
+    refused = plan("12.8", packages=["layers>=1"], find_links=[str(tmp_path)])
+    assert f"taken only from {tmp_path.as_uri()}" in refused.findings[0].message
 
 
 def _axis(*values):

@@ -47,6 +47,20 @@ def test_an_added_index_serves_only_what_it_was_added_for(index, tmp_path):
     assert [f.culprits for f in plan.findings if f.rule == "added-source"] == [("acme",)]
 
 
+def test_no_added_source_wins_in_silence(index, tmp_path):
+    with Index(tmp_path / "first") as first, Index(tmp_path / "second") as second:
+        first.add("scipy", "1.13.0")
+        first.add("acme", "9.0")
+        second.add("acme", "1.0")
+        (tmp_path / "pins.txt").write_text("jax==0.6.2\nscipy==1.13.0\nacme")
+        first.add("layers", "1.0+theirs")
+        keys = {"project": "pins.txt", "packages": ["layers<2"], "folder": tmp_path}
+        plan = planned(indexes=[first.url, second.url], **keys)
+    told = {f.culprits[0]: f.message for f in plan.findings if f.rule == "added-source"}
+    assert told.keys() == {"acme", "layers", "scipy"}
+    assert second.url in told["acme"]
+
+
 def test_a_wheel_in_find_links_spares_the_publisher(index, tmp_path):
     folder = tmp_path / "wheels"
     folder.mkdir()
