@@ -42,7 +42,7 @@ def applies(requirement: Requirement, python: str, extras: Collection[str] = ())
     marker = requirement.marker
     try:
         return not marker or any(marker.evaluate(image | {"extra": e}) for e in ("", *extras))
-    except ValueError:  # a comparison with no meaning, which uv takes for false
+    except (ValueError, KeyError):  # a comparison with no meaning, which uv takes for false
         return False
 
 

@@ -37,6 +37,11 @@ def read_source(path: Path) -> str:
     return text
 
 
+def as_text(content: bytes) -> str:
+    """For the files that a matrix names, whose comments may be in any encoding."""
+    return content.decode(_encoding_of(content), "replace").translate(_TYPOGRAPHY).rstrip("\x1a")
+
+
 def _read(path: Path) -> bytes:
     try:
         with path.open("rb") as file:

@@ -2,25 +2,35 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from urllib.parse import parse_qs, unquote, urlsplit
 
-from packaging.requirements import InvalidRequirement, Requirement
+from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
 from jaxbake.errors import BadInput
 from jaxbake.lock.dependencies import applies
 from jaxbake.lock.project.model import Pin, Pinned, Project
-from jaxbake.lock.requirements import INCLUDE, logical_lines
+from jaxbake.lock.requirements import (
+    ARCHIVE,
+    INCLUDE,
+    OPTION,
+    included_file,
+    logical_lines,
+    parse_requirement,
+    shown,
+)
 from jaxbake.sources import Link, redact
-from jaxbake.sources.addresses import as_url
+from jaxbake.sources.addresses import as_url, with_variables
 from jaxbake.sources.git import parse_repository
 
 _HASH = re.compile(r"\s--hash[=\s]+(\w+):(\S+)")
 _EDITABLE = re.compile(r"(-e|--editable)[\s=]*")
 _FILE = re.compile(r"([\w.-]+?)-([0-9][^-]*)(-.+\.whl|\.tar\.gz|\.zip)")
+_NAMED = re.compile(r"([\w.-]+ *(\[.*?\])?) *@ *")
 _LOCAL = re.compile(r"([\w.-]+(\[.*\])? *@ *)?([./]|file:)")
 
 
@@ -47,7 +57,7 @@ def read_pinned_text(path: Path) -> Project:
         pins: dict[str, Pin] = {}
         for pin in filter(None, (line.pin for line in ours)):
             first = pins.setdefault(pin.name, replace(pin, installs=pin.name in wanted))
-            if first.version != pin.version:
+            if _as_version(first) != _as_version(pin):
                 raise BadInput(
                     f"`project`: {path} pins {pin.name} to {first.version} and {pin.version}.",
                     "Remove one of those lines.",
@@ -76,10 +86,9 @@ def _lines(
         text = text[is_editable.end() :] if is_editable else text
         if include := INCLUDE.fullmatch(text):
             also = installs and include[1] in ("-r", "--requirement")
-            yield from _lines(
-                (path.parent / include[2]).resolve(), place, own, (*parents, path), also
-            )
-        elif text.startswith("-"):
+            inner = included_file(include, path.parent, place)
+            yield from _lines(inner, place, own, (*parents, path), also)
+        elif OPTION.match(text):
             continue  # sources are the entry's to name, and pip's switches mean nothing here
         elif _is_own(text, bool(is_editable)):
             own += re.findall(r"^([\w.-]+) *@ *file:", text)  # as `pip freeze` lists conda's
@@ -90,24 +99,29 @@ def _lines(
 
 
 def _is_own(text: str, is_editable: bool) -> bool:
-    is_file = re.search(r"\.(whl|tar\.gz|zip)($|[\s;#])", text)
-    return not is_file and bool(_LOCAL.match(text) or (is_editable and "://" not in text))
+    # Not `-e git+git@host:repository`, which is someone's package and must not vanish.
+    is_folder = _LOCAL.match(text) or (is_editable and not re.search(r"://|^\w+\+", text))
+    return bool(is_folder) and not ARCHIVE.search(text)
 
 
 def _requirement(text: str, folder: Path, place: str) -> Requirement:
     address, *rest = re.split(r"\s*;\s+|\s+;\s*", text, maxsplit=1)
-    if re.match(r"[a-z+]+://|[./]", address):  # with no `name @` before it
-        parts = urlsplit(address)
-        file = _FILE.fullmatch(unquote(parts.path.rpartition("/")[2]))
-        name = parse_qs(parts.fragment).get("egg", [file[1] if file else ""])[0]
-        text = " ; ".join([f"{name} @ {as_url(address, folder)}", *rest])
-    try:
-        return Requirement(text)
-    except InvalidRequirement:
-        raise BadInput(
-            f"{place}: {redact(address)!r} is not a requirement.",
-            "Write it like `flax==0.10.2` or `name @ git+https://host/repository@COMMIT`.",
-        ) from None
+    named = _NAMED.match(address)
+    location = address[named.end() :] if named else address
+    with suppress(ValueError):  # then it is no requirement either
+        if "://" in location or ARCHIVE.search(location):
+            parts = urlsplit(location)
+            file = _FILE.fullmatch(unquote(parts.path.rpartition("/")[2]))
+            egg = parse_qs(parts.fragment).get("egg", [file[1] if file else ""])[0]
+            url = with_variables(as_url(location, folder))
+            text = " ; ".join([f"{named[1] if named else egg} @ {url}", *rest])
+    if requirement := parse_requirement(text):
+        return requirement
+    raise BadInput(
+        f"{place}: {shown(address)} is not a requirement.",
+        "Write it like `flax==0.10.2` or `name @ git+https://host/repository@COMMIT`. "
+        "From another tool's file, export requirements first.",
+    )
 
 
 def _pin(requirement: Requirement, hashes: frozenset[str], place: str) -> Pin | None:
@@ -127,6 +141,10 @@ def _pin(requirement: Requirement, hashes: frozenset[str], place: str) -> Pin | 
     exact = [each.version for each in requirement.specifier if each.operator in ("==", "===")]
     version = _version(exact[0]) if exact else None
     return Pin(name, version, hashes=hashes) if version else None
+
+
+def _as_version(pin: Pin) -> Version | None:
+    return Version(pin.version) if pin.version else None
 
 
 def _version(text: str) -> str | None:

@@ -1,6 +1,7 @@
 """The file that a cell's `project` names."""
 
 import hashlib
+import os
 import re
 from pathlib import Path
 
@@ -8,8 +9,9 @@ from jaxbake.errors import BadInput
 from jaxbake.lock.project.model import Project
 from jaxbake.lock.project.pinned_text import read_pinned_text
 from jaxbake.lock.project.uv_lock import read_uv_lock
-from jaxbake.lock.requirements import INCLUDE
+from jaxbake.lock.requirements import INCLUDE, included_file, logical_lines
 from jaxbake.matrix import Cell
+from jaxbake.matrix.source import as_text
 
 _PYTHON_FILE = ".python-version"
 
@@ -17,7 +19,7 @@ _PYTHON_FILE = ".python-version"
 def read_project(cell: Cell) -> Project:
     path = _path(cell)
     try:
-        text = path.read_text(encoding="utf-8-sig", errors="replace")
+        text = as_text(path.read_bytes())
     except OSError as error:
         raise BadInput(
             f"`project`: cannot read {path}: {error.strerror}.",
@@ -32,10 +34,13 @@ def project_checksum(cell: Cell) -> str:
     paths, texts = [_path(cell)], [own_python(cell) or ""]
     for path in paths:
         if path.is_file():
-            lines = path.read_text(errors="replace").splitlines()
-            includes = [INCLUDE.fullmatch(line.partition(" #")[0].strip()) for line in lines]
-            paths += sorted({(path.parent / m[2]).resolve() for m in includes if m} - set(paths))
-            texts += lines
+            includes = {
+                included_file(include, path.parent, f"{path}, line {number}")
+                for number, line in logical_lines(path, "`project`")
+                if (include := INCLUDE.fullmatch(line))
+            }
+            paths += sorted(includes - set(paths))
+            texts += path.read_text("utf-8", "replace").splitlines()
     return hashlib.sha256("\n".join(texts).encode()).hexdigest()
 
 
@@ -49,9 +54,9 @@ def own_addresses(cell: Cell) -> dict[str, str]:
 def own_python(cell: Cell) -> str | None:
     """The release in the `.python-version` beside the project's file."""
     path = _path(cell).with_name(_PYTHON_FILE)
-    found = path.is_file() and re.search(r"\b3\.[0-9]+", path.read_text(errors="replace"))
+    found = path.is_file() and re.search(r"\b3\.[0-9]+", as_text(path.read_bytes()))
     return found[0] if found else None
 
 
 def _path(cell: Cell) -> Path:
-    return (cell.folder / (cell.project or "")).resolve()
+    return Path(os.path.realpath(cell.folder / (cell.project or "")))
