@@ -9,7 +9,7 @@ from packaging.utils import canonicalize_name
 
 from jaxbake.compat import Finding
 from jaxbake.lock.dependencies import requirements_of
-from jaxbake.lock.offers import Offer, Target
+from jaxbake.lock.offers import BUILT_PER_CUDA, Offer, Target
 from jaxbake.lock.refusal import Refusal
 from jaxbake.lock.resolver import Demand, overridden
 from jaxbake.lock.session import Session
@@ -152,6 +152,9 @@ def _lack(session: Session, target: Target, demand: Demand) -> tuple[str, str, b
     if is_pinned and not list(wanted.filter(releases, prereleases=True)):
         fix = "Add the source that the project uses to `indexes` or `find_links`."
         return f"your sources have no {name}{wanted} with a hash that the project gives", fix, False
+    if name in BUILT_PER_CUDA and "+" in str(wanted):
+        fix = "Leave out the part from `+` on."
+        return f"`cuda` and `torch_mode` choose the build of {name}, and give another", fix, False
     if not links:
         fix = "Check the spelling, or add its source to `indexes` or `find_links`."
         return f"your sources have no {name} for Linux on x86_64", fix, False

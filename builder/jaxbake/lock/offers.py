@@ -16,7 +16,7 @@ from jaxbake.sources import Catalog, Link, Routes, Source, publisher
 from jaxbake.sources.memo import Once
 
 # Their local versions name a CUDA build, which must be chosen and never just happen.
-_BUILT_PER_CUDA = ("jaxlib", "torch", "torchvision", "torchaudio")
+BUILT_PER_CUDA = ("jaxlib", "torch", "torchvision", "torchaudio")
 STACK = re.compile(
     r"jax|jaxlib|jax-cuda.*|nvidia-(?!ml-py).*|cuda-.*|torch(vision|audio)?|triton|numpy|scipy"
     r"|ml-dtypes"
@@ -163,7 +163,7 @@ class Offers:
 
 
 def _plain(package: str, files: list[tuple[Source, Link]]) -> list[tuple[Source, Link]]:
-    return [each for each in files if package not in _BUILT_PER_CUDA or "+" not in each[1].file]
+    return [each for each in files if package not in BUILT_PER_CUDA or "+" not in each[1].file]
 
 
 def wheel_name_of(file: str) -> str:

@@ -8,6 +8,7 @@ from packaging.requirements import Requirement
 from packaging.version import Version
 
 from jaxbake.compat import component_of
+from jaxbake.compat.versions import numbers
 from jaxbake.lock.demands import Order
 from jaxbake.lock.dependencies import applies
 from jaxbake.lock.devel import solve_toolchain, with_build_tools
@@ -130,6 +131,14 @@ def packages_resolve(session: Session, cell: Cell) -> bool:
                 check_tools_exist(session, order, resolution)
                 return True
     return False
+
+
+def within_reach(session: Session, cell: Cell, minors: Iterable[str]) -> list[str]:
+    """Without the Pythons that are newer than any jaxlib's, each of which would cost a search."""
+    target = listing_target(session, cell, Foundation("", ANY_GLIBC))
+    newest = session.offers.releases(target, "jaxlib")[:1]
+    built = [numbers(m) for each in newest for m in session.offers.pythons(target, "jaxlib", each)]
+    return [minor for minor in minors if not built or numbers(minor) <= max(built)]
 
 
 def listing_target(session: Session, cell: Cell, ground: Foundation) -> Target:

@@ -8,6 +8,7 @@ from jaxbake import compat
 from jaxbake.errors import BadInput
 from jaxbake.files import sha256_of
 from jaxbake.lock import dump_lock, inputs_checksum, plan_cells
+from jaxbake.lock.assembly import plan_cell
 from jaxbake.lock.project.reading import read_project
 from support.index import Index
 from support.sdists import add_backend, commit, source_files
@@ -75,6 +76,36 @@ def test_jax_moves_for_a_gpu_and_takes_along_only_what_it_must(plan, index):
     planned = plan(pins, "12.8", gpus=["B200"], python="3.12")
     assert moves(planned) == {"jax": "0.5.3", "tied": "2.0"}
     assert "B200" in planned.lock.moves[0].reason
+
+
+@pytest.mark.parametrize(
+    ("lines", "taken"),
+    [
+        (["jax[cuda12]<0.6", "layers==1.0"], {"jax": "0.5.3"}),
+        (["jaxlib==0.6.2"], {"jax": "0.6.2"}),
+        (["-c caps.txt", "layers==1.0"], {"jax": "0.6.2"}),
+        (["capped==1.0"], {"jax": "0.6.2"}),
+        (["jax==0.6.2", "torch>=2"], {"torch": "2.8.0"}),
+        (["jax==0.6.2", "torchvision==0.23.0+cu128"], {"torch": "2.8.0"}),
+    ],
+)
+def test_a_jax_or_torch_without_a_pin_of_its_own_suits_the_rest(session, tmp_path, lines, taken):
+    (tmp_path / "caps.txt").write_text("jax==0.6.2")
+    (tmp_path / "pins.txt").write_text("\n".join(lines))
+    lock = plan_cell(session, cell("12.8", tmp_path, project="pins.txt")).lock
+    assert lock.main.versions.items() >= taken.items()
+    assert all(move.pinned.startswith(f"{move.locked}+") for move in lock.moves)
+
+
+def test_the_nvidia_wheels_of_an_extra_do_not_change_the_images_cuda(plan):
+    lines = uv_lock(*(package(name, pin) for name, pin in CUDA_12_9.items()))
+    assert moves(plan(lines, "12.8", "uv.lock"))["nvidia-cuda-runtime-cu12"].startswith("12.8.")
+
+
+def test_a_commit_of_jax_gives_way_only_to_a_release_that_the_entry_names(plan, tmp_path):
+    lines = [f"jax @ git+{tmp_path.as_uri()}@main"]
+    assert [finding.rule for finding in plan(lines).findings] == ["project-commit"]
+    assert moves(plan(lines, jax="0.6.2")) == {"jax": "0.6.2"}
 
 
 def test_the_wrong_cuda_is_refused_rather_than_torch_moved(plan):

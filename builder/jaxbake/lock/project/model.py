@@ -26,9 +26,15 @@ class Pinned:
     unpinned: tuple[str, ...] = ()  # requirements
     overrides: tuple[str, ...] = ()
     from_folders: tuple[str, ...] = ()  # left out, though they may be no part of the project
+    is_complete: bool = False  # else a pin may need a package that the file does not name
+    implied: tuple[tuple[str, str], ...] = ()  # a JAX or torch that only its companions pin
 
     def version(self, name: str) -> str | None:
         return next((pin.version for pin in self.pins if pin.name == name and pin.installs), None)
+
+    def release(self, axis: str) -> str | None:
+        """Of `jax` or `torch`, without its build."""
+        return (self.version(axis) or dict(self.implied).get(axis, "")).partition("+")[0] or None
 
 
 @dataclass(frozen=True)

@@ -86,12 +86,10 @@ def _follows(orders: Sequence[Order], pin: Pin, now: str | None) -> str:
 
 
 def _is_of_the_cuda(pinned: Pinned, order: Order) -> bool:
-    runtimes = [
-        minor_of(pin.version or "")
-        for pin in pinned.pins
-        if pin.installs and (component_of(pin.name) or ("",))[0] == "cudart"
-    ]
-    return not runtimes or order.cuda in runtimes
+    runtimes = [pin for pin in pinned.pins if (component_of(pin.name) or ("",))[0] == "cudart"]
+    # Those of an extra count too: they hold whichever of NVIDIA's wheels the image brings.
+    runtimes = [pin for pin in runtimes if pin.installs] or runtimes
+    return not runtimes or order.cuda in [minor_of(pin.version or "") for pin in runtimes]
 
 
 def _foreign_cuda(pinned: Pinned, order: Order, pin: Pin) -> str:
@@ -120,7 +118,7 @@ def _loser(order: Order, pinned: Pinned, claims: Sequence[Claim]) -> Demand | No
         if claim.origin in order.packages:
             return any(pin.origin.package == name for pin in pins)
         if name in order.pins and not claim.origin.rule:
-            return _public(order.pins[name]) != _public(pinned.version(name) or "0")
+            return _public(order.pins[name]) != pinned.release(name)
         return name not in named or bool(claim.origin.rule)
 
     checkouts = order.target.project.checkouts if order.target.project else {}

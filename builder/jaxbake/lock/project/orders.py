@@ -57,13 +57,13 @@ def closest_first(found: Iterable[Recipe], pinned: Pinned) -> list[Recipe]:
     def distance(version: str | None, pin: str | None) -> tuple[bool, tuple[int, ...]]:
         if not (version and pin):
             return False, ()
-        below = numbers(version) < numbers(pin.partition("+")[0])
+        below = numbers(version) < numbers(pin)
         return below, tuple(-part if below else part for part in numbers(version))
 
     def distances(recipe: Recipe) -> tuple[object, ...]:
         torch = recipe.torch.version if recipe.torch else None
-        return distance(recipe.jax.jax, pinned.version("jax")), distance(
-            torch, pinned.version("torch")
+        return distance(recipe.jax.jax, pinned.release("jax")), distance(
+            torch, pinned.release("torch")
         )
 
     return sorted(found, key=distances)
@@ -75,9 +75,7 @@ def guided(session: Session, orders: Sequence[Order], guide: Guide) -> list[Orde
     names = [pin.name for pin in guide.pinned.pins if pin.installs]
     side_by_side(lambda name: session.offers.of(orders[-1].target, name), names)  # saves time later
     with_torch = _needing_torch(session, orders[-1].target, guide) if len(orders) > 1 else set()
-    loose = [Demand(text, f"The project asks for {text}") for text in guide.pinned.unpinned]
-    # JAX's extras choose a CUDA build, and the entry has done that.
-    loose = [each for each in loose if not (CHOSEN.fullmatch(each.package) and "[" in each.text)]
+    loose = loose_demands(guide.pinned)
     result = []
     for order in orders:
         demands = [*pin_demands(guide.pinned, order), *loose]
@@ -89,6 +87,17 @@ def guided(session: Session, orders: Sequence[Order], guide: Guide) -> list[Orde
         ]
         result.append(replace(order, project=tuple(own)))
     return result
+
+
+def loose_demands(pinned: Pinned) -> list[Demand]:
+    demands = [Demand(text, f"The project asks for {text}") for text in pinned.unpinned]
+    # JAX's extras and plugins choose a CUDA build, and the entry has done that.
+    return [
+        replace(each, text=f"{each.package}{each.requirement.specifier}", installs=False)
+        if CHOSEN.fullmatch(each.package)
+        else each
+        for each in demands
+    ]
 
 
 def _target(order: Order, guide: Guide) -> Target:

@@ -85,7 +85,7 @@ class _Graph:
             fitting = [package for package in self._by_name[name] if self._is_for_us(package)]
             if len(fitting) == 1 and "registry" in fitting[0]["source"]:
                 pins.append(self._pin(fitting[0], set(), installs=False))
-        return Pinned(tuple(pins), overrides=tuple(self._overrides()))
+        return Pinned(tuple(pins), overrides=tuple(self._overrides()), is_complete=True)
 
     def _reached(self) -> dict[str, tuple[Package, set[str]]]:
         """Name -> the package and the names that it needs."""
