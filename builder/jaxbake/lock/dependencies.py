@@ -14,11 +14,7 @@ def requirements_of(
     catalog: Catalog, offer: Offer, python: str, extras: Collection[str] = ()
 ) -> list[Requirement]:
     """Without their markers, which have been applied."""
-    return [
-        _without_marker(requirement)
-        for requirement in _parsed(catalog.metadata(offer.link))
-        if applies(requirement, python, extras)
-    ]
+    return list(_applying(catalog.metadata(offer.link), python, tuple(extras)))
 
 
 def extras_of(catalog: Catalog, offer: Offer) -> list[str]:
@@ -44,6 +40,11 @@ def applies(requirement: Requirement, python: str, extras: Collection[str] = ())
         return not marker or any(marker.evaluate(image | {"extra": e}) for e in ("", *extras))
     except (ValueError, KeyError):  # a comparison with no meaning, which uv takes for false
         return False
+
+
+@cache
+def _applying(metadata: str, python: str, extras: tuple[str, ...]) -> tuple[Requirement, ...]:
+    return tuple(_without_marker(r) for r in _parsed(metadata) if applies(r, python, extras))
 
 
 def _without_marker(requirement: Requirement) -> Requirement:

@@ -88,8 +88,14 @@ def _check_packages(session: Session, order: Order, demands: Sequence[Demand]) -
         raise _conflict(session, order, [*firm, *order.packages])
     jax = [demand for demand in demands if demand.package == "jax"]
     rest = [d for d in demands if d.package == "torch" or (d.holds and not d.yields)]
-    for part in (rest, jax):
-        _require(session, order, [*part, *order.packages])
+    _require(session, order, [*rest, *order.packages])
+    # One answer rules out every JAX that is too new for them.
+    theirs = _require(session, order, order.packages).get("jax")
+    if theirs and order.jax and Version(order.jax.jax) > theirs.version:
+        newer = Demand(f"jax>{theirs.version}", "")
+        if session.resolver.resolve(order.target, [newer, *order.packages]) is None:
+            raise _conflict(session, order, [*jax, *order.packages])
+    _require(session, order, [*jax, *order.packages])
 
 
 def _resolve(

@@ -1,5 +1,6 @@
 """The smallest change to a refused entry that resolves and passes."""
 
+import math
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -19,6 +20,7 @@ from jaxbake.compat import (
 )
 from jaxbake.compat.versions import minor_of, numbers
 from jaxbake.errors import BadInput
+from jaxbake.lock.allowance import Allowance, Exhausted
 from jaxbake.lock.foundation import foundation_of
 from jaxbake.lock.project.solving import project_resolves, solve_cell
 from jaxbake.lock.recipes import python_minors
@@ -29,6 +31,16 @@ from jaxbake.matrix import AUTO, Cell, is_requirements_file, specifier
 from jaxbake.sources import JAX_RELEASES, PublisherTrouble
 
 _VERSION_AXES = ("jax", "torch", "python", "cudnn")
+# Runs of the resolver: for one set of changes, for all sets, and for narrowing the one that works.
+_FOR_ONE, _FOR_ALL, _FOR_NARROWING = 40, 100, 80
+_CUT_SHORT = Finding(
+    "nearest-incomplete",
+    "warning",
+    "A nearer entry may exist: the search left out changes that take long to try.",
+    (),
+    "Name `jax`, `torch` and `python` in the entry, or shorten `packages`, to narrow it.",
+    "the matrix entry",
+)
 
 
 @dataclass(frozen=True)
@@ -49,7 +61,8 @@ def find_nearest(session: Session, cell: Cell) -> tuple[Cell | None, list[Findin
 
 class _Search:
     def __init__(self, session: Session, cell: Cell) -> None:
-        self._session = session
+        self._allowance = Allowance()
+        self._session = replace(session, resolver=session.resolver.within(self._allowance))
         self._cell = cell
         self._publishers: set[str] | None = None
         self._verdicts: dict[Cell, bool] = {}
@@ -67,10 +80,10 @@ class _Search:
 
     def _works(self, cell: Cell) -> bool:
         if cell not in self._verdicts:
-            self._verdicts[cell] = False
+            works = False
             try:
                 solve_cell(self._session, cell, publishers=self._publishers)
-                self._verdicts[cell] = True
+                works = True
             except (Refusal, BadInput):  # such as an `os` that another CUDA's base lacks
                 pass
             except PublisherTrouble as trouble:
@@ -80,7 +93,13 @@ class _Search:
                         "nearest-incomplete", "warning", message, (), trouble.way_out, "the network"
                     )
                 )
+            self._verdicts[cell] = works
         return self._verdicts[cell]
+
+    def _allow(self, cell: Cell, runs: int) -> None:
+        # The stack alone resolves at the first try, or the rules have refused it before.
+        is_limited = cell.packages or cell.project
+        self._allowance.limit = self._allowance.spent + (runs if is_limited else math.inf)
 
     def _publishers_in_use(self) -> set[str]:
         """Those that the entry's JAX or torch needs, whatever else is wrong with it."""
@@ -123,19 +142,38 @@ class _Search:
     def _cheapest(self, start: Cell) -> Cell | None:
         for edits in _edit_sets(start):
             opened = replace(start, **{e.key: e.value for e in edits if e.key != "cuda"})
-            if not packages_resolve(self._session, opened):
+            if not edits and start == self._cell:  # the one that was refused
                 continue
-            if opened.project and not project_resolves(self._session, opened):
+            if not self._is_affordable(opened):
+                self.warnings.append(_CUT_SHORT)
                 continue
+            self._allow(opened, _FOR_ONE)
             moves_cuda = any(edit.key == "cuda" for edit in edits)
-            cudas = _cudas_near(start.cuda) if moves_cuda else [start.cuda]
-            for cuda in cudas:
-                if self._works(moved := replace(opened, cuda=cuda)):
-                    return self._narrowed(start, moved)
+            try:
+                found = self._on_a_cuda(opened, _cudas_near(start.cuda) if moves_cuda else ())
+            except Exhausted:
+                self.warnings.append(_CUT_SHORT)
+                continue
+            if found:
+                return self._narrowed(start, found)
         return None
+
+    def _is_affordable(self, cell: Cell) -> bool:
+        """What is left at the end goes to the entries that need no `packages` to resolve."""
+        if cell.packages:
+            return self._allowance.spent < _FOR_ALL
+        return not cell.project or self._allowance.spent < _FOR_ALL + 2 * _FOR_ONE
+
+    def _on_a_cuda(self, cell: Cell, cudas: Sequence[str]) -> Cell | None:
+        resolves = project_resolves if cell.project else packages_resolve
+        if (cell.project or cell.packages) and not resolves(self._session, cell):
+            return None
+        moved = (replace(cell, cuda=cuda) for cuda in cudas or [cell.cuda])
+        return next(filter(self._works, moved), None)
 
     def _narrowed(self, start: Cell, cell: Cell) -> Cell:
         """Bring each key that was opened as close to the user's value as works."""
+        self._allow(start, _FOR_NARROWING)
         if cell.packages != start.packages:
             cell = self._with_packages_restored(start, cell)
         for axis in _VERSION_AXES:
@@ -150,14 +188,23 @@ class _Search:
         return cell
 
     def _with_packages_restored(self, start: Cell, cell: Cell) -> Cell:
-        cell = replace(cell, packages=())
+        """Each step starts from a cell that works, so the search may stop after any."""
+        if cell.packages:
+            for index, entry in enumerate(start.packages):
+                packages = (*cell.packages[:index], entry, *cell.packages[index + 1 :])
+                cell = self._first(cell, [replace(cell, packages=packages)])
+            return replace(cell, packages=tuple(dict.fromkeys(cell.packages)))
         for entry in start.packages:
             forms = dict.fromkeys([entry, _loosened(entry)])
             cell = self._first(cell, [replace(cell, packages=(*cell.packages, f)) for f in forms])
         return cell
 
     def _first(self, fallback: Cell, cells: Sequence[Cell]) -> Cell:
-        return next(filter(self._works, cells), fallback)
+        try:
+            return next(filter(self._works, cells), fallback)
+        except Exhausted:
+            self.warnings.append(_CUT_SHORT)
+            return fallback
 
     def _values(self, cell: Cell, axis: str) -> Sequence[str]:
         if axis == "python":

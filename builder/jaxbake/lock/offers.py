@@ -71,15 +71,19 @@ class Offers:
     def __init__(self, catalog: Catalog) -> None:
         self.catalog = catalog
         self._offers: Once[dict[Version, Offer]] = Once()
+        self._releases: Once[list[Version]] = Once()
 
     def of(self, target: Target, package: str) -> dict[Version, Offer]:
         return self._offers.get((target, package), lambda: self._choose(target, package))
 
     def releases(self, target: Target, package: str) -> list[Version]:
         """Newest first, with a wheel for any Python, and not yanked."""
-        files = self._usable(target, package)
-        found = {parsed[0] for _, link in files if not link.yanked if (parsed := _wheel(link.file))}
-        return sorted(found, reverse=True)
+
+        def read() -> list[Version]:
+            links = [link for _, link in self._usable(target, package) if not link.yanked]
+            return sorted({each[0] for link in links if (each := _wheel(link.file))}, reverse=True)
+
+        return self._releases.get((target, package), read)
 
     def pythons(self, target: Target, package: str, version: Version) -> set[str]:
         """The Python releases that a compiled wheel's file names mention."""

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -88,6 +89,7 @@ def logical_lines(path: Path, where: str) -> Iterator[tuple[int, str]]:
         pending = ""
 
 
+@lru_cache(maxsize=8192)  # a search reads the same files again and again
 def parse_requirement(text: str) -> Requirement | None:
     """None also for what `packaging` admits and the resolver would choke on."""
     try:

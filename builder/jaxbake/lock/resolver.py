@@ -3,14 +3,16 @@
 import re
 import sys
 from collections.abc import Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from jaxbake.errors import OutsideTrouble
+from jaxbake.lock.allowance import Allowance
 from jaxbake.lock.offers import Offer, Offers, Target
 from jaxbake.lock.relay import Relay
 from jaxbake.lock.workshop import Workshop
@@ -21,6 +23,7 @@ Resolution = dict[str, Offer]
 # The relay has already left out what the image's glibc cannot run.
 _ANY_GLIBC = "x86_64-manylinux_2_40"
 _PIN = re.compile(r"^([\w.-]+)==(\S+)", re.MULTILINE)
+_parsed = lru_cache(maxsize=8192)(Requirement)  # a search makes the same demands again and again
 
 
 @dataclass(frozen=True)
@@ -37,7 +40,7 @@ class Demand:
 
     @cached_property
     def requirement(self) -> Requirement:
-        return Requirement(self.text)
+        return _parsed(self.text)
 
     @cached_property
     def package(self) -> str:
@@ -57,6 +60,13 @@ class Resolver:
         self._workshop = workshop
         self._relay = Relay(offers)
         self._answers: Once[Resolution | None] = Once()
+        self._allowance: Allowance | None = None
+
+    def within(self, allowance: Allowance) -> "Resolver":
+        """The same resolver with the same answers, which raises Exhausted past `allowance`."""
+        limited = copy(self)
+        limited._allowance = allowance
+        return limited
 
     def close(self) -> None:
         self._relay.close()
@@ -71,6 +81,8 @@ class Resolver:
         if not wanted:
             return {}
         question = (target, wanted, bounds, kept)
+        if self._allowance:
+            self._allowance.spend(question, len(demands))
         return self._answers.get(question, lambda: self._compile(*question))
 
     def _compile(self, target: Target, wanted: str, bounds: str, kept: str) -> Resolution | None:

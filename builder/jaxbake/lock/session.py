@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from jaxbake.errors import OutsideTrouble
 from jaxbake.lock.offers import Offers
@@ -10,6 +10,7 @@ from jaxbake.lock.pythons import Pythons
 from jaxbake.lock.resolver import Resolver
 from jaxbake.lock.workshop import Workshop
 from jaxbake.sources import Catalog, index_settings
+from jaxbake.sources.memo import Once
 from jaxbake.sources.settings import IndexSettings
 
 
@@ -20,6 +21,7 @@ class Session:
     offers: Offers
     resolver: Resolver
     pythons: Pythons
+    allowed: Once[bool] = field(default_factory=Once)  # whether the rules leave a cell any stack
 
 
 @contextmanager

@@ -4,11 +4,12 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from packaging.requirements import Requirement
 from packaging.version import Version
 
 from jaxbake.compat import component_of
 from jaxbake.compat.versions import numbers
+from jaxbake.errors import BadInput
+from jaxbake.lock.conflicts import Conflict
 from jaxbake.lock.demands import Order
 from jaxbake.lock.dependencies import applies
 from jaxbake.lock.devel import solve_toolchain, with_build_tools
@@ -23,6 +24,7 @@ from jaxbake.lock.recipes import (
     TORCH_FAMILY,
     Recipe,
     jax_outside,
+    python_minors,
     recipes,
     torch_outside,
 )
@@ -102,6 +104,9 @@ def solve(
                 return Solution(ground, recipe, python, environments, cell, guide, toolchain)
             except Refusal as failure:
                 failures.append(failure)
+                is_the_projects = guide and _is_of_the_project_alone(failure, orders)
+                if is_the_projects or _packages_bring_libraries(session, orders[0]):
+                    hopeless.add((minor, torch))
     raise failures[0] if failures else _no_python(cell, minor)
 
 
@@ -120,15 +125,33 @@ def candidates(session: Session, cell: Cell, ground: Foundation) -> Iterator[Rec
     return found
 
 
+def has_candidates(session: Session, cell: Cell) -> bool:
+    def ask() -> bool:
+        try:
+            return any(candidates(session, cell, foundation_of(cell)))
+        except (Refusal, BadInput):
+            return False
+
+    return session.allowed.get(cell, ask)
+
+
 def packages_resolve(session: Session, cell: Cell) -> bool:
-    """Whether the cell's `packages` resolve by themselves on any Python."""
+    """Whether the cell's `packages` resolve with its JAX, torch and Python, whatever the CUDA."""
     target = listing_target(session, cell, Foundation("", ANY_GLIBC))
-    for minor in (12, *range(15, 6, -1)):
-        order = Order(replace(target, python=f"3.{minor}.99"), None, None, None)
-        resolution = session.resolver.resolve(order.target, package_demands(cell))
+    packages = package_demands(cell)
+    is_one = not cell.torch or cell.torch_mode == "shared"
+    axes = {"jax": cell.jax, "torch": cell.torch or AUTO} if is_one else {}
+    bounds = [Demand(f"{a}{specifier(v)}", "", False) for a, v in axes.items() if v != AUTO]
+    has_no_wheels = cell.libraries == "system" and not cell.torch
+    minors = within_reach(session, cell, python_minors(cell))
+    for minor in sorted(minors, key=lambda each: each != _ANY_PYTHON):
+        order = Order(replace(target, python=f"{minor}.99"), None, None, None)
+        resolution = session.resolver.resolve(order.target, packages)
+        if resolution is None or (has_no_wheels and any(map(component_of, resolution))):
+            continue
         with suppress(Refusal):
-            if resolution is not None:
-                check_tools_exist(session, order, resolution)
+            check_tools_exist(session, order, resolution)
+            if session.resolver.resolve(order.target, [*packages, *bounds]) is not None:
                 return True
     return False
 
@@ -157,6 +180,21 @@ def package_demands(cell: Cell) -> tuple[Demand, ...]:
     return tuple(demands)
 
 
+def _is_of_the_project_alone(failure: Refusal, orders: Sequence[Order]) -> bool:
+    """Then no other JAX would mend it."""
+    own = {demand for order in orders for demand in (*order.project, *order.packages)}
+    return isinstance(failure, Conflict) and all(
+        claim.origin in own and not claim.demand.package.startswith("jax")
+        for claim in failure.claims
+    )
+
+
+def _packages_bring_libraries(session: Session, order: Order) -> bool:
+    """Where the base provides them. No other JAX would mend that either."""
+    brought = None if order.cuda else session.resolver.resolve(order.target, order.packages)
+    return any(map(component_of, brought or ()))
+
+
 def _old_first(found: Iterable[Recipe], old: Lock | None) -> Iterable[Recipe]:
     if not old:
         return found
@@ -183,7 +221,7 @@ def _orders(
     packages = [
         replace(demand, text=demand.text.partition(";")[0].strip())
         for demand in packages
-        if applies(Requirement(demand.text), target.python)
+        if applies(demand.requirement, target.python)
     ]
     wheels = cell.libraries == "wheels"
     main = Order(

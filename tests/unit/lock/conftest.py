@@ -15,7 +15,7 @@ def stock(tmp_path_factory):
         index.add("layers", "1.0", ["jax>=0.4.26"])
         index.add("layers", "2.0", ["jax>=0.7"])
         index.add("trainer", "1.0", ["layers>=2"])
-        index.add("capped", "1.0", ["jax<0.7"])
+        index.add("ancient", "1.0", ["jax<0.4.27"])
         index.add("modern", "1.0", python=">=3.13")
     return index.folder
 

@@ -84,7 +84,7 @@ def test_jax_moves_for_a_gpu_and_takes_along_only_what_it_must(plan, index):
         (["jax[cuda12]<0.6", "layers==1.0"], {"jax": "0.5.3"}),
         (["jaxlib==0.6.2"], {"jax": "0.6.2"}),
         (["-c caps.txt", "layers==1.0"], {"jax": "0.6.2"}),
-        (["capped==1.0"], {"jax": "0.6.2"}),
+        (["ancient==1.0"], {"jax": "0.4.26"}),
         (["jax==0.6.2", "torch>=2"], {"torch": "2.8.0"}),
         (["jax==0.6.2", "torchvision==0.23.0+cu128"], {"torch": "2.8.0"}),
     ],

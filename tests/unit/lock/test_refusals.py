@@ -1,8 +1,12 @@
+from dataclasses import replace
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from jaxbake import compat
+from jaxbake.lock import nearest
+from jaxbake.lock.allowance import Allowance
 from jaxbake.lock.assembly import plan_cell
 from jaxbake.matrix import cell_from_entry, specifier
 from support import world
@@ -73,6 +77,21 @@ def test_a_refusal_says_when_an_added_source_hides_the_main_index(plan, tmp_path
     make_wheel(tmp_path, "layers", "0.1")
     refused = plan("12.8", packages=["layers>=1"], find_links=[str(tmp_path)])
     assert f"taken only from {tmp_path.as_uri()}" in refused.findings[0].message
+
+
+def test_a_search_that_is_cut_short_says_so_and_still_ends_in_an_entry(plan, monkeypatch):
+    monkeypatch.setattr(nearest, "_FOR_ALL", 0)
+    refused = plan("12.8", jax="0.6.2", packages=["scipy", "trainer"])
+    assert [finding.rule for finding in refused.findings][1:] == ["nearest-incomplete"]
+    assert refused.nearest == {"cuda": "12.8", "jax": "0.6.2", "packages": ["scipy"]}
+
+
+def test_a_package_that_caps_jax_costs_few_resolutions(session):
+    allowance = Allowance()
+    counted = replace(session, resolver=session.resolver.within(allowance))
+    lock = plan_cell(counted, world.cell("12.8", python="3.12", packages=["ancient"])).lock
+    assert lock.main.versions["jax"] == "0.4.26"
+    assert allowance.spent < 10
 
 
 def _axis(*values):

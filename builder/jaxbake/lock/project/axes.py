@@ -1,6 +1,6 @@
 """The `jax` and `torch` that a project gives a cell."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 
 from packaging.version import Version
@@ -15,7 +15,7 @@ from jaxbake.lock.recipes import TORCH_FAMILY
 from jaxbake.lock.refusal import Refusal, refusal
 from jaxbake.lock.resolver import Demand, Resolution
 from jaxbake.lock.session import Session
-from jaxbake.lock.solver import candidates, listing_target, package_demands
+from jaxbake.lock.solver import candidates, has_candidates, listing_target, package_demands
 from jaxbake.matrix import AUTO, Cell, specifier
 
 _AXES = ("jax", "torch")
@@ -32,6 +32,20 @@ def as_installed(cell: Cell, pinned: Pinned) -> Pinned:
     if jaxlib := next((pin.version for pin in companions if pin.version), None):
         pinned = replace(pinned, implied=(("jax", _jax_of(jaxlib.partition("+")[0])),))
     return replace(pinned, pins=tuple(pins))
+
+
+def fitting_first(
+    session: Session, cell: Cell, choices: Iterable[tuple[str, Pinned]]
+) -> Iterator[tuple[str, Pinned]]:
+    """Where the pins do not resolve, an open JAX would move them. Such Pythons come last."""
+    last = []
+    for choice in choices:
+        is_open = cell.jax == AUTO and not choice[1].release("jax")
+        if is_open and resolve_apart_from_cuda(session, cell, *choice, with_packages=False) is None:
+            last.append(choice)
+        else:
+            yield choice
+    yield from last
 
 
 def filled(
@@ -114,7 +128,8 @@ def _with_what_is_not_pinned(
         cell = replace(cell, torch=AUTO)
     if needs_jax and "jax" in found:
         capped = replace(cell, jax=f"<={found['jax'].version.public}")
-        cell = capped if _is_allowed(session, capped, [cell.cuda]) else cell
+        # Where only this Python is in the way, the next is better than moved pins.
+        cell = capped if has_candidates(session, replace(capped, python=AUTO)) else cell
     return cell, pinned
 
 
@@ -153,13 +168,8 @@ def _with(cell: Cell, axes: dict[str, str]) -> Cell:
 
 
 def _is_allowed(session: Session, cell: Cell, cudas: Collection[str]) -> bool:
-    for cuda in sorted(cudas, key=lambda each: each != cell.cuda):
-        try:
-            moved = replace(cell, cuda=cuda)
-            return any(candidates(session, moved, foundation_of(moved)))
-        except (Refusal, BadInput):
-            continue
-    return False
+    own_first = sorted(cudas, key=lambda each: each != cell.cuda)
+    return any(has_candidates(session, replace(cell, cuda=cuda)) for cuda in own_first)
 
 
 def _objection(session: Session, cell: Cell) -> str:

@@ -8,7 +8,7 @@ from packaging.specifiers import SpecifierSet
 from jaxbake.compat import Finding, jax_builds
 from jaxbake.compat.versions import numbers
 from jaxbake.lock.model import Lock
-from jaxbake.lock.project.axes import as_installed, filled, resolve_apart_from_cuda
+from jaxbake.lock.project.axes import as_installed, filled, fitting_first, resolve_apart_from_cuda
 from jaxbake.lock.project.model import Pinned
 from jaxbake.lock.project.orders import guide_for
 from jaxbake.lock.project.reading import own_python, read_project
@@ -30,7 +30,7 @@ def solve_cell(
     if not cell.project:
         return solve(session, cell, old, publishers)
     failures = []
-    for minor, pinned in _pythons(session, cell, old):
+    for minor, pinned in fitting_first(session, cell, _pythons(session, cell, old)):
         exact = cell.python if len(numbers(cell.python)) > 2 and cell.python[0] == "3" else minor
         try:
             whole, pins, reasons = filled(session, replace(cell, python=exact), minor, pinned)
