@@ -25,8 +25,7 @@ _TYPOGRAPHY = {
 
 
 def read_source(path: Path) -> str:
-    text = _decode(_read(path), path).translate(_TYPOGRAPHY)
-    text = text.replace("\r\n", "\n").replace("\r", "\n").removesuffix("\x1a")
+    text = _tidy(_decode(_read(path), path))
     if control := _CONTROL.search(text):
         raise at_line(
             path,
@@ -39,7 +38,12 @@ def read_source(path: Path) -> str:
 
 def as_text(content: bytes) -> str:
     """For the files that a matrix names, whose comments may be in any encoding."""
-    return content.decode(_encoding_of(content), "replace").translate(_TYPOGRAPHY).rstrip("\x1a")
+    return _tidy(content.decode(_encoding_of(content), "replace"))
+
+
+def _tidy(text: str) -> str:
+    text = text.translate(_TYPOGRAPHY)
+    return text.replace("\r\n", "\n").replace("\r", "\n").removesuffix("\x1a")
 
 
 def _read(path: Path) -> bytes:
