@@ -152,7 +152,8 @@ def _lack(session: Session, target: Target, demand: Demand) -> tuple[str, str, b
     if is_pinned and not list(wanted.filter(releases, prereleases=True)):
         fix = "Add the source that the project uses to `indexes` or `find_links`."
         return f"your sources have no {name}{wanted} with a hash that the project gives", fix, False
-    if name in BUILT_PER_CUDA and "+" in str(wanted):
+    local = str(wanted).partition("+")[2]
+    if name in BUILT_PER_CUDA and local and all(local != each.local for each in target.builds):
         fix = "Leave out the part from `+` on."
         return f"`cuda` and `torch_mode` choose the build of {name}, and give another", fix, False
     if not links:

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
+from packaging.requirements import Requirement
 from packaging.version import Version
 
 from jaxbake.compat import component_of
@@ -176,8 +177,17 @@ def package_demands(cell: Cell) -> tuple[Demand, ...]:
     for item in wanted_packages(cell):
         inline = item.text == item.entry
         reason = f"{'`packages`' if inline else item.entry} asks for {item.text}"
-        demands.append(Demand(item.text, reason, not item.only_constrains))
+        demands.append(_without_cuda_extras(Demand(item.text, reason, not item.only_constrains)))
     return tuple(demands)
+
+
+def _without_cuda_extras(demand: Demand) -> Demand:
+    """`jax[cuda12]` chooses a build, and the entry has done that."""
+    if demand.package != "jax" or not demand.requirement.extras:
+        return demand
+    bare = Requirement(demand.text)
+    bare.extras = {extra for extra in bare.extras if not extra.lower().startswith("cuda")}
+    return replace(demand, text=str(bare))
 
 
 def _is_of_the_project_alone(failure: Refusal, orders: Sequence[Order]) -> bool:

@@ -1,6 +1,8 @@
 import pytest
 
 from jaxbake import compat
+from jaxbake.lock import plan_cells
+from support.world import cell
 
 
 def test_auto_takes_the_newest_of_every_axis(plan):
@@ -121,3 +123,15 @@ def test_a_package_comes_at_the_newest_release_that_fits(plan):
 def test_a_package_may_move_nccl_which_no_release_pins(plan):
     versions = plan("12.8", packages=["nvidia-nccl-cu12==2.28.9"]).lock.main.versions
     assert versions["nvidia-nccl-cu12"] == "2.28.9"
+
+
+def test_the_entry_and_not_an_extra_chooses_the_build_of_jax(index):
+    index.add("jax", "0.8.0", ['jax-cuda12-plugin; extra == "cuda12"'])
+    [planned] = plan_cells([cell("13.0", packages=["jax[cuda12]==0.8.0"])], {})
+    assert "jax-cuda12-plugin" not in planned.lock.main.versions
+
+
+def test_a_pin_of_another_build_of_torch_is_told_what_chooses_the_build(plan):
+    refused = plan("12.8", jax="0.6.2", torch="2.8", python="3.12", packages=["torch==2.8.0+cpu"])
+    assert "`torch_mode` choose the build" in refused.findings[0].message
+    assert refused.nearest["packages"] == ["torch"]
