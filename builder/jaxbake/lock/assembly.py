@@ -14,7 +14,7 @@ from jaxbake.lock.plan import Plan
 from jaxbake.lock.project.moves import moves_of
 from jaxbake.lock.project.solving import solve_cell
 from jaxbake.lock.recipes import objections
-from jaxbake.lock.record import record, source_warnings
+from jaxbake.lock.record import extra_warnings, record, source_warnings
 from jaxbake.lock.refusal import Refusal
 from jaxbake.lock.releases import jax_choices, torch_choices
 from jaxbake.lock.session import Session, open_session
@@ -45,7 +45,8 @@ def plan_cell(session: Session, cell: Cell, old: Lock | None = None) -> Plan:
     warnings = [
         warning
         for each in solution.environments
-        for warning in source_warnings(session, each.order, each.resolution)
+        for warnings_of in (source_warnings, extra_warnings)
+        for warning in warnings_of(session, each.order, each.resolution)
     ]
     warnings += devel_warnings(lock, solution.recipe.torch)
     warnings += solution.guide.warnings if solution.guide else []

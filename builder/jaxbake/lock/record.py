@@ -8,7 +8,7 @@ from packaging.utils import canonicalize_name
 from jaxbake.compat import Finding
 from jaxbake.errors import OutsideTrouble
 from jaxbake.lock.demands import Order
-from jaxbake.lock.dependencies import requirements_of
+from jaxbake.lock.dependencies import extras_of, requirements_of
 from jaxbake.lock.from_source import source_build
 from jaxbake.lock.model import Environment, Wheel
 from jaxbake.lock.offers import Offer, Target
@@ -73,6 +73,19 @@ def source_warnings(session: Session, order: Order, resolution: Resolution) -> I
             )
             fix = "If you meant the other, remove it from the source that won."
             yield Finding("added-source", "warning", message, (name,), fix, "the matrix entry")
+
+
+def extra_warnings(session: Session, order: Order, resolution: Resolution) -> Iterator[Finding]:
+    """A misspelt extra installs nothing, and the resolver lets that pass."""
+    for demand in order.packages:
+        offer = resolution.get(demand.package)
+        if not (offer and demand.requirement.extras):
+            continue
+        known = sorted(map(canonicalize_name, extras_of(session.catalog, offer)))
+        for extra in sorted(set(map(canonicalize_name, demand.requirement.extras)) - set(known)):
+            message = f"{offer.name} {offer.version} has no extra `{extra}`, so it brings nothing."
+            fix = f"Its extras: {', '.join(known)}." if known else "It has none: leave that out."
+            yield Finding("unknown-extra", "warning", message, (offer.name,), fix, "its metadata")
 
 
 def _rival(session: Session, target: Target, offer: Offer) -> str | None:

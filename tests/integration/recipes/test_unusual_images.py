@@ -94,9 +94,10 @@ def test_sources_are_built_against_an_old_stack_and_no_tool_ships(docker_client,
 
 
 def test_a_source_that_does_not_build_is_told_with_its_own_words(build):
-    with build(OLD | {"packages": ["faulty"]}) as (run, image):
+    with build(OLD | {"packages": ["faulty[typo]"]}) as (run, image):
         assert (run.returncode, image) == (1, None)
         assert "no such header" in run.stderr and "faulty 1.0 did not build" in run.stderr
+        assert "[unknown-extra]" in run.stderr  # `build` has locked, so it shows the warnings
 
 
 def test_a_base_with_the_wrong_cudnn_is_refused_before_any_wheel_moves(

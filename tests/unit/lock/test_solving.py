@@ -135,3 +135,10 @@ def test_a_pin_of_another_build_of_torch_is_told_what_chooses_the_build(plan):
     refused = plan("12.8", jax="0.6.2", torch="2.8", python="3.12", packages=["torch==2.8.0+cpu"])
     assert "`torch_mode` choose the build" in refused.findings[0].message
     assert refused.nearest["packages"] == ["torch"]
+
+
+def test_an_extra_that_the_release_lacks_is_told(index):
+    index.add("tool", "1.0", ['numpy; extra == "With_Arrays"'])
+    [planned] = plan_cells([cell("12.8", packages=["tool[with-arrays,typo]"])], {})
+    [finding] = [each for each in planned.findings if each.rule == "unknown-extra"]
+    assert "`typo`" in finding.message and "with-arrays" in finding.fix
