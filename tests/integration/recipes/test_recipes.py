@@ -26,7 +26,7 @@ RECIPES = [
 ]
 CU118 = ["nvidia-cudnn-cu11==8.7.0.84", "nvidia-cublas-cu11==11.11.3.6"]
 PUBLISHED = [
-    ("jaxlib", "0.1.70+cuda111", ["numpy", "scipy"], "cp38-none-manylinux2010"),
+    ("jaxlib", "0.1.70+cuda111", ["numpy", "scipy"], "cp39-none-manylinux2010"),
     ("jaxlib", "0.4.13+cuda11.cudnn86", ["numpy", "scipy"], "cp38-cp38-manylinux2014"),
     ("torch", "2.1.2+cpu", [], "cp310-cp310-linux"),
     ("torch", "2.1.2+cu118", [], "cp310-cp310-linux"),
