@@ -124,6 +124,11 @@ def nvidia_demands(session: Session, order: Order, bounds: Sequence[Demand]) -> 
     return demands
 
 
+def states_libraries(package: str) -> bool:
+    """Whether the metadata of this part of JAX or torch can name NVIDIA's wheels."""
+    return package != "jaxlib" and not package.endswith("-pjrt")
+
+
 def _stated(session: Session, order: Order) -> Iterator[Demand]:
     """What the metadata of JAX and torch says of NVIDIA's wheels."""
 
@@ -132,7 +137,7 @@ def _stated(session: Session, order: Order) -> Iterator[Demand]:
 
     for name, pin in order.pins.items():
         offer = session.offers.of(order.target, name).get(Version(pin))
-        if not offer or name == "jaxlib" or name.endswith("-pjrt"):
+        if not offer or not states_libraries(name):
             continue
         if name == "jax":
             extras = [order.jax.extra] if order.jax and order.jax.extra else []

@@ -21,6 +21,7 @@ from jaxbake.lock.model import CondaPackage, Lock, Python
 from jaxbake.lock.offers import Target
 from jaxbake.lock.project.moves import resolve_moving_pins
 from jaxbake.lock.project.orders import Guide, closest_first, guided
+from jaxbake.lock.read_ahead import reading_ahead
 from jaxbake.lock.recipes import (
     TORCH_FAMILY,
     Recipe,
@@ -78,7 +79,8 @@ def solve(
     failures: list[Refusal] = []
     minor = cell.python
     hopeless: set[tuple[str, str | None]] = set()  # whatever the JAX
-    for recipe in found:
+    still_open: set[str] = set()  # Pythons whose last failure another candidate may mend
+    for recipe in reading_ahead(session.offers, target, found, still_open):
         if publishers is not None and any(b.publisher not in publishers for b in recipe.builds):
             continue
         torch = recipe.torch.pin if recipe.torch else None
@@ -89,6 +91,7 @@ def solve(
             python = session.pythons.solve(minor, wanted, ground.glibc, old.python if old else None)
             if python is None:
                 continue
+            still_open.discard(python.version)
             orders = _orders(
                 session, cell, recipe, replace(target, python=python.version), packages, old
             )
@@ -108,6 +111,8 @@ def solve(
                 is_the_projects = guide and _is_of_the_project_alone(failure, orders)
                 if is_the_projects or _packages_bring_libraries(session, orders[0]):
                     hopeless.add((minor, torch))
+                elif cell.libraries == "wheels":
+                    still_open.add(python.version)
     raise failures[0] if failures else _no_python(cell, minor)
 
 
