@@ -17,6 +17,8 @@ def pytest_collection_modifyitems(items):
     for item in items:
         uses_docker = "docker_client" in item.fixturenames or item.get_closest_marker("docker")
         item.add_marker(pytest.mark.xdist_group("docker" if uses_docker else "rest"))
+    # Real images keep every core busy, so they wait until the other lane is done.
+    items.sort(key=lambda item: bool(item.get_closest_marker("real_wheels")))
 
 
 @pytest.fixture(scope="session", autouse=True)
