@@ -48,7 +48,8 @@ def matmul(device: Any) -> None:
 
 
 def half_matmul(device: Any) -> None:
-    *arrays, want = reference.half_matmul()
+    # On some CPUs torch 2.0 rounds to 7 bits after every term, and a long sum drifts too far.
+    *arrays, want = reference.half_matmul(terms=32 if device.type == "cpu" else None)
     if device.type == "cpu":
         names = ["bfloat16"]  # torch before 2.2 has no float16 product on the CPU
     else:

@@ -43,9 +43,10 @@ def matmul() -> tuple[Any, Any, Any]:
     return left, right, wide(left) @ wide(right)
 
 
-def half_matmul() -> tuple[Any, Any, Any]:
-    """Sixteenths, which every half-precision type holds exactly."""
+def half_matmul(terms: int | None = None) -> tuple[Any, Any, Any]:
+    """Sixteenths, which every half-precision type holds exactly. `terms` shortens each sum."""
     left, right = (np.round(each * 16) / 16 for each in matmul()[:2])
+    left, right = left[:, :terms].copy(), right[:terms]
     return left, right, wide(left) @ wide(right)
 
 
