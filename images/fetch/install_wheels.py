@@ -75,6 +75,7 @@ def main() -> None:
     os.environ.pop("PIP_CONSTRAINT", None)  # the base may be another jaxbake image
     prefixes = [PYTHON]
     install_locked(PYTHON, "requirements.txt", "main")
+    run(sys.executable, "-I", "-B", BUILD / "fetch/nvrtc.py")
     add_command("jaxbake-verify")
     if (CELL / "requirements-torch.txt").exists():
         prefixes.append(TORCH)

@@ -52,10 +52,22 @@ def search_path(library: ctypes.CDLL) -> list[str]:
 
 def open_as(callers: list[str], name: str) -> ctypes.CDLL:
     """Open a library by name as the first of these loaded libraries to find it would."""
+    return already_loaded(name) or ctypes.CDLL(_found_by(callers, name))
+
+
+def error_after_opening(callers: list[str], name: str) -> str:
+    """What dlerror says then. From glibc 2.34 on, that includes what the library tried in vain."""
+    libdl = ctypes.CDLL("libdl.so.2")
+    dlopen, dlerror = libdl.dlopen, libdl.dlerror  # looking either up would clear the error
+    dlerror.restype = ctypes.c_char_p
+    dlopen(os.fsencode(name if already_loaded(name) else _found_by(callers, name)), os.RTLD_LAZY)
+    return os.fsdecode(dlerror() or b"")
+
+
+def _found_by(callers: list[str], name: str) -> str:
     handles = filter(None, map(already_loaded, callers))
     paths = (f"{folder}/{name}" for handle in handles for folder in search_path(handle))
-    found = (path for path in paths if os.access(path, os.R_OK))
-    return already_loaded(name) or ctypes.CDLL(next(found, name))
+    return next((path for path in paths if os.access(path, os.R_OK)), name)
 
 
 def mapped_files() -> set[str]:

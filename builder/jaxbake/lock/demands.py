@@ -88,6 +88,14 @@ def asked_cudnn(order: Order) -> list[Demand]:
     return [Demand(text, f"The entry asks for cuDNN {order.cudnn}")]
 
 
+def needed_by_cudnn(order: Order, versions: Mapping[str, str]) -> list[Demand]:
+    """What its metadata omits: see images/fetch/nvrtc.py. torch has a way round the fault."""
+    cudnn, nvrtc = versions.get(wheel_name("cudnn", 11)), wheel_name("nvrtc", 11)
+    if not (order.jax and cudnn) or numbers(cudnn) >= (8, 8) or nvrtc in versions:
+        return []
+    return [Demand(nvrtc, "Without NVRTC, cuDNN before 8.8 aborts at the first convolution")]
+
+
 def from_limit(limit: Limit) -> Demand:
     text = limit.package + limit.specifier
     return Demand(text, limit.reason, False, limit.rule, limit.source, yields=not limit.hard)

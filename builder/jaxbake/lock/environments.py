@@ -8,7 +8,14 @@ from packaging.version import Version
 from jaxbake.compat import Stack, judge, limits
 from jaxbake.compat.inspection import inspect
 from jaxbake.lock.conflicts import Conflict
-from jaxbake.lock.demands import Order, asked_cudnn, from_limit, nvidia_demands, roots
+from jaxbake.lock.demands import (
+    Order,
+    asked_cudnn,
+    from_limit,
+    needed_by_cudnn,
+    nvidia_demands,
+    roots,
+)
 from jaxbake.lock.from_source import check_tools_exist
 from jaxbake.lock.refusal import Refusal, errors_in, refusal
 from jaxbake.lock.resolver import Demand, Resolution
@@ -39,8 +46,10 @@ def resolve_environment(
             if bound not in bounds and bound.package in versions
             if not bound.admits(Version(versions[bound.package]))
         ]
-        if not missed:
+        lacking = needed_by_cudnn(order, versions)
+        if not (missed or lacking):
             break
+        chosen += lacking
         bounds += missed
     if inspect(stack).errors:
         raise Refusal(lambda: errors_in(judge(stack)))

@@ -24,7 +24,7 @@ from verify.cuda import (
 )
 from verify.frameworks import import_framework
 from verify.installed import distributions
-from verify.loader import already_loaded, mapped_files, open_as
+from verify.loader import already_loaded, error_after_opening, mapped_files, open_as
 from verify.lockfile import Lock
 from verify.outcome import PASSED, SKIPPED, Fault, Outcome, announce, verdict
 from verify.process import Job, Launcher
@@ -100,6 +100,7 @@ def mapped_once(lock: Lock | None, order: list[str]) -> Outcome:
     announce("opening CUDA's libraries by name")
     if "jax" in order:
         faults.extend(_open_as_jax_would(callers, expected))
+        _start_as_an_old_cudnn_would(expected)
     _open_the_parts_of_cudnn(expected)
     faults += mapped_copies(lock)
     fix = (
@@ -180,6 +181,21 @@ def _open_as_jax_would(callers: list[str], expected: dict[str, Library]) -> Iter
         except OSError as error:
             if family in ESSENTIAL:
                 yield f"JAX cannot open {expected[family]}: {error}"
+
+
+def _start_as_an_old_cudnn_would(expected: dict[str, Library]) -> None:
+    """Before 8.8 it aborts if loading a part leaves any error behind. torch avoids that."""
+    cudnn = expected.get("cudnn")
+    handle = cudnn and already_loaded(cudnn.file_name)
+    if not (cudnn and handle) or (reported_version(cudnn, handle) or (9,)) >= (8, 8):
+        return
+    part = "libcudnn_cnn_infer.so.8"
+    if (error := error_after_opening([cudnn.file_name], part)).startswith("libnvrtc.so"):
+        raise Fault(
+            f"cuDNN before 8.8 would abort at JAX's first convolution: {part} leaves `{error}`.\n"
+            "Fix: take cuDNN 8.8 or later, or link libnvrtc.so to NVRTC beside cuDNN and cuBLAS. "
+            "With `libraries: wheels`, `jaxbake lock --upgrade` and a new build do that"
+        )
 
 
 def _open_the_parts_of_cudnn(expected: dict[str, Library]) -> None:

@@ -29,6 +29,9 @@ for _ in range(300):
     weights = optax.apply_updates(weights, updates)
 print(loss)
 """
+# What the first convolution begins with, by the copy of cuDNN that is mapped.
+START_CUDNN = """python -c '{}; import ctypes
+exit(ctypes.CDLL("libcudnn.so.8").cudnnCnnInferVersionCheck())'"""
 
 
 def test_flax_and_optax_train_a_model(inspected):
@@ -58,6 +61,7 @@ def test_their_cuda_11_builds_in_one_environment(inspected, page):
     with inspected(cuda="11.8", **BESIDE_TORCH) as image:
         assert "torch/lib/libcudnn.so.8" in image.run(f'python -c "{program}"').stdout
         assert ":cuda11.8-cudnn8.7-jax0.4.23-" in image.tag
+        assert image.run(START_CUDNN.format("import torch")).status == 0
 
 
 def test_a_torch_that_only_loads_data(inspected, page, tmp_path):
@@ -78,6 +82,10 @@ def test_python_3_8_with_the_last_torch_that_shares_cudnn_8(inspected, page):
     published.add_cu118_torch(page, "2.3.1", "3.8")
     with inspected(**OLD_PYTHON, torch="auto") as image:
         assert "-cudnn8.7-jax0.4.13-py3.8-" in image.tag and "-torch2.3.1" in image.tag
+        start, unlink = START_CUDNN.format("import torch"), "find /opt -name libnvrtc.so -delete"
+        assert image.run(start).status == 0
+        assert "libnvrtc.so" in image.run(f"{unlink}; {start}").stderr
+        assert "would abort" in image.run(f"{unlink}; jaxbake-verify --only providers:jax").stdout
 
 
 def test_a_cuda_11_1_jaxlib_on_a_later_base(docker_client, bootstrap, inspected, page, tmp_path):

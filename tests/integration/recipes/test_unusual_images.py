@@ -38,6 +38,7 @@ python -c 'import ops, tool, jaxlib, sys; print(jaxlib.__version__, sys.version_
 python -c 'import backend' 2>/dev/null || echo no tools; ls -d /build 2>/dev/null
 cd /opt/python/lib/python3.8/site-packages && find ops* tool* -type f ! -name INSTALLER \
     ! -name RECORD ! -name REQUESTED | sort | xargs sha256sum
+cat nvidia/cublas/lib/libnvrtc.so
 """
 
 
@@ -45,6 +46,12 @@ cd /opt/python/lib/python3.8/site-packages && find ops* tool* -type f ! -name IN
 def index(tmp_path_factory):
     with Index(tmp_path_factory.mktemp("index")) as index:
         fill_index(index)
+        for part, version, library in (
+            ("cuda_nvrtc", "11.8.89", "libnvrtc.so.11.2"),
+            ("cublas", "11.11.3.6", "libcublasLt.so.11"),
+        ):
+            files = {f"nvidia/{part}/lib/{library}": library}
+            index.add(f"nvidia-{part.replace('_', '-')}-cu11", version, files=files)
         add_backend(index.folder)
         make_sdist(index.folder, "ops", "1.0", steps=STEPS % "ops")
         make_sdist(index.folder, "faulty", "1.0", steps="raise SystemExit('no such header')")
@@ -91,6 +98,7 @@ def test_sources_are_built_against_an_old_stack_and_no_tool_ships(docker_client,
     seen = ["numpy 1.26.4 torch 2.3.1+cu118"] * 2 + ["0.4.13+cuda11.cudnn86 (3, 8)", "no tools"]
     assert files.splitlines()[:4] == seen
     assert "/build" not in files
+    assert files.endswith("libnvrtc.so.11.2")  # which this cell's cuDNN 8.7 aborts without
 
 
 def test_a_source_that_does_not_build_is_told_with_its_own_words(build):

@@ -142,3 +142,9 @@ def test_an_extra_that_the_release_lacks_is_told(index):
     [planned] = plan_cells([cell("12.8", packages=["tool[with-arrays,typo]"])], {})
     [finding] = [each for each in planned.findings if each.rule == "unknown-extra"]
     assert "`typo`" in finding.message and "with-arrays" in finding.fix
+
+
+@pytest.mark.parametrize(("cudnn", "nvrtc"), [("8.7", "11.8.89"), ("8.9", None)])
+def test_an_old_cudnn_brings_the_nvrtc_that_it_aborts_without(plan, cudnn, nvrtc):
+    versions = plan("11.8", jax="0.4.25", cudnn=cudnn).lock.main.versions
+    assert versions.get("nvidia-cuda-nvrtc-cu11") == nvrtc

@@ -1,11 +1,14 @@
 import json
+import platform
 
 import pytest
 
 from support.made_up_stack import CUDA, assert_failed, assert_passed, checks_of
 from support.native import cuda_library, fatbin, in_section, shared_library
 from verify.fatbin import targets
+from verify.versions import numbers
 
+GLIBC = numbers(platform.libc_ver()[1])
 NEEDS_NEWER_LINKER = (
     "int __nvJitLinkAddData_12_3(); int link() { return __nvJitLinkAddData_12_3(); }"
 )
@@ -121,6 +124,32 @@ def test_torchs_own_cudnn_may_stand_in_only_if_it_is_the_same_release(
     }
     loading_stack.install("torch", "2.1.2", files=files)
     assert loading_stack.check("providers:torch-then-jax")["status"] == status
+
+
+@pytest.mark.skipif(GLIBC < (2, 34), reason="an older glibc forgets the error")
+@pytest.mark.parametrize(
+    ("version", "tries", "aborts"),
+    [
+        ("8.7.0", "libnvrtc.so", True),
+        ("8.8.0", "libnvrtc.so", False),
+        ("8.7.0", "libcuda.so", False),
+    ],
+)
+def test_an_old_cudnn_must_find_nvrtc(loading_stack, version, tries, aborts):
+    source = f'void *dlopen(); __attribute__((constructor)) void f() {{ dlopen("{tries}", 1); }}'
+    beside = "-Wl,-rpath,$ORIGIN"
+    ask = f"int cudnnGetProperty(int i, int *v) {{ *v = \"{version}\"[2 * i] - '0'; return 0; }}"
+    part = "libcudnn_cnn_infer.so.8"
+    files = {
+        "nvidia/cudnn/lib/libcudnn.so.8": shared_library("libcudnn.so.8", ask, beside),
+        f"nvidia/cudnn/lib/{part}": shared_library(part, source, beside),
+    }
+    folder = loading_stack.library("cudnn").parent
+    loading_stack.install("nvidia-cudnn-cu12", f"{version}.1", files=files)
+    if aborts:
+        assert_failed(loading_stack.check("providers:jax"), "first convolution", "libnvrtc.so")
+        (folder / "libnvrtc.so").write_bytes(shared_library("libnvrtc.so.11.2"))
+    assert_passed(loading_stack.check("providers:jax"))
 
 
 def test_a_gpu_that_a_library_lacks_is_named(stack):

@@ -14,6 +14,7 @@ from pathlib import Path
 from jaxbake.build.compression import COMPRESSOR
 from jaxbake.build.layers.devel import Toolchain, ToolkitLinks
 from jaxbake.build.layers.entries import EXECUTABLE, PLAIN, Entry
+from jaxbake.build.layers.nvrtc import NvrtcLinks, nvrtc_links
 from jaxbake.build.layers.parts import (
     Bytecode,
     Compiler,
@@ -43,7 +44,7 @@ _NVIDIA_ORDER = (
 )
 # The modules whose code decides a layer's bytes.
 _WRITERS = ("../compression.py", "../python_tar.py", "entries.py", "parts.py", "wheel.py")
-_PLANNERS = ("recipe.py", "config.py", "devel.py")
+_PLANNERS = ("recipe.py", "config.py", "devel.py", "nvrtc.py")
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,8 @@ class LayerRecipe:
     @property
     def weight(self) -> int:
         """About as many bytes as the layer will have."""
-        own = [part for part in self.parts if not isinstance(part, Bytecode | ToolkitLinks)]
+        derived = Bytecode | ToolkitLinks | NvrtcLinks
+        own = [part for part in self.parts if not isinstance(part, derived)]
         return sum(file.size for part in own for file in part.downloads) + 1_000_000
 
     def entries(self, bench: Workbench) -> Iterator[Entry]:
@@ -93,6 +95,7 @@ def plan_layers(lock: Lock, files: Mapping[str, bytes], system_layers: int) -> l
             *_nvidia_layers(second, large, compiler),
             *_wheel_layers("small wheels", _others(second, []), large, compiler),
             *_wheel_layers("small JAX wheels", jax, large, compiler),
+            *([LayerRecipe("links to NVRTC", (links,))] if (links := nvrtc_links(first)) else []),
             *_devel_layers(lock, first),
             _compiled("the verifier", [_verifier(files)], compiler),
             LayerRecipe("the lock", (_cell_files(lock, files),)),
