@@ -16,6 +16,8 @@ from support.small_project import default_lock
 from support.world import cell
 
 _LIBRARIES_AND_PTXAS = r"lib/lib.*|bin/.*|nvvm/libdevice/.*bc"
+_TOOLKIT = r"(?:lib|bin|nvvm|include)/.+"
+_PATH = "ENV PATH=/usr/local/cuda/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 
 @contextmanager
@@ -23,20 +25,29 @@ def cuda_base(client, parent, members):
     """Yields its name. `members` comes from one of the functions below."""
     with scratch_container(client, parent.id, ["true"]) as container:
         container.put_archive("/", chain(members, [bytes(2 * tarfile.BLOCKSIZE)]))
-        image_id = container.commit(name := f"site-{os.getpid()}", conf={"Entrypoint": []}).id
+        name = f"site-{os.getpid()}"
+        image_id = container.commit(name, changes=[_PATH], conf={"Entrypoint": []}).id
     try:
         yield name
     finally:
         remove_image(client, image_id)
 
 
-def of_default_cell(cell_id):
+def of_default_cell(cell_id, files=_LIBRARIES_AND_PTXAS):
     """The libraries of its NVIDIA wheels."""
     lock = default_lock(cell_id)
     wheels = [each for each in lock.main.wheels if re.match("nvidia-(?!nvshmem|nccl)", each.name)]
     download(missing_files(wheels), cell(lock.cuda), Progress())
     for wheel in wheels:
-        yield from _of_wheel(cached_path(wheel))
+        yield from _of_wheel(cached_path(wheel), files)
+
+
+def of_cuda_13_with_nvcc():
+    """From CUDA 13 on, NVIDIA's wheels hold a whole toolkit, less the names to link by."""
+    yield from of_default_cell("cuda13.2-py3.13", _TOOLKIT)
+    yield from _of_wheel(real_wheel("nvidia-cuda-cccl==13.2.*"), _TOOLKIT)
+    for soname in ("libcudart.so.13", "libcublas.so.13", "libcudnn.so.9"):
+        yield _link(f"lib/{soname.rpartition('.')[0]}", soname)
 
 
 def of_cuda_11_3(scratch):
@@ -52,10 +63,10 @@ def of_cuda_11_3(scratch):
     yield from _of_wheel(real_wheel("nvidia-cuda-nvcc-cu11==11.8.89"))
 
 
-def _of_wheel(path):
+def _of_wheel(path, files=_LIBRARIES_AND_PTXAS):
     with zipfile.ZipFile(path) as archive:
         for info in archive.infolist():
-            if found := re.fullmatch(rf"nvidia/\w+/({_LIBRARIES_AND_PTXAS})", info.filename):
+            if found := re.fullmatch(rf"nvidia/\w+/({files})", info.filename):
                 with archive.open(info) as file:
                     yield from _file(found[1], info.file_size, file)
 

@@ -5,7 +5,7 @@ import os
 import pytest
 
 from support import published
-from support.cuda_base import cuda_base, of_cuda_11_3, of_default_cell
+from support.cuda_base import cuda_base, of_cuda_11_3, of_cuda_13_with_nvcc, of_default_cell
 from support.small_project import CELL
 
 pytestmark = [
@@ -116,3 +116,12 @@ def test_a_system_cell_is_tagged_with_what_its_base_holds(
         inspected(**entry, python="3.12", gpus=["A100"], libraries="system", base=base) as image,
     ):
         assert found in image.tag
+
+
+def test_a_devel_cell_compiles_with_the_nvcc_of_its_base(docker_client, bootstrap, inspected):
+    entry = {"cuda": "13.2", "jax": "0.8.0", "python": "3.12", "gpus": ["A100"], "apt": ["g++"]}
+    with (
+        cuda_base(docker_client, bootstrap, of_cuda_13_with_nvcc()) as base,
+        inspected(**entry, flavor="devel", libraries="system", base=base) as image,
+    ):
+        assert "links to cudart, cublas, cudnn" in image.checks["kernel:A100"].detail
