@@ -3,11 +3,14 @@ PYTHON ?= python3
 JAXBAKE = .venv/bin/jaxbake
 include templates/project.mk
 HELP_FILES += Makefile
-.PHONY: bench test lint unit
+.PHONY: bench test pytest lint unit
 
 plan lock check build verify push cache attest promote catalog: .venv/has-jaxbake
 
-test: lint ## lint, types, and all tests; some need Docker, and one builds a real image
+test: .venv/has-dev ## lint, types, and all tests; some need Docker, and one builds a real image
+	@$(MAKE) --no-print-directory --jobs=2 lint pytest
+
+pytest: .venv/has-dev
 	.venv/bin/pytest -n 2 --dist loadgroup $(ARGS)
 
 unit: .venv/has-dev ## only the tests that need neither Docker nor a network

@@ -46,6 +46,7 @@ def of_cuda_13_with_nvcc():
     """From CUDA 13 on, NVIDIA's wheels hold a whole toolkit, less the names to link by."""
     yield from of_default_cell("cuda13.2-py3.13", _TOOLKIT)
     yield from _of_wheel(real_wheel("nvidia-cuda-cccl==13.2.*"), _TOOLKIT)
+    yield _link("lib", "lib64")  # where this nvcc looks
     for soname in ("libcudart.so.13", "libcublas.so.13", "libcudnn.so.9"):
         yield _link(f"lib/{soname.rpartition('.')[0]}", soname)
 
