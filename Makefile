@@ -10,8 +10,9 @@ plan lock check build verify push cache attest promote catalog: .venv/has-jaxbak
 test: .venv/has-dev ## lint, types, and all tests; some need Docker, and one builds a real image
 	@$(MAKE) --no-print-directory --jobs=2 lint pytest
 
+# Some tests run make, and must not inherit these jobs.
 pytest: .venv/has-dev
-	.venv/bin/pytest -n 2 --dist loadgroup $(ARGS)
+	MAKEFLAGS= .venv/bin/pytest -n 2 --dist loadgroup $(ARGS)
 
 unit: .venv/has-dev ## only the tests that need neither Docker nor a network
 	.venv/bin/pytest -n auto --dist loadfile -m 'not docker and not network' $(ARGS)
