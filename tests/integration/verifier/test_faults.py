@@ -5,6 +5,7 @@ so the comparison with the lock cannot be what catches it.
 """
 
 import json
+import os
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
 from functools import partial
@@ -24,6 +25,9 @@ pytestmark = [pytest.mark.docker, pytest.mark.real_wheels, pytest.mark.network]
 SITE = "/opt/python/lib/python3.12/site-packages"
 CUDART = f"{SITE}/nvidia/cuda_runtime/lib/libcudart.so.12"
 PLUGIN = ("jax-cuda12-plugin", "jax-cuda12-pjrt")
+# A whole run reaches these only after hashing every library. Unless asked, they run alone.
+LATE = ("plugin", "toolchain", "libraries", "cpu", "architectures")
+IN_FULL = bool(os.getenv("JAXBAKE_TEST_RECIPES"))
 NVCC = f"{SITE}/nvidia/cuda_nvcc"
 # pip would move an old version's folders aside, which on a layered file system copies them.
 INSTALL = """python - <<'END'
@@ -154,14 +158,21 @@ def child_image(client, parent, wheels=(), script="true", env=""):
 
 
 def verdict_on(client, parent, fault, folder):
+    """The level and the failed checks' details."""
     wheels = [real_wheel(requirement) for requirement in fault.wheels]
     for (package, version), soname in fault.made_up.items():
         files = {f"nvidia/cudnn/lib/{soname}": cuda_library(soname, version)}
         wheels.append(make_wheel(folder, package, version, files=files))
     script = RELOCK if fault.relock else fault.script
     with child_image(client, parent, wheels, script, fault.env) as image:
+        if fault.check in LATE and not IN_FULL:
+            command = f"jaxbake-verify --json --only packages,{fault.check}"
+            told = json.loads(run_in(client, image, command).stdout)
+            failed = [check for check in told["checks"] if check["status"] == "failed"]
+            return told["level"], {check["name"]: check["detail"] for check in failed}
         report = verify_image(client, image, None, Progress())
-        return report, earned_tags(image, standing_report(image.fingerprint))
+        assert earned_tags(image, standing_report(image.fingerprint)) == ()
+        return report.level, {check.name: check.detail for check in report.with_status("failed")}
 
 
 @pytest.fixture(scope="module")
@@ -183,9 +194,8 @@ def verdicts(request, docker_client, real_image, tmp_path_factory):
 @pytest.mark.parametrize("fault_name", FAULTS)
 def test_a_broken_image_fails_names_the_culprit_and_gets_no_tag(verdicts, fault_name):
     fault = FAULTS[fault_name]
-    report, tags = verdicts[fault_name].result()
-    assert (report.level, tags) == ("failed", ())
-    failed = {check.name: check.detail for check in report.with_status("failed")}
+    level, failed = verdicts[fault_name].result()
+    assert level == "failed"
     assert fault.check in failed, failed
     assert not (fault.relock and "packages" in failed)
     for culprit in fault.culprits:
