@@ -6,21 +6,16 @@ import tarfile
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from runpy import run_path
-from types import SimpleNamespace
 
 from jaxbake.build.layers.entries import EXECUTABLE, Entry, file_entry
 from jaxbake.build.layers.parts import CondaPrefix, InstalledWheel
+from jaxbake.build.layers.scripts import shipped_script
 from jaxbake.build.layers.workbench import Workbench
 from jaxbake.lock.model import CondaPackage, LockedFile
 from jaxbake.places import shipped_dir
 
 _SCRIPT = "images/fetch/devel.py"
-
-
-@functools.cache
-def _layout() -> SimpleNamespace:
-    return SimpleNamespace(**run_path(str(shipped_dir() / _SCRIPT)))
+_layout = functools.partial(shipped_script, _SCRIPT)
 
 
 @functools.cache

@@ -5,21 +5,16 @@ import hashlib
 import tarfile
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from runpy import run_path
-from types import SimpleNamespace
 
 from jaxbake.build.layers.entries import Entry
 from jaxbake.build.layers.parts import InstalledWheel
+from jaxbake.build.layers.scripts import shipped_script
 from jaxbake.build.layers.workbench import Workbench
 from jaxbake.lock.model import LockedFile
 from jaxbake.places import shipped_dir
 
 _SCRIPT = "images/fetch/nvrtc.py"
-
-
-@functools.cache
-def _layout() -> SimpleNamespace:
-    return SimpleNamespace(**run_path(str(shipped_dir() / _SCRIPT)))
+_layout = functools.partial(shipped_script, _SCRIPT)
 
 
 @dataclass(frozen=True)
