@@ -45,9 +45,11 @@ class Order:
 
     @property
     def pins(self) -> dict[str, str]:
-        return (self.jax.pins if self.jax else {}) | (
-            {"torch": self.torch.pin} if self.torch else {}
-        )
+        return pins_of(self.jax, self.torch)
+
+
+def pins_of(jax: JaxBuild | None, torch: TorchBuild | None) -> dict[str, str]:
+    return (jax.pins if jax else {}) | ({"torch": torch.pin} if torch else {})
 
 
 def roots(order: Order) -> list[Demand]:

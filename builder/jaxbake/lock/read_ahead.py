@@ -8,7 +8,7 @@ from itertools import islice
 from packaging.version import Version
 
 from jaxbake.errors import JaxbakeError
-from jaxbake.lock.demands import states_libraries
+from jaxbake.lock.demands import pins_of, states_libraries
 from jaxbake.lock.offers import Offers, Target
 from jaxbake.lock.recipes import Recipe
 from jaxbake.sources.threads import side_by_side
@@ -38,13 +38,9 @@ def reading_ahead(
             if not recipe.builds
             for python in pythons
             if python.rpartition(".")[0] in recipe.pythons
-            for name, pin in _pins(recipe).items()
+            for name, pin in pins_of(recipe.jax, recipe.torch).items()
             if states_libraries(name)
         }
         side_by_side(read, sorted(wheels))
         yield from batch
         failed += len(batch)
-
-
-def _pins(recipe: Recipe) -> dict[str, str]:
-    return recipe.jax.pins | ({"torch": recipe.torch.pin} if recipe.torch else {})
