@@ -15,8 +15,8 @@ from collections import Counter
 from jaxbake import compat
 from jaxbake.lock import Plan, plan_cells
 from jaxbake.lock.foundation import foundation_of
+from jaxbake.lock.prospects import listing_target
 from jaxbake.lock.session import open_session
-from jaxbake.lock.solver import listing_target
 from jaxbake.matrix import Cell, cell_from_entry
 
 

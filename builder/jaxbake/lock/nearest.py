@@ -23,10 +23,10 @@ from jaxbake.errors import BadInput
 from jaxbake.lock.allowance import Allowance, Exhausted
 from jaxbake.lock.foundation import foundation_of
 from jaxbake.lock.project.solving import project_resolves, solve_cell
+from jaxbake.lock.prospects import candidates, listing_target, packages_resolve
 from jaxbake.lock.recipes import python_minors
 from jaxbake.lock.refusal import Refusal
 from jaxbake.lock.session import Session
-from jaxbake.lock.solver import candidates, listing_target, packages_resolve
 from jaxbake.matrix import AUTO, Cell, is_requirements_file, specifier
 from jaxbake.sources import JAX_RELEASES, PublisherTrouble
 

@@ -4,8 +4,8 @@ import pytest
 
 from jaxbake.errors import OutsideTrouble
 from jaxbake.lock.foundation import foundation_of
+from jaxbake.lock.prospects import candidates, listing_target
 from jaxbake.lock.read_ahead import reading_ahead
-from jaxbake.lock.solver import candidates, listing_target
 from support.world import cell
 
 

@@ -11,11 +11,11 @@ from jaxbake.lock.foundation import ANY_GLIBC, Foundation, foundation_of
 from jaxbake.lock.project.model import Pin, Pinned
 from jaxbake.lock.project.moves import CHOSEN, PROJECT
 from jaxbake.lock.project.orders import guide_for, loose_demands, with_project
+from jaxbake.lock.prospects import candidates, has_candidates, listing_target, package_demands
 from jaxbake.lock.recipes import TORCH_FAMILY
 from jaxbake.lock.refusal import Refusal, refusal
 from jaxbake.lock.resolver import Demand, Resolution
 from jaxbake.lock.session import Session
-from jaxbake.lock.solver import candidates, has_candidates, listing_target, package_demands
 from jaxbake.matrix import AUTO, Cell, specifier
 
 _AXES = ("jax", "torch")

@@ -12,14 +12,11 @@ from jaxbake.lock.project.axes import as_installed, filled, fitting_first, resol
 from jaxbake.lock.project.model import Pinned
 from jaxbake.lock.project.orders import guide_for
 from jaxbake.lock.project.reading import own_python, read_project
+from jaxbake.lock.prospects import within_reach
 from jaxbake.lock.recipes import python_minors
 from jaxbake.lock.refusal import Refusal, errors_in, refusal
 from jaxbake.lock.session import Session
-from jaxbake.lock.solver import (
-    Solution,
-    solve,
-    within_reach,
-)
+from jaxbake.lock.solver import Solution, solve
 from jaxbake.matrix import AUTO, Cell
 
 
