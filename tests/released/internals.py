@@ -1,0 +1,76 @@
+"""All that these tests take from inside jaxbake. When code moves, only this file follows it."""
+
+import json
+from types import SimpleNamespace
+
+from jaxbake.baking import Result
+from jaxbake.build.records import built_images
+from jaxbake.cli.results import print_results
+from jaxbake.errors import CheckFailed
+from jaxbake.lock import dump_lock, inputs_checksum, read_lock
+from jaxbake.matrix import load_matrix
+from jaxbake.publish.catalog import read_catalog
+from jaxbake.publish.receipts import Receipt
+from jaxbake.publish.tags import earned_tags
+from jaxbake.render import lock_checksum
+from jaxbake.verify import standing_report
+
+
+def matrix_as_read(path):
+    matrix = load_matrix(path)
+    return {
+        "repository": matrix.repository,
+        "runners": [
+            {"labels": list(runner.labels), "gpu": runner.gpu.name, "driver": runner.driver}
+            for runner in matrix.runners
+        ],
+        "cells": [
+            {"id": cell.id, "inputs": inputs_checksum(cell), "entry": cell.entry(standalone=True)}
+            for cell in matrix.cells
+        ],
+    }
+
+
+def lock_written_again(path):
+    return dump_lock(read_lock(path))
+
+
+def checksum_of_lock(path):
+    return lock_checksum(read_lock(path))
+
+
+def build_records(lock_path):
+    """Those under JAXBAKE_STATE, with a daemon that still has every image."""
+
+    def get(image_id):
+        attrs = {"Id": image_id, "RootFS": {}, "Os": "linux", "Architecture": "amd64"}
+        return SimpleNamespace(attrs=attrs)
+
+    client = SimpleNamespace(images=SimpleNamespace(get=get))
+    return [_document(record) for record, _ in built_images(client, read_lock(lock_path))]
+
+
+def stored_report(fingerprint):
+    return _document(standing_report(fingerprint))
+
+
+def tags_earned(fingerprint, labels):
+    image = SimpleNamespace(fingerprint=fingerprint, labels=labels)
+    return list(earned_tags(image, standing_report(fingerprint)))
+
+
+def receipt_as_read(content):
+    return _document(Receipt.model_validate_json(content))
+
+
+def catalog_as_read(path):
+    return _document(read_catalog(str(path)))
+
+
+def print_build_json():
+    """What `build --json` and `push --json` print, without a daemon."""
+    print_results([Result("cell", error=CheckFailed("Refused."))], as_json=True)
+
+
+def _document(model):
+    return json.loads(model.model_dump_json())
