@@ -13,11 +13,11 @@ import time
 from collections import Counter
 
 from jaxbake import compat
-from jaxbake.lock import Plan, plan_cells
-from jaxbake.lock.foundation import foundation_of
-from jaxbake.lock.prospects import listing_target
-from jaxbake.lock.session import open_session
 from jaxbake.matrix import Cell, cell_from_entry
+from jaxbake.resolve.foundation import foundation_of
+from jaxbake.resolve.plan import Plan, plan_cells
+from jaxbake.resolve.prospects import listing_target
+from jaxbake.resolve.session import open_session
 
 
 def jax_releases() -> list[str]:

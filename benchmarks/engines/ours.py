@@ -14,11 +14,11 @@ from pathlib import Path
 from isal import isal_zlib
 from stage import run, seconds_of
 
-from jaxbake.build.archives import Member, blob_name, load_manifest, stream_archive
-from jaxbake.build.compression import inflate_file, read_chunks
-from jaxbake.build.layers.system import common_length
-from jaxbake.build.oci import canonical_json
-from jaxbake.build.saving import layers_of
+from jaxbake.assemble.base.system_stage import common_length
+from jaxbake.oci.compression import inflate_file, read_chunks
+from jaxbake.oci.layout import Member, blob_name, load_manifest, stream_archive
+from jaxbake.oci.manifest import canonical_json
+from jaxbake.runtime.docker.saving import layers_of
 from support.images import remove_image
 
 

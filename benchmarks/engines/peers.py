@@ -10,7 +10,7 @@ from docker.errors import APIError
 from stage import run, say, seconds_of, serving
 from uv import find_uv_bin
 
-from jaxbake.build.python_tar import PREFIX, write_python_tar
+from jaxbake.assemble.python_tar import PREFIX, write_python_tar
 from support.registry import free_port
 
 # As one would split them by hand: what changes least comes first, in layers that push side by side.

@@ -14,13 +14,15 @@ from uuid import uuid4
 import httpx
 from docker.errors import APIError
 
-from jaxbake.build import connect, obtain_base
-from jaxbake.build.bootstrap import download_packages
-from jaxbake.build.compression import read_chunks
-from jaxbake.build.downloads import DOWNLOADS, cached_path, download, missing_files
+from jaxbake.assemble.base.bootstrap import download_packages
+from jaxbake.assemble.base.choice import obtain_base
+from jaxbake.assemble.downloads import cached_path, download, missing_files
+from jaxbake.cache.stamps import DOWNLOADS
 from jaxbake.cli.progress import LogProgress
 from jaxbake.matrix import load_matrix
-from jaxbake.render import stored_locks
+from jaxbake.oci.compression import read_chunks
+from jaxbake.render.store import stored_locks
+from jaxbake.runtime.docker.daemon import connect
 from support.images import derived_image
 from support.registry import free_port
 from support.small_project import CELL, LAUNCHER, ROOT, SmallProject

@@ -4,9 +4,10 @@ import math
 import os
 from collections import defaultdict
 
-from jaxbake.build.layers.recipe import plan_layers
+from jaxbake.assemble.layers.recipe import plan_layers
 from jaxbake.matrix import load_matrix
-from jaxbake.render import script_files, stored_locks
+from jaxbake.render.cell_files import script_files
+from jaxbake.render.store import stored_locks
 from support.small_project import ROOT
 
 _WAYS = {

@@ -4,9 +4,11 @@ import subprocess
 
 import pytest
 
-from jaxbake.build import connect, get_image, obtain_base
+from jaxbake.assemble.base.choice import obtain_base
 from jaxbake.errors import JaxbakeError
 from jaxbake.progress import Progress
+from jaxbake.runtime.docker.daemon import connect
+from jaxbake.runtime.docker.store import get_image
 from support.images import derived_image, remove_image
 from support.registry import free_port, registry_image, running_registry
 from support.small_project import ROOT

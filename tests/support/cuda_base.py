@@ -7,9 +7,9 @@ import zipfile
 from contextlib import contextmanager
 from itertools import chain
 
-from jaxbake.build.daemon import scratch_container
-from jaxbake.build.downloads import cached_path, download, missing_files
+from jaxbake.assemble.downloads import cached_path, download, missing_files
 from jaxbake.progress import Progress
+from jaxbake.runtime.docker.daemon import scratch_container
 from support.images import remove_image
 from support.real_packages import conda_install, real_wheel
 from support.small_project import default_lock

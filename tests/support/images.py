@@ -6,8 +6,8 @@ from contextlib import contextmanager, suppress
 
 from docker.errors import NotFound
 
-from jaxbake.build import get_image
-from jaxbake.build.daemon import finish, scratch_container
+from jaxbake.runtime.docker.daemon import finish, scratch_container
+from jaxbake.runtime.docker.store import get_image
 
 
 def run_in(client, image, script, **options):

@@ -5,9 +5,9 @@ import os
 
 import pytest
 
-from jaxbake.files import exclusive
+from jaxbake.cache.scratch import exclusive
+from jaxbake.net.settings import conda_channel
 from jaxbake.places import cache_dir
-from jaxbake.sources import conda_channel
 
 
 def conda_programs(*names):

@@ -14,7 +14,7 @@ import httpx
 from testcontainers.core.config import testcontainers_config
 from testcontainers.core.container import DockerContainer
 
-from jaxbake.build.bootstrap import download_packages
+from jaxbake.assemble.base.bootstrap import download_packages
 from support.images import derived_image
 
 USER, PASSWORD = "tester", "test-password"

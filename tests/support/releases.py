@@ -6,10 +6,12 @@ import json
 import tarfile
 from dataclasses import dataclass, replace
 
-from jaxbake.build.image import ALIAS_LABEL, fingerprint
-from jaxbake.build.oci import CONFIG_TYPE, LAYER_TYPE, Blob, OciImage, digest_of
-from jaxbake.publish.registry import Manifest, Repository, upload_blobs
-from jaxbake.render.settings import image_labels
+from jaxbake.oci.manifest import CONFIG_TYPE, LAYER_TYPE, Blob, OciImage, digest_of
+from jaxbake.oci.registry.blobs import upload_blobs
+from jaxbake.oci.registry.documents import Manifest
+from jaxbake.oci.registry.repository import Repository
+from jaxbake.runtime.docker.store import ALIAS_LABEL, fingerprint
+from jaxbake.spec.settings import image_labels
 from support.small_project import default_lock
 from verify.gpu.model import Gpu, Machine
 from verify.outcome import FAILED, PASSED, SKIPPED, Outcome

@@ -11,9 +11,10 @@ import zipfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from jaxbake.lock import inputs_checksum, read_lock
+from jaxbake.lock.inputs import inputs_checksum
+from jaxbake.lock.store import read_lock
 from jaxbake.matrix import load_matrix
-from jaxbake.render import write_cell
+from jaxbake.render.store import write_cell
 
 ROOT = Path(__file__).parents[2]
 CELL = "cuda12.3-cudnn9.10-jax0.6.2-py3.12"
@@ -23,8 +24,8 @@ LAUNCHER = """
 import os, pathlib, jaxbake.places
 jaxbake.places._PACKAGE = pathlib.Path(os.environ["STAND_IN_PACKAGE"])
 if os.environ.get("STAND_IN_GPU"):
-    import jaxbake.verify
-    jaxbake.verify.find_gpu_access = lambda *_: jaxbake.verify.GpuAccess("--gpus all", {})
+    from jaxbake.runtime.docker import gpu
+    gpu.find_gpu_access = lambda *_: gpu.GpuAccess("--gpus all", {})
 from jaxbake.cli.main import main
 main()
 """

@@ -10,10 +10,11 @@ from jaxbake.cli import github, options
 from jaxbake.cli.console import print_error, print_json, say
 from jaxbake.cli.progress import choose_progress
 from jaxbake.errors import BadInput, CheckFailed, JaxbakeError
-from jaxbake.publish import Repository, get_remote, split_reference
-from jaxbake.publish import attest as store_receipt
-from jaxbake.publish.evidence import LARGEST_REPORT, read_report
-from jaxbake.verify import Report
+from jaxbake.oci.registry.repository import Repository, split_reference
+from jaxbake.publish.receipts import attest as store_receipt
+from jaxbake.publish.remote import get_remote
+from jaxbake.verify.evidence import LARGEST_REPORT, read_report
+from jaxbake.verify.report import Report
 
 
 def attest(

@@ -5,16 +5,19 @@ from typing import Annotated
 
 import typer
 
-from jaxbake.baking import Bakery, Options
-from jaxbake.build import Engine, connect
-from jaxbake.build.export import check_output
+from jaxbake.assemble.builder import Engine
 from jaxbake.cli import options
 from jaxbake.cli.console import print_error, say
 from jaxbake.cli.plan import print_refusal
 from jaxbake.cli.progress import choose_progress
 from jaxbake.cli.results import print_faults, print_next_steps, print_results
 from jaxbake.matrix import Selectors
-from jaxbake.publish import Terms, check_pushable, signing_key
+from jaxbake.oci.export import check_output
+from jaxbake.oci.registry.names import check_pushable
+from jaxbake.pipeline.baking import Bakery, Options
+from jaxbake.publish.promotion import Terms
+from jaxbake.publish.signing import signing_key
+from jaxbake.runtime.docker.daemon import connect
 
 
 def build(

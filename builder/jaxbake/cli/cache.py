@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 from rich.table import Table
 
-from jaxbake.build.pruning import cache_sizes, prune_cache, remove_damaged
+from jaxbake.cache.pruning import cache_sizes, prune_cache, remove_damaged
 from jaxbake.cli import options
 from jaxbake.cli.console import console, print_json, say
 from jaxbake.errors import BadInput

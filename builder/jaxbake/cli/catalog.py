@@ -12,9 +12,10 @@ from jaxbake.cli.progress import choose_progress
 from jaxbake.errors import BadInput
 from jaxbake.files import write_atomically
 from jaxbake.matrix import check_repository
-from jaxbake.publish import Repository
-from jaxbake.publish.catalog import CatalogImage, catalog_page, gather_catalog
-from jaxbake.publish.catalog.model import CATALOG_FILE
+from jaxbake.oci.registry.repository import Repository
+from jaxbake.publish.catalog.gather import gather_catalog
+from jaxbake.publish.catalog.model import CATALOG_FILE, CatalogImage
+from jaxbake.publish.catalog.page import catalog_page
 
 
 def catalog(

@@ -4,11 +4,11 @@ from typing import Annotated
 
 import typer
 
+from jaxbake.ci.history import History, lock_changes
 from jaxbake.cli import github, options
 from jaxbake.cli.console import say
-from jaxbake.lock import Lock
-from jaxbake.publish.history import History, lock_changes
-from jaxbake.render import stored_locks
+from jaxbake.lock.model import Lock
+from jaxbake.render.store import stored_locks
 
 
 def changes(

@@ -5,16 +5,16 @@ from typing import Annotated
 
 import typer
 
+from jaxbake.ci.fanout import released_cells, runners_for
+from jaxbake.ci.history import History
 from jaxbake.cli import github, options
 from jaxbake.cli.console import say
 from jaxbake.cli.progress import choose_progress
 from jaxbake.errors import BadInput, CheckFailed
-from jaxbake.lock import Lock
+from jaxbake.lock.model import Lock
 from jaxbake.matrix import Cell, Matrix, Runner, Selectors
-from jaxbake.publish import Repository
-from jaxbake.publish.fanout import released_cells, runners_for
-from jaxbake.publish.history import History
-from jaxbake.render import is_fresh, stored_locks
+from jaxbake.oci.registry.repository import Repository
+from jaxbake.render.store import is_fresh, stored_locks
 
 _MOST_JOBS = 256  # in one matrix of GitHub's
 
@@ -74,7 +74,7 @@ def _locks(matrix: Matrix, cells: tuple[Cell, ...]) -> tuple[list[Lock], set[str
     locks = stored_locks(matrix, cells)
     stale = [cell for cell in cells if cell.id not in locks or not is_fresh(locks[cell.id], cell)]
     if stale:
-        from jaxbake.locking import pin_bases, plan_matrix  # slow, and seldom needed
+        from jaxbake.pipeline.locking import pin_bases, plan_matrix  # slow, and seldom needed
 
         for plan in pin_bases(matrix, plan_matrix(matrix, stale)):
             if plan.lock is None:

@@ -19,7 +19,8 @@ from jaxbake.compat.freshness import TOOLKIT, Watched, toolkit_row, watched
 from jaxbake.errors import BadInput, CheckFailed, OutsideTrouble
 
 if TYPE_CHECKING:
-    from jaxbake.sources import Catalog, Link, Source
+    from jaxbake.sources.catalog import Catalog
+    from jaxbake.sources.listing import Link, Source
 
 
 def facts(
@@ -45,7 +46,10 @@ def facts(
 
 
 def _check_index() -> None:
-    from jaxbake.sources import Catalog, Source, index_settings, redact
+    from jaxbake.net.addresses import redact
+    from jaxbake.net.settings import index_settings
+    from jaxbake.sources.catalog import Catalog
+    from jaxbake.sources.listing import Source
 
     url = index_settings().index
     if url is None:

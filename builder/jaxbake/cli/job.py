@@ -7,11 +7,12 @@ from typing import Annotated
 
 import typer
 
+from jaxbake.ci.jobs import JobOrder, Kubernetes, Slurm, kubernetes_job, named_gpu, slurm_job
 from jaxbake.cli import options
 from jaxbake.errors import BadInput
-from jaxbake.publish import Repository, get_remote, split_reference
-from jaxbake.publish.envelope import is_architecture
-from jaxbake.publish.jobs import JobOrder, Kubernetes, Slurm, kubernetes_job, named_gpu, slurm_job
+from jaxbake.oci.registry.repository import Repository, split_reference
+from jaxbake.publish.remote import get_remote
+from jaxbake.spec.envelope import is_architecture
 
 
 class Scheduler(StrEnum):

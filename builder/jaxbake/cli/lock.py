@@ -8,7 +8,7 @@ from jaxbake.cli import options
 from jaxbake.cli.console import print_json, say
 from jaxbake.errors import BadInput
 from jaxbake.matrix import Cell, Matrix, Selectors
-from jaxbake.render import find_drift, find_orphans, remove_orphan
+from jaxbake.render.store import find_drift, find_orphans, remove_orphan
 
 
 def lock(
@@ -70,7 +70,7 @@ def _write(matrix: Matrix, cells: tuple[Cell, ...], upgrade: bool, pin: bool, as
     # `--check` is meant for hooks, and does without these slower imports.
     from jaxbake.cli.plan import plan_document, print_refusal, print_warnings
     from jaxbake.cli.progress import choose_progress
-    from jaxbake.locking import check_writable, pin_bases, plan_matrix, write_lock
+    from jaxbake.pipeline.locking import check_writable, pin_bases, plan_matrix, write_lock
 
     check_writable(matrix)
     with choose_progress().step("Resolving"):

@@ -49,7 +49,7 @@ def pick(
     target = _target(gpu or [], driver)
     if catalog:
         from jaxbake.picking.from_catalog import catalog_offers
-        from jaxbake.publish.catalog import read_catalog
+        from jaxbake.publish.catalog.model import read_catalog
 
         offers = catalog_offers(read_catalog(catalog), selectors, target)
     else:

@@ -8,10 +8,11 @@ import typer
 from jaxbake.cli import options
 from jaxbake.cli.console import console, print_json, say
 from jaxbake.compat import Finding
-from jaxbake.lock import Lock, Plan
-from jaxbake.locking import plan_matrix
+from jaxbake.lock.model import Lock
 from jaxbake.matrix import Selectors, format_entry
+from jaxbake.pipeline.locking import plan_matrix
 from jaxbake.progress import format_size
+from jaxbake.resolve.plan import Plan
 
 Explain = Annotated[bool, typer.Option("--explain", help="Say why each held package is held.")]
 

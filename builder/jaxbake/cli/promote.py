@@ -7,9 +7,11 @@ import typer
 from jaxbake.cli import github, options
 from jaxbake.cli.console import print_json, say
 from jaxbake.cli.progress import choose_progress
-from jaxbake.publish import Repository, Terms, get_remote, signing_key, split_reference
-from jaxbake.publish import promote as move_tags
-from jaxbake.publish.promotion import Move
+from jaxbake.oci.registry.repository import Repository, split_reference
+from jaxbake.publish.promotion import Move, Terms
+from jaxbake.publish.promotion import promote as move_tags
+from jaxbake.publish.remote import get_remote
+from jaxbake.publish.signing import signing_key
 
 
 def promote(

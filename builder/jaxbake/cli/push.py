@@ -4,17 +4,21 @@ from typing import Annotated
 
 import typer
 
-from jaxbake.baking import Bakery, Options, Result
-from jaxbake.build import connect, find_image
 from jaxbake.cli import options
 from jaxbake.cli.console import print_error, say
 from jaxbake.cli.progress import choose_progress
 from jaxbake.cli.results import print_results
 from jaxbake.errors import BadInput
 from jaxbake.matrix import Selectors, check_reference, check_repository
-from jaxbake.publish import Publisher, Terms, check_pushable, signing_key
-from jaxbake.render.settings import CELL_LABEL
-from jaxbake.verify import standing_report
+from jaxbake.oci.registry.names import check_pushable
+from jaxbake.pipeline.baking import Bakery, Options, Result
+from jaxbake.publish.promotion import Terms
+from jaxbake.publish.push import Publisher
+from jaxbake.publish.signing import signing_key
+from jaxbake.runtime.docker.daemon import connect
+from jaxbake.runtime.docker.store import find_image
+from jaxbake.spec.settings import CELL_LABEL
+from jaxbake.verify.store import standing_report
 
 
 def push(

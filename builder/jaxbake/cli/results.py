@@ -2,12 +2,13 @@
 
 from rich.table import Table
 
-from jaxbake.baking import Result
 from jaxbake.cli import github
 from jaxbake.cli.console import console, print_json, say
+from jaxbake.pipeline.baking import Result
 from jaxbake.progress import format_size
-from jaxbake.render.settings import obeys_platforms
-from jaxbake.verify import GpuAccess, Report
+from jaxbake.runtime.docker.gpu import GpuAccess
+from jaxbake.spec.settings import obeys_platforms
+from jaxbake.verify.report import Report
 
 _STYLES = {"passed": "green", "failed": "red", "skipped": "yellow"}
 

@@ -4,13 +4,15 @@ from typing import Annotated
 
 import typer
 
-from jaxbake.build import connect, find_or_pull
 from jaxbake.cli import options
 from jaxbake.cli.console import print_json
 from jaxbake.cli.progress import choose_progress
 from jaxbake.cli.results import print_report
 from jaxbake.matrix import check_reference
-from jaxbake.verify import find_gpu_access, no_gpu_trouble, verify_image
+from jaxbake.runtime.docker.daemon import connect
+from jaxbake.runtime.docker.gpu import find_gpu_access, no_gpu_trouble
+from jaxbake.runtime.docker.store import find_or_pull
+from jaxbake.verify.runner import verify_image
 
 
 def verify(

@@ -68,9 +68,9 @@ def probe_image(reference: str, python: str | None, variables: Mapping[str, str]
     """It runs with no network, no mounts and not its entrypoint. The GPUs are this host's."""
     from docker.errors import APIError
 
-    from jaxbake.build import connect, find_image
-    from jaxbake.build.daemon import daemon_errors, finish, scratch_container
     from jaxbake.matrix import check_reference
+    from jaxbake.runtime.docker.daemon import connect, daemon_errors, finish, scratch_container
+    from jaxbake.runtime.docker.store import find_image
 
     if not re.fullmatch(r"(sha256:)?[0-9a-f]{12,64}", reference):
         check_reference(reference, "--image")

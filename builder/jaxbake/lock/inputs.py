@@ -4,9 +4,9 @@ import hashlib
 import json
 from dataclasses import fields
 
-from jaxbake.lock.project.reading import project_checksum
-from jaxbake.lock.requirements import wanted_packages
 from jaxbake.matrix.cell import Cell
+from jaxbake.pins.reading import project_checksum
+from jaxbake.pins.requirements import wanted_packages
 
 
 def inputs_checksum(cell: Cell) -> str:

@@ -6,7 +6,7 @@ from jaxbake.compat import Gpu
 from jaxbake.matrix import AUTO, Selectors, specifier
 from jaxbake.matrix.selection import normalised
 from jaxbake.picking.choice import Offer, Target, objections_of
-from jaxbake.publish.catalog import Catalog, CatalogImage
+from jaxbake.publish.catalog.model import Catalog, CatalogImage
 
 
 def catalog_offers(catalog: Catalog, selectors: Selectors, target: Target) -> list[Offer]:

@@ -5,18 +5,19 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from jaxbake.build import built_images, connect
-from jaxbake.build.bootstrap import host_system
-from jaxbake.build.records import was_built
+from jaxbake.assemble.base.bootstrap import host_system
+from jaxbake.assemble.records import built_images, was_built
 from jaxbake.compat import Envelope, Gpu, find_gpu
 from jaxbake.errors import OutsideTrouble
-from jaxbake.lock import Lock, Plan, plan_cells
+from jaxbake.lock.model import Lock
 from jaxbake.lock.verdict import judge_lock
 from jaxbake.matrix import BOOTSTRAP, Cell, Matrix
 from jaxbake.picking.choice import Offer, Target, cause_in, objections_of
 from jaxbake.publish.tags import earned_tags, is_release
-from jaxbake.render import is_fresh, stored_locks
-from jaxbake.render.names import CANDIDATE, alias_of, tag_extras, tag_stem
+from jaxbake.render.store import is_fresh, stored_locks
+from jaxbake.resolve.plan import Plan, plan_cells
+from jaxbake.runtime.docker.daemon import connect
+from jaxbake.spec.names import CANDIDATE, alias_of, tag_extras, tag_stem
 from jaxbake.verify.store import standing_report
 
 

@@ -5,11 +5,11 @@ from pathlib import Path
 import docker
 from pydantic import BaseModel, ValidationError
 
-from jaxbake.build import Image
-from jaxbake.build.daemon import daemon_errors, finish, scratch_container
 from jaxbake.errors import CheckFailed
-from jaxbake.lock import Lock
-from jaxbake.publish.registry.documents import first_fault
+from jaxbake.lock.model import Lock
+from jaxbake.oci.registry.documents import first_fault
+from jaxbake.runtime.docker.daemon import daemon_errors, finish, scratch_container
+from jaxbake.runtime.docker.store import Image
 
 _SCRIPT = Path(__file__).with_name("list_packages.py")
 

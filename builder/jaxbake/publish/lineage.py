@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from jaxbake.errors import CheckFailed
-from jaxbake.publish.registry import Repository
+from jaxbake.oci.registry.repository import Repository
 from jaxbake.publish.remote import RemoteImage
 from jaxbake.publish.sbom import is_own_build
 

@@ -4,15 +4,15 @@ from collections.abc import Container
 from dataclasses import dataclass
 
 from jaxbake.errors import CheckFailed
-from jaxbake.publish.envelope import is_a, named_gpus
+from jaxbake.oci.registry.artifacts import is_artifact_tag
+from jaxbake.oci.registry.repository import TAG, Repository
 from jaxbake.publish.lineage import check_not_a_child
 from jaxbake.publish.receipts import Standing, standing_of
-from jaxbake.publish.registry import Repository, is_artifact_tag
-from jaxbake.publish.registry.repository import TAG
 from jaxbake.publish.remote import RemoteImage, find_remote
 from jaxbake.publish.signing import sign
 from jaxbake.publish.tags import earned_tags, is_immutable, is_release
-from jaxbake.render.names import CANDIDATE
+from jaxbake.spec.envelope import is_a, named_gpus
+from jaxbake.spec.names import CANDIDATE
 
 
 @dataclass(frozen=True)

@@ -6,21 +6,24 @@ from dataclasses import dataclass
 
 import docker
 
-from jaxbake.build import Image, oci_image
 from jaxbake.errors import CheckFailed, JaxbakeError, OutsideTrouble
+from jaxbake.oci.registry.blobs import upload_blobs
+from jaxbake.oci.registry.documents import Manifest
+from jaxbake.oci.registry.repository import Repository
 from jaxbake.progress import Progress, format_size
-from jaxbake.publish.evidence import has_passed
 from jaxbake.publish.inventory import take_inventory
 from jaxbake.publish.lineage import check_not_a_child
 from jaxbake.publish.promotion import Terms, promote
 from jaxbake.publish.receipts import attest
-from jaxbake.publish.registry import Manifest, Repository, upload_blobs
 from jaxbake.publish.remote import RemoteImage, find_remote
 from jaxbake.publish.sbom import attach_sbom, is_own_build, make_sbom, sbom_tag
 from jaxbake.publish.tags import earned_tags, is_immutable, is_release
-from jaxbake.render.names import CANDIDATE
-from jaxbake.sources.threads import side_by_side
-from jaxbake.verify import Report
+from jaxbake.runtime.docker.saving import oci_image
+from jaxbake.runtime.docker.store import Image
+from jaxbake.spec.names import CANDIDATE
+from jaxbake.threads import side_by_side
+from jaxbake.verify.evidence import has_passed
+from jaxbake.verify.report import Report
 
 
 @dataclass(frozen=True)

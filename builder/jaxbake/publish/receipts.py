@@ -12,13 +12,14 @@ from pydantic import AwareDatetime, BaseModel, ValidationError
 
 from jaxbake.compat import Gpu
 from jaxbake.errors import CheckFailed
-from jaxbake.publish.envelope import gpu_type
-from jaxbake.publish.evidence import has_passed
-from jaxbake.publish.registry import Manifest, Repository, attach, referrers
-from jaxbake.publish.registry.artifacts import RECEIPT_PREFIX
+from jaxbake.oci.registry.artifacts import RECEIPT_PREFIX, attach, referrers
+from jaxbake.oci.registry.documents import Manifest
+from jaxbake.oci.registry.repository import Repository
 from jaxbake.publish.remote import RemoteImage
 from jaxbake.publish.tags import short_fingerprint
-from jaxbake.sources.threads import side_by_side
+from jaxbake.spec.envelope import gpu_type
+from jaxbake.threads import side_by_side
+from jaxbake.verify.evidence import has_passed
 from jaxbake.verify.report import Report
 
 RECEIPT_TYPE = "application/vnd.jaxbake.receipt+json"

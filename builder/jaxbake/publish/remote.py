@@ -6,11 +6,11 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, Field
 
-from jaxbake.build.image import fingerprint
 from jaxbake.errors import BadInput
-from jaxbake.publish.registry import Manifest, Repository
-from jaxbake.publish.registry.documents import OR_EMPTY_LIST, OR_EMPTY_MAP, parse
-from jaxbake.render.settings import CELL_LABEL, LOCK_LABEL
+from jaxbake.oci.registry.documents import OR_EMPTY_LIST, OR_EMPTY_MAP, Manifest, parse
+from jaxbake.oci.registry.repository import Repository
+from jaxbake.runtime.docker.store import fingerprint
+from jaxbake.spec.settings import CELL_LABEL, LOCK_LABEL
 
 _CONFIG_TYPES = (
     "application/vnd.oci.image.config.v1+json",

@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from importlib.metadata import version
 from typing import TYPE_CHECKING
 
-from jaxbake.publish.registry import Manifest, Repository, attach
-from jaxbake.publish.registry.artifacts import referrers_tag
+from jaxbake.oci.registry.artifacts import attach, referrers_tag
+from jaxbake.oci.registry.documents import Manifest
+from jaxbake.oci.registry.repository import Repository
 
 if TYPE_CHECKING:
     from cyclonedx.model.component import Component

@@ -6,8 +6,8 @@ import subprocess
 from pathlib import Path
 
 from jaxbake.errors import BadInput, OutsideTrouble
-from jaxbake.publish.registry import Repository
-from jaxbake.sources import redact
+from jaxbake.net.addresses import redact
+from jaxbake.oci.registry.repository import Repository
 
 KEY_VARIABLE = "JAXBAKE_SIGNING_KEY"
 # A public log would publish a private image's name. Version 3 needs two more flags to keep off it.

@@ -7,13 +7,12 @@ from typing import Protocol
 import docker
 from docker.errors import NotFound
 
-from jaxbake.build import Image, get_image
-from jaxbake.build.daemon import daemon_errors
-from jaxbake.build.image import ALIAS_LABEL, FALLBACK_LABEL
 from jaxbake.errors import CheckFailed
-from jaxbake.render.names import CANDIDATE, FALLBACK, tag_extras, tag_stem
-from jaxbake.render.settings import FLAVOR_LABEL, NAME_LABEL
-from jaxbake.verify import Report
+from jaxbake.runtime.docker.daemon import daemon_errors
+from jaxbake.runtime.docker.store import ALIAS_LABEL, FALLBACK_LABEL, Image, get_image
+from jaxbake.spec.names import CANDIDATE, FALLBACK, tag_extras, tag_stem
+from jaxbake.spec.settings import FLAVOR_LABEL, NAME_LABEL
+from jaxbake.verify.report import Report
 
 _SHORT_FINGERPRINT = 12
 

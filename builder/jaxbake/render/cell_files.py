@@ -8,12 +8,12 @@ from pathlib import Path
 import jinja2
 
 from jaxbake.errors import BadInput
-from jaxbake.lock import Lock, dump_lock
-from jaxbake.lock.model import Base, Environment
+from jaxbake.lock.model import Base, Environment, Lock
+from jaxbake.lock.store import dump_lock
 from jaxbake.matrix.cell import BOOTSTRAP
 from jaxbake.places import shipped_dir
 from jaxbake.render.constraints import constraints
-from jaxbake.render.settings import image_environment, image_labels
+from jaxbake.spec.settings import image_environment, image_labels
 
 BOOTSTRAP_IMAGE = "jaxbake-bootstrap"
 TEMPLATE = Path("templates/Dockerfile.j2")

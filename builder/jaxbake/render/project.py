@@ -6,9 +6,9 @@ from pathlib import Path
 
 from jaxbake.files import write_atomically
 from jaxbake.matrix import load_matrix, matrix_schema
+from jaxbake.net.addresses import redact
 from jaxbake.places import shipped_dir
 from jaxbake.render.store import stored_locks, write_cell
-from jaxbake.sources import redact
 
 
 def start_project(matrix_file: Path) -> tuple[list[str], list[str]]:

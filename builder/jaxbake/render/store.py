@@ -6,7 +6,9 @@ from pathlib import Path
 
 from jaxbake.errors import BadInput
 from jaxbake.files import replacing
-from jaxbake.lock import Lock, inputs_checksum, read_lock
+from jaxbake.lock.inputs import inputs_checksum
+from jaxbake.lock.model import Lock
+from jaxbake.lock.store import read_lock
 from jaxbake.matrix import Cell, Matrix
 from jaxbake.render.cell_files import GENERATED, LOCK_FILE, cell_files, script_files
 

@@ -8,13 +8,14 @@ from typing import Any, Self
 
 from packaging.utils import canonicalize_name, parse_sdist_filename
 
+from jaxbake.cache.memo import Once, remembered
 from jaxbake.errors import OutsideTrouble
-from jaxbake.sources import addresses, wheel_files
-from jaxbake.sources.addresses import is_on_this_machine, local_path, with_login_of
+from jaxbake.net import addresses
+from jaxbake.net.addresses import is_on_this_machine, local_path, with_login_of
+from jaxbake.net.http import http_client, opened, require_success
+from jaxbake.sources import wheel_files
 from jaxbake.sources.git import Repository, archive_of
-from jaxbake.sources.http import http_client, opened, require_success
 from jaxbake.sources.listing import Link, Source, read_links
-from jaxbake.sources.memo import Once, remembered
 from jaxbake.sources.source_archives import Statement, as_metadata, read_statement
 
 LISTING_AGE = 600.0  # what PyPI asks for; mirrors often send no caching headers at all

@@ -8,11 +8,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import parse_qs, unquote, urlsplit
 
+from jaxbake.cache.leases import hold_cache
+from jaxbake.cache.scratch import scratch_dir
 from jaxbake.errors import BadInput, OutsideTrouble
-from jaxbake.files import replacing, scratch_dir
-from jaxbake.leases import hold_cache
+from jaxbake.files import replacing
+from jaxbake.net.addresses import redact
 from jaxbake.places import cache_dir
-from jaxbake.sources.addresses import redact
 
 COMMIT = re.compile(r"[0-9a-f]{40}")
 _SCHEMES = ("https", "http", "ssh", "git", "file")

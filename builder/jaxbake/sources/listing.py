@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote, urldefrag, urljoin, urlsplit
 
 from jaxbake.errors import OutsideTrouble
-from jaxbake.sources.addresses import local_path, redact, torch_index, without_login
-from jaxbake.sources.http import opened, require_success
+from jaxbake.net.addresses import local_path, redact, torch_index, without_login
+from jaxbake.net.http import opened, require_success
 
 if TYPE_CHECKING:
     import httpx

@@ -10,8 +10,8 @@ from typing import IO, TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 from jaxbake.errors import OutsideTrouble
-from jaxbake.sources.addresses import local_path, redact
-from jaxbake.sources.http import opened, require_success
+from jaxbake.net.addresses import local_path, redact
+from jaxbake.net.http import opened, require_success
 from jaxbake.sources.source_archives import Statement, read_statement
 
 if TYPE_CHECKING:

@@ -3,12 +3,12 @@
 import docker
 from pydantic import ValidationError
 
-from jaxbake.build import Image
-from jaxbake.build.daemon import Outcome, daemon_errors, finish, scratch_container
 from jaxbake.errors import BadInput, OutsideTrouble
 from jaxbake.progress import Progress
-from jaxbake.render.settings import CELL_LABEL
-from jaxbake.verify.gpu import GPU_ENVIRONMENT, GpuAccess
+from jaxbake.runtime.docker.daemon import Outcome, daemon_errors, finish, scratch_container
+from jaxbake.runtime.docker.gpu import GPU_ENVIRONMENT, GpuAccess
+from jaxbake.runtime.docker.store import Image
+from jaxbake.spec.settings import CELL_LABEL
 from jaxbake.verify.report import Check, Report
 from jaxbake.verify.store import save_report
 

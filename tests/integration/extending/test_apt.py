@@ -8,13 +8,13 @@ import tarfile
 import pytest
 import trustme
 
-from jaxbake.build import get_image
-from jaxbake.build.apt import install_packages
-from jaxbake.build.base import BaseImage
-from jaxbake.build.dockerfile_engine import system_stage
+from jaxbake.assemble.base.apt import install_packages
+from jaxbake.assemble.base.choice import BaseImage
+from jaxbake.assemble.dockerfile_engine import system_stage
 from jaxbake.errors import BadInput, OutsideTrouble
 from jaxbake.progress import Progress
-from jaxbake.render import cell_files
+from jaxbake.render.cell_files import cell_files
+from jaxbake.runtime.docker.store import get_image
 from support.apt_mirror import archive_files, serving
 from support.images import derived_image, remove_image, run_in
 from support.registry import free_port

@@ -6,8 +6,8 @@ import shutil
 import pytest
 from uv import find_uv_bin
 
-from jaxbake.build import get_image
-from jaxbake.build.daemon import finish, scratch_container
+from jaxbake.runtime.docker.daemon import finish, scratch_container
+from jaxbake.runtime.docker.store import get_image
 from support.images import remove_image, run_in
 from support.small_project import ROOT
 from support.wheels import make_wheel

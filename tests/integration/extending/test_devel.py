@@ -5,8 +5,8 @@ import os
 
 import pytest
 
-from jaxbake.build import get_image
-from jaxbake.build.daemon import finish, scratch_container
+from jaxbake.runtime.docker.daemon import finish, scratch_container
+from jaxbake.runtime.docker.store import get_image
 from support.images import run_in
 
 VARIABLE = "JAXBAKE_TEST_DEVEL_IMAGE"

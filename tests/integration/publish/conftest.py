@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import pytest
 
 from jaxbake.cli.main import main
-from jaxbake.publish.registry import failures
+from jaxbake.oci.registry import failures
 from support.registry import free_port, running_registry
 from support.releases import gpu_report
 
@@ -16,7 +16,7 @@ _COUNTER = itertools.count()
 
 @pytest.fixture(autouse=True)
 def nothing_of_the_developers(monkeypatch, tmp_path):
-    monkeypatch.setattr("jaxbake.publish.registry.blobs.cache_dir", lambda: tmp_path / "cache")
+    monkeypatch.setattr("jaxbake.oci.registry.blobs.cache_dir", lambda: tmp_path / "cache")
     monkeypatch.setenv("DOCKER_CONFIG", str(tmp_path / "docker"))
     for name in ("REGISTRY_AUTH_FILE", "JAXBAKE_SIGNING_KEY", "JAXBAKE_GITHUB"):
         monkeypatch.delenv(name, raising=False)

@@ -10,7 +10,8 @@ import pytest
 import trustme
 
 from jaxbake.errors import OutsideTrouble
-from jaxbake.publish.registry import Repository, upload_blobs
+from jaxbake.oci.registry.blobs import upload_blobs
+from jaxbake.oci.registry.repository import Repository
 from support.registry import PASSWORD, USER, running_registry
 from support.registry_front import REFRESH_TOKEN, TokenService, forward, proxy_to, serving
 from support.releases import MadeUpImage, blob
@@ -205,7 +206,7 @@ def test_tls_with_a_private_ca_and_a_client_certificate(
 
 
 def test_plain_http_off_loopback_must_be_asked_for(shelf, monkeypatch):
-    monkeypatch.setattr("jaxbake.publish.registry.transport.is_loopback", lambda _: False)
+    monkeypatch.setattr("jaxbake.oci.registry.transport.is_loopback", lambda _: False)
     monkeypatch.setenv("no_proxy", "*")
     with pytest.raises(OutsideTrouble, match=f"JAXBAKE_PLAIN_HTTP={shelf.registry.host}"):
         shelf.push(MadeUpImage.of(), "refused")

@@ -10,7 +10,7 @@ from selenium.webdriver.common.by import By
 from selenium.webdriver.support.select import Select
 
 from jaxbake.errors import BadInput, OutsideTrouble
-from jaxbake.publish.catalog import read_catalog
+from jaxbake.publish.catalog.model import read_catalog
 from support.programs import conda_programs
 from support.registry_front import paged, serving
 from support.releases import A100, STEM, MadeUpImage

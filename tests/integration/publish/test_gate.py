@@ -6,13 +6,14 @@ from dataclasses import replace
 
 import pytest
 
-from jaxbake.publish import Repository, attest, get_remote
-from jaxbake.publish.receipts import RECEIPT_TYPE
-from jaxbake.publish.registry import Manifest, attach
-from jaxbake.publish.registry.documents import OCI_INDEX
+from jaxbake.oci.registry.artifacts import attach
+from jaxbake.oci.registry.documents import OCI_INDEX, Manifest
+from jaxbake.oci.registry.repository import Repository
+from jaxbake.publish.receipts import RECEIPT_TYPE, attest
+from jaxbake.publish.remote import get_remote
 from jaxbake.publish.sbom import attach_sbom
 from jaxbake.render.cell_files import recipe_checksum
-from jaxbake.verify import Report
+from jaxbake.verify.report import Report
 from support.registry_front import forward, proxy_to, serving
 from support.releases import A100, H100, STEM, MadeUpImage, gpu_report
 from support.small_project import ROOT, default_lock

@@ -8,7 +8,9 @@ from urllib.parse import urlsplit
 import pytest
 
 from jaxbake.errors import OutsideTrouble
-from jaxbake.publish.registry import Manifest, Repository, upload_blobs
+from jaxbake.oci.registry.blobs import upload_blobs
+from jaxbake.oci.registry.documents import Manifest
+from jaxbake.oci.registry.repository import Repository
 from support.registry_front import forward, paged, proxy_to, serving
 from support.releases import MadeUpImage, blob
 

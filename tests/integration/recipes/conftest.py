@@ -8,8 +8,8 @@ from functools import partial
 
 import pytest
 
-from jaxbake.build import get_image
-from jaxbake.verify import standing_report
+from jaxbake.runtime.docker.store import get_image
+from jaxbake.verify.store import standing_report
 from support.images import remove_image, run_in
 from support.index import Index
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 from docker.errors import APIError
 
-from jaxbake.build import get_image
+from jaxbake.runtime.docker.store import get_image
 from support.images import derived_image, remove_image, run_in
 from support.index import Index
 from support.native import cuda_library

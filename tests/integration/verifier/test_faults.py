@@ -13,8 +13,9 @@ from functools import partial
 import pytest
 
 from jaxbake.progress import Progress
-from jaxbake.publish import earned_tags
-from jaxbake.verify import standing_report, verify_image
+from jaxbake.publish.tags import earned_tags
+from jaxbake.verify.runner import verify_image
+from jaxbake.verify.store import standing_report
 from support.images import derived_image, run_in
 from support.native import cuda_library, driver_files, driver_variables, gpu
 from support.real_packages import real_wheel

@@ -7,7 +7,9 @@ import pytest
 from jaxbake.compat import facts
 from jaxbake.compat.document import markdown
 from jaxbake.compat.freshness import TOOLKIT, toolkit_components
-from jaxbake.sources import Catalog, Source, index_settings
+from jaxbake.net.settings import index_settings
+from jaxbake.sources.catalog import Catalog
+from jaxbake.sources.listing import Source
 from support.index import Index
 
 

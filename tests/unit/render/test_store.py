@@ -6,9 +6,10 @@ import pytest
 from pydantic import ValidationError
 
 from jaxbake.errors import BadInput
-from jaxbake.lock import Lock
+from jaxbake.lock.model import Lock
 from jaxbake.matrix import load_matrix
-from jaxbake.render import cell_files, find_drift, find_orphans, remove_orphan, write_cell
+from jaxbake.render.cell_files import cell_files
+from jaxbake.render.store import find_drift, find_orphans, remove_orphan, write_cell
 from support.small_project import CELL, ROOT, SmallProject, default_lock
 
 

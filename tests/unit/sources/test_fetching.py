@@ -10,7 +10,11 @@ import pytest
 from jaxbake.errors import BadInput, OutsideTrouble
 from jaxbake.files import sha256_of
 from jaxbake.lock.model import Wheel
-from jaxbake.sources import Catalog, Link, Source, catalog, http_client, locate_wheels
+from jaxbake.net.http import http_client
+from jaxbake.sources import catalog
+from jaxbake.sources.catalog import Catalog
+from jaxbake.sources.listing import Link, Source
+from jaxbake.sources.locate import locate_wheels
 from support.index import Index
 from support.wheels import make_wheel
 from support.world import cell

@@ -1,7 +1,9 @@
 import pytest
 
 from jaxbake.errors import BadInput
-from jaxbake.sources import conda_channel, http_client, index_settings, network_settings, redact
+from jaxbake.net.addresses import redact
+from jaxbake.net.http import http_client
+from jaxbake.net.settings import conda_channel, index_settings, network_settings
 
 
 def write(path, text):

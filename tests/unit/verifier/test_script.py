@@ -10,7 +10,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from jaxbake.verify import Report
+from jaxbake.verify.report import Report
 from support.made_up_stack import VERIFIER, assert_failed, assert_passed, checks_of
 
 

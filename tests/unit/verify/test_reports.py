@@ -2,13 +2,13 @@ import json
 
 import pytest
 
-from jaxbake.build import Image
-from jaxbake.build.daemon import Outcome
 from jaxbake.errors import OutsideTrouble
-from jaxbake.publish import earned_tags
-from jaxbake.verify import Report, standing_report
+from jaxbake.publish.tags import earned_tags
+from jaxbake.runtime.docker.daemon import Outcome
+from jaxbake.runtime.docker.store import Image
+from jaxbake.verify.report import Report
 from jaxbake.verify.runner import read_outcome
-from jaxbake.verify.store import save_report
+from jaxbake.verify.store import save_report, standing_report
 
 FINGERPRINT = "sha256:" + "ab" * 32
 STEM = "cuda12.3-cudnn9.10-jax0.6.2-py3.12-ubuntu22.04"

@@ -6,15 +6,16 @@ from typing import get_args
 
 from jaxbake.compat.versions import numbers
 from jaxbake.errors import CheckFailed
+from jaxbake.oci.registry.artifacts import is_artifact_tag
+from jaxbake.oci.registry.documents import Malformed, Manifest
+from jaxbake.oci.registry.repository import Repository
 from jaxbake.publish.catalog.model import Catalog, CatalogImage, GpuRun, Status
-from jaxbake.publish.envelope import labelled_envelope, named_gpus
 from jaxbake.publish.receipts import Standing, standing_of
-from jaxbake.publish.registry import Manifest, Repository, is_artifact_tag
-from jaxbake.publish.registry.documents import Malformed
 from jaxbake.publish.remote import RemoteImage, image_of
 from jaxbake.publish.tags import earned_tags, is_release
-from jaxbake.render.settings import CELL_LABEL, FLAVOR_LABEL, RECIPE_LABEL, VERSIONS_LABEL
-from jaxbake.sources.threads import side_by_side
+from jaxbake.spec.envelope import labelled_envelope, named_gpus
+from jaxbake.spec.settings import CELL_LABEL, FLAVOR_LABEL, RECIPE_LABEL, VERSIONS_LABEL
+from jaxbake.threads import side_by_side
 from jaxbake.verify.report import Found
 
 

@@ -9,10 +9,9 @@ from pydantic import AwareDatetime, BaseModel, Field, ValidationError
 
 from jaxbake.compat import Envelope
 from jaxbake.errors import BadInput
-from jaxbake.publish.registry.documents import Digest, first_fault
-from jaxbake.sources import http_client, redact
-from jaxbake.sources.addresses import local_path
-from jaxbake.sources.http import opened, require_success
+from jaxbake.net.addresses import local_path, redact
+from jaxbake.net.http import http_client, opened, require_success
+from jaxbake.oci.registry.documents import Digest, first_fault
 from jaxbake.verify.report import Found
 
 CATALOG_FILE = "catalog.json"

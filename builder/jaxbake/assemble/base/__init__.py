@@ -1,0 +1,1 @@
+"""The base image and the system stage on top of it."""

@@ -1,0 +1,68 @@
+"""The layers of a devel image. Their layout is that of images/fetch/devel.py."""
+
+import functools
+import hashlib
+import tarfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from jaxbake.assemble.layers.parts import CondaPrefix, InstalledWheel
+from jaxbake.assemble.layers.scripts import shipped_script
+from jaxbake.assemble.layers.workbench import Workbench
+from jaxbake.lock.model import CondaPackage, LockedFile
+from jaxbake.oci.entries import EXECUTABLE, Entry, file_entry
+from jaxbake.places import shipped_dir
+
+_SCRIPT = "images/fetch/devel.py"
+_layout = functools.partial(shipped_script, _SCRIPT)
+
+
+@functools.cache
+def _layout_checksum() -> str:
+    sources = (shipped_dir() / _SCRIPT).read_bytes() + Path(__file__).read_bytes()
+    return hashlib.sha256(sources).hexdigest()
+
+
+@dataclass(frozen=True)
+class Toolchain:
+    downloads: tuple[CondaPackage, ...]
+
+    @property
+    def identity(self) -> object:
+        return [self._prefix.identity, _layout_checksum()]
+
+    def entries(self, bench: Workbench) -> Iterator[Entry]:
+        return (e for e in self._prefix.entries(bench) if not _layout().is_left_out(e.path))
+
+    @property
+    def _prefix(self) -> CondaPrefix:
+        return CondaPrefix(self.downloads, _layout().PREFIX)
+
+
+@dataclass(frozen=True)
+class ToolkitLinks:
+    toolchain: Toolchain
+    wheels: tuple[InstalledWheel, ...]  # all of the main environment
+
+    @property
+    def downloads(self) -> tuple[LockedFile, ...]:
+        return (*self.toolchain.downloads, *(each.wheel for each in self._linked))
+
+    @property
+    def identity(self) -> object:
+        return ["toolkit", self.toolchain.identity, [each.identity for each in self._linked]]
+
+    def entries(self, bench: Workbench) -> Iterator[Entry]:
+        layout = _layout()
+        toolchain = {entry.path for entry in self.toolchain.entries(bench)}
+        entries = (entry for each in self._linked for entry in each.entries(bench))
+        files = [entry.path for entry in entries if entry.kind == tarfile.REGTYPE]
+        for link, target in layout.additions(toolchain, files).items():
+            yield Entry(link, 0o777, kind=tarfile.SYMTYPE, link=target)
+        for script in layout.SCRIPTS:
+            yield file_entry(script, layout.NVCC_SCRIPT, EXECUTABLE)
+
+    @property
+    def _linked(self) -> list[InstalledWheel]:
+        return [each for each in self.wheels if _layout().is_linked(each.wheel.name)]

@@ -1,0 +1,42 @@
+"""The links that an old cuDNN needs. Their layout is that of images/fetch/nvrtc.py."""
+
+import functools
+import hashlib
+import tarfile
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from jaxbake.assemble.layers.parts import InstalledWheel
+from jaxbake.assemble.layers.scripts import shipped_script
+from jaxbake.assemble.layers.workbench import Workbench
+from jaxbake.lock.model import LockedFile
+from jaxbake.oci.entries import Entry
+from jaxbake.places import shipped_dir
+
+_SCRIPT = "images/fetch/nvrtc.py"
+_layout = functools.partial(shipped_script, _SCRIPT)
+
+
+@dataclass(frozen=True)
+class NvrtcLinks:
+    wheels: tuple[InstalledWheel, ...]
+
+    @property
+    def downloads(self) -> tuple[LockedFile, ...]:
+        return tuple(each.wheel for each in self.wheels)
+
+    @property
+    def identity(self) -> object:
+        script = hashlib.sha256((shipped_dir() / _SCRIPT).read_bytes()).hexdigest()
+        return ["nvrtc", script, [each.identity for each in self.wheels]]
+
+    def entries(self, bench: Workbench) -> Iterator[Entry]:
+        files = {entry.path for each in self.wheels for entry in each.entries(bench)}
+        for link, target in _layout().links(files).items():
+            yield Entry(link, 0o777, kind=tarfile.SYMTYPE, link=target)
+
+
+def nvrtc_links(wheels: Sequence[InstalledWheel]) -> NvrtcLinks | None:
+    if not _layout().is_needed({each.wheel.name: each.wheel.version for each in wheels}):
+        return None
+    return NvrtcLinks(tuple(each for each in wheels if each.wheel.name in _layout().WHEELS))

@@ -1,0 +1,172 @@
+"""The kinds of content that a layer is put together from. A new kind is a new `Part`."""
+
+import functools
+import hashlib
+import struct
+import tarfile
+from collections.abc import Iterable, Iterator
+from dataclasses import astuple, dataclass, field
+from pathlib import Path
+from typing import Protocol
+
+from jaxbake.assemble.layers.wheel import Scheme, wheel_entries
+from jaxbake.assemble.layers.workbench import WORK, Workbench
+from jaxbake.assemble.python_tar import link_packages
+from jaxbake.cache.scratch import exclusive, scratch_dir
+from jaxbake.lock.model import CondaPackage, LockedFile, Wheel
+from jaxbake.oci.compression import DamagedStream
+from jaxbake.oci.entries import Entry, file_entry, folder_entries, refused
+
+_FRAME = struct.Struct("<QQ")  # as in images/fetch/bytecode.py
+
+
+class Part(Protocol):
+    @property
+    def downloads(self) -> tuple[LockedFile, ...]: ...
+
+    @property
+    def identity(self) -> object:
+        """All that the entries depend on, as JSON. The cache finds the layer by it."""
+
+    def entries(self, bench: Workbench) -> Iterator[Entry]: ...
+
+
+@dataclass(frozen=True)
+class CondaPrefix:
+    downloads: tuple[CondaPackage, ...]
+    prefix: str
+
+    @property
+    def identity(self) -> object:
+        return ["conda", self.prefix, [package.sha256 for package in self.downloads]]
+
+    def entries(self, bench: Workbench) -> Iterator[Entry]:
+        for package in self.downloads:
+            bench.downloaded(package)
+        name = hashlib.sha256(repr(self.identity).encode()).hexdigest()[:16]
+        with exclusive(f"{bench.folder.name}-{name}"):  # its bytecode reads it a second time
+            if not (bench.folder / name).exists():
+                with scratch_dir() as folder:
+                    link_packages(self.downloads, self.prefix, folder).rename(bench.folder / name)
+        return folder_entries(bench.folder / name, self.prefix)
+
+
+@dataclass(frozen=True)
+class InstalledWheel:
+    wheel: Wheel
+    scheme: Scheme
+
+    @property
+    def downloads(self) -> tuple[LockedFile, ...]:
+        return (self.wheel,)
+
+    @property
+    def identity(self) -> object:
+        return ["wheel", self.wheel.name, self.wheel.sha256, astuple(self.scheme)]
+
+    def entries(self, bench: Workbench) -> Iterator[Entry]:
+        return wheel_entries(self.wheel, bench.downloaded(self.wheel), self.scheme)
+
+
+@dataclass(frozen=True)
+class Files:
+    files: tuple[tuple[str, bytes, int], ...]  # path, content, mode
+    downloads: tuple[LockedFile, ...] = field(default=(), init=False)
+
+    @property
+    def identity(self) -> object:
+        return [[path, hashlib.sha256(text).hexdigest(), mode] for path, text, mode in self.files]
+
+    def entries(self, bench: Workbench) -> Iterator[Entry]:
+        return (file_entry(*file) for file in self.files)
+
+
+@dataclass(frozen=True)
+class Venv:
+    """An empty environment, made by the image's Python."""
+
+    python: CondaPrefix
+    prefix: str
+    downloads: tuple[LockedFile, ...] = field(default=(), init=False)
+
+    @property
+    def identity(self) -> object:
+        return ["venv", self.prefix, self.python.identity]
+
+    def entries(self, bench: Workbench) -> Iterator[Entry]:
+        arguments = ["-m", "venv", "--without-pip", self.prefix]
+        with bench.run_python(f"making {self.prefix}", arguments, {}, self.prefix) as made:
+            for member in sorted(made, key=lambda member: member.name):
+                path = f"{self.prefix.rpartition('/')[0]}/{member.name}"
+                if member.isfile():
+                    yield file_entry(path, _read(made, member), member.mode)
+                else:
+                    yield Entry(path, member.mode, kind=member.type, link=member.linkname)
+
+
+@dataclass(frozen=True)
+class Compiler:
+    python: CondaPrefix
+    script: bytes  # images/fetch/bytecode.py
+    folders: tuple[str, ...]  # whose sources get bytecode
+
+
+@dataclass(frozen=True)
+class Bytecode:
+    """That of other parts' sources. Compiling them runs none of them."""
+
+    parts: tuple[Part, ...]
+    compiler: Compiler
+
+    @property
+    def downloads(self) -> tuple[LockedFile, ...]:
+        return tuple(file for part in self.parts for file in part.downloads)
+
+    @property
+    def identity(self) -> object:
+        script = hashlib.sha256(self.compiler.script).hexdigest()
+        sources = [part.identity for part in self.parts]
+        return ["bytecode", self.compiler.python.identity, script, sources]
+
+    def entries(self, bench: Workbench) -> Iterator[Entry]:
+        with scratch_dir() as folder:
+            shipped = self._gather(bench, folder / "sources")
+            if not (folder / "sources").stat().st_size:
+                return
+            arguments = [f"{WORK}/{name}" for name in ("bytecode.py", "sources", "results")]
+            files = {"bytecode.py": self.compiler.script, "sources": folder / "sources"}
+            with bench.run_python("compiling bytecode", arguments, files, arguments[-1]) as made:  # type: ignore[arg-type]
+                results = made.extractfile("results")
+                assert results
+                for sizes in iter(functools.partial(results.read, _FRAME.size), b""):
+                    path, content = map(results.read, _FRAME.unpack(sizes))
+                    if path.decode() not in shipped:
+                        yield file_entry(path.decode(), content)
+
+    def _gather(self, bench: Workbench, target: Path) -> set[str]:
+        """Returns the bytecode that wheels bring: it stays, so that their RECORDs remain true."""
+        folders = tuple(f"{folder}/" for folder in self.compiler.folders)
+        shipped = set()
+        with target.open("wb") as file:
+            for entry in (entry for part in self.parts for entry in part.entries(bench)):
+                if entry.kind != tarfile.REGTYPE or not entry.path.startswith(folders):
+                    continue
+                if entry.path.endswith(".pyc"):
+                    shipped.add(entry.path)
+                elif entry.path.endswith(".py"):
+                    name = entry.path.encode()
+                    file.writelines([_FRAME.pack(len(name), entry.size), name, *_source(entry)])
+        return shipped
+
+
+def _source(entry: Entry) -> Iterable[bytes]:
+    try:
+        return list(entry.chunks())
+    except DamagedStream as error:
+        raise refused(entry.origin, f"{entry.path} is damaged ({error})") from error
+
+
+def _read(archive: tarfile.TarFile, member: tarfile.TarInfo) -> bytes:
+    file = archive.extractfile(member)
+    assert file
+    return file.read()

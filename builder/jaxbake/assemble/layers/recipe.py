@@ -1,0 +1,192 @@
+"""Which layers a lock becomes, and in which order.
+
+The Engine reuses only a common prefix of layers, so what is large and most widely shared comes
+first, and what differs from cell to cell last.
+"""
+
+import functools
+import hashlib
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from jaxbake.assemble.layers.devel import Toolchain, ToolkitLinks
+from jaxbake.assemble.layers.nvrtc import NvrtcLinks, nvrtc_links
+from jaxbake.assemble.layers.parts import (
+    Bytecode,
+    Compiler,
+    CondaPrefix,
+    Files,
+    InstalledWheel,
+    Part,
+    Venv,
+)
+from jaxbake.assemble.layers.wheel import Scheme
+from jaxbake.assemble.layers.workbench import Workbench
+from jaxbake.assemble.python_tar import PREFIX
+from jaxbake.lock.model import Lock, LockedFile
+from jaxbake.oci.compression import COMPRESSOR
+from jaxbake.oci.entries import EXECUTABLE, PLAIN, Entry
+from jaxbake.oci.manifest import canonical_json
+
+MOST_LAYERS = 59  # with the base's. Docker allows about 125, and child images need some.
+LARGE = 4_000_000  # bytes from which a wheel is a layer of its own
+TORCH_PREFIX, OWN_FOLDER = "/opt/torch", "/opt/jaxbake"
+
+_NVIDIA = re.compile(r"(nvidia|cuda)-.*")
+_JAX = re.compile(r"jax|jaxlib|jax-cuda.*")
+# What a CUDA release fixes, then what a JAX release may move. Only torch needs the rest.
+_NVIDIA_ORDER = (
+    *("cublas", "cusparse", "cusolver", "cufft", "cudnn", "nccl"),
+    *("cuda-cupti", "nvjitlink", "cuda-nvrtc", "cuda-nvcc", "nvvm", "nvshmem"),
+)
+# The modules whose code decides a layer's bytes.
+_WRITERS = (
+    "../../oci/compression.py",
+    "../../oci/entries.py",
+    "../python_tar.py",
+    "parts.py",
+    "wheel.py",
+)
+_PLANNERS = ("recipe.py", "config.py", "devel.py", "nvrtc.py")
+
+
+@dataclass(frozen=True)
+class LayerRecipe:
+    title: str
+    parts: tuple[Part, ...]
+
+    @functools.cached_property
+    def key(self) -> str:
+        inputs = [_writers_checksum(), [part.identity for part in self.parts]]
+        return hashlib.sha256(canonical_json(inputs)).hexdigest()
+
+    @property
+    def downloads(self) -> tuple[LockedFile, ...]:
+        return tuple({f.sha256: f for part in self.parts for f in part.downloads}.values())
+
+    @property
+    def weight(self) -> int:
+        """About as many bytes as the layer will have."""
+        derived = Bytecode | ToolkitLinks | NvrtcLinks
+        own = [part for part in self.parts if not isinstance(part, derived)]
+        return sum(file.size for part in own for file in part.downloads) + 1_000_000
+
+    def entries(self, bench: Workbench) -> Iterator[Entry]:
+        for part in self.parts:
+            yield from part.entries(bench)
+
+
+def plan_layers(lock: Lock, files: Mapping[str, bytes], system_layers: int) -> list[LayerRecipe]:
+    """`files` are paths under images/. The first layer is Python."""
+    version = ".".join(lock.python.version.split(".")[:2])
+    main, torch = Scheme(PREFIX, version), Scheme(TORCH_PREFIX, version, is_venv=True)
+    python = CondaPrefix(lock.python.packages, PREFIX)
+    compiler = Compiler(
+        python, files["fetch/bytecode.py"], (main.library, torch.library, OWN_FOLDER)
+    )
+    first = [InstalledWheel(wheel, main) for wheel in lock.main.wheels]
+    second = [InstalledWheel(wheel, torch) for wheel in lock.torch.wheels] if lock.torch else []
+
+    def layers(large: int) -> list[LayerRecipe]:
+        jax = [each for each in first if _JAX.fullmatch(each.wheel.name)]
+        return [
+            LayerRecipe(f"Python {lock.python.version}", (python,)),
+            *_nvidia_layers(first, large, compiler),
+            LayerRecipe("bytecode of the standard library", (Bytecode((python,), compiler),)),
+            *_wheel_layers("small wheels", _others(first, jax), large, compiler),
+            *([LayerRecipe(TORCH_PREFIX, (Venv(python, TORCH_PREFIX),))] if second else []),
+            *_nvidia_layers(second, large, compiler),
+            *_wheel_layers("small wheels", _others(second, []), large, compiler),
+            *_wheel_layers("small JAX wheels", jax, large, compiler),
+            *([LayerRecipe("links to NVRTC", (links,))] if (links := nvrtc_links(first)) else []),
+            *_devel_layers(lock, first),
+            _compiled("the verifier", [_verifier(files)], compiler),
+            LayerRecipe("the lock", (_cell_files(lock, files),)),
+        ]
+
+    # A cell with very many large wheels groups the least large of them too.
+    sizes = {each.wheel.size + 1 for each in [*first, *second] if each.wheel.size >= LARGE}
+    for large in [LARGE, *sorted(sizes)]:
+        if system_layers + len(planned := layers(large)) <= MOST_LAYERS:
+            break
+    return planned
+
+
+def _nvidia_layers(
+    wheels: Sequence[InstalledWheel], large: int, compiler: Compiler
+) -> list[LayerRecipe]:
+    """Their few bytes of bytecode come after them all, so that none has to wait for Python."""
+    nvidia = sorted((each for each in wheels if _NVIDIA.fullmatch(each.wheel.name)), key=_rank)
+    small = [each for each in nvidia if each.wheel.size < large]
+    alone = [LayerRecipe(_title(each), (each,)) for each in nvidia if each not in small]
+    rest = LayerRecipe("small NVIDIA wheels", (*small, Bytecode(tuple(nvidia), compiler)))
+    return [*alone, rest] if nvidia else []
+
+
+def _wheel_layers(
+    group: str, wheels: Sequence[InstalledWheel], large: int, compiler: Compiler
+) -> list[LayerRecipe]:
+    ordered = sorted(wheels, key=_rank)
+    small = [each for each in ordered if each.wheel.size < large]
+    alone = [_compiled(_title(each), [each], compiler) for each in ordered if each not in small]
+    return [*alone, _compiled(group, small, compiler)] if small else alone
+
+
+def _devel_layers(lock: Lock, wheels: Sequence[InstalledWheel]) -> list[LayerRecipe]:
+    toolchain = Toolchain(lock.toolchain)
+    links = LayerRecipe("the toolkit's links", (ToolkitLinks(toolchain, tuple(wheels)),))
+    return [LayerRecipe("nvcc and GCC", (toolchain,)), links] if lock.toolchain else []
+
+
+def _compiled(title: str, parts: Sequence[Part], compiler: Compiler) -> LayerRecipe:
+    return LayerRecipe(title, (*parts, Bytecode(tuple(parts), compiler)))
+
+
+def _others(wheels: Iterable[InstalledWheel], jax: list[InstalledWheel]) -> list[InstalledWheel]:
+    return [each for each in wheels if each not in jax and not _NVIDIA.fullmatch(each.wheel.name)]
+
+
+def _rank(each: InstalledWheel) -> tuple[int, str]:
+    """By name alone, so that every cell has the same order."""
+    order = (*_NVIDIA_ORDER, "numpy", "scipy", "torch", "triton")
+    name = re.sub(r"^nvidia-|-cu\d+$", "", each.wheel.name)
+    return order.index(name) if name in order else len(order), each.wheel.name
+
+
+def _title(each: InstalledWheel) -> str:
+    return f"{each.wheel.name} {each.wheel.version}"
+
+
+def _verifier(files: Mapping[str, bytes]) -> Files:
+    scripts = [name for name in sorted(files) if name.startswith("verify/")]
+    own = [(f"{OWN_FOLDER}/{name}", files[name], PLAIN) for name in scripts]
+    return Files((*own, _command("jaxbake-verify", files)))
+
+
+def _cell_files(lock: Lock, files: Mapping[str, bytes]) -> Files:
+    shipped = re.compile(rf"{re.escape(lock.id)}/(lock\.json|constraints.*\.txt)")
+    own = [
+        (f"{OWN_FOLDER}/{found[1]}", files[name], PLAIN)
+        for name in sorted(files)
+        if (found := shipped.fullmatch(name))
+    ]
+    return Files((*own, *([_command("python-torch", files)] if lock.torch else [])))
+
+
+def _command(name: str, files: Mapping[str, bytes]) -> tuple[str, bytes, int]:
+    return f"{PREFIX}/bin/{name}", files[f"fetch/{name}.sh"], EXECUTABLE
+
+
+def engine_checksum() -> str:
+    """Changes with whatever in jaxbake decides what an image of this engine holds."""
+    sources = b"".join((Path(__file__).parent / n).read_bytes() for n in _PLANNERS)
+    return hashlib.sha256(sources + _writers_checksum().encode()).hexdigest()
+
+
+@functools.cache
+def _writers_checksum() -> str:
+    """A jaxbake that would write other bytes does not find this one's layers in the cache."""
+    sources = b"".join((Path(__file__).parent / name).read_bytes() for name in _WRITERS)
+    return hashlib.sha256(sources + COMPRESSOR.encode()).hexdigest()

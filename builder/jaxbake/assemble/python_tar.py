@@ -1,0 +1,70 @@
+"""The image's /opt/python before any wheel, as a tar made from the locked conda packages."""
+
+import asyncio
+import shutil
+import tarfile
+from collections.abc import Sequence
+from pathlib import Path
+
+import rattler
+
+from jaxbake.assemble.downloads import cached_path
+from jaxbake.cache.scratch import scratch_dir
+from jaxbake.errors import OutsideTrouble
+from jaxbake.lock.model import CondaPackage, Python
+from jaxbake.spec.settings import DEVEL
+
+PREFIX = "/opt/python"
+
+
+def write_python_tar(python: Python, target: Path, toolchain: Sequence[CondaPackage] = ()) -> None:
+    with tarfile.open(target, "w") as archive:
+        for prefix, packages in ((PREFIX, python.packages), (DEVEL, toolchain)):
+            if packages:
+                with scratch_dir() as folder:
+                    linked = link_packages(packages, prefix, folder)
+                    archive.inodes.clear()  # type: ignore[attr-defined]  # the disk reuses them
+                    archive.add(linked, prefix.lstrip("/"), filter=_owned_by_root)
+
+
+def link_packages(packages: Sequence[CondaPackage], prefix: str, scratch: Path) -> Path:
+    """A folder in `scratch` with what `prefix` holds in the image, less bytecode.
+
+    The packages must be in the download cache. Nothing in them runs on the host.
+    """
+    linked = scratch / "prefix"
+    linking = rattler.install(
+        [_record(package, scratch) for package in packages],
+        linked,
+        cache_dir=scratch / "unpacked",
+        platform=rattler.Subdir("linux-64"),
+        alternative_target_prefix=prefix,
+        execute_link_scripts=False,
+        show_progress=False,
+    )
+    try:
+        asyncio.run(linking)
+    except Exception as error:  # rattler's errors share no base class
+        raise OutsideTrouble(
+            f"Could not unpack the conda packages of {prefix}: {error}",
+            f"Check that the disk of {scratch.parent} has room.",
+        ) from error
+    shutil.rmtree(linked / "conda-meta")  # it names this host's folders
+    for bytecode in list(linked.rglob("__pycache__")):  # it is valid only for the packager's times
+        shutil.rmtree(bytecode, ignore_errors=True)
+    return linked
+
+
+def _record(package: CondaPackage, folder: Path) -> rattler.RepoDataRecord:
+    named = folder / package.file  # rattler tells the format by the name
+    named.symlink_to(cached_path(package))
+    build = rattler.BuildString(package.build)
+    record = rattler.PackageRecord(package.name, package.version, build, 0, package.subdir)
+    return rattler.RepoDataRecord(record, package.file, named.as_uri(), folder.as_uri())
+
+
+def _owned_by_root(member: tarfile.TarInfo) -> tarfile.TarInfo:
+    member.uid = member.gid = 0
+    member.uname = member.gname = ""
+    member.mode = 0o755 if member.isdir() or member.mode & 0o100 else 0o644
+    return member

@@ -1,0 +1,47 @@
+"""Which image each lock was last built into. Labels cannot say: child images inherit them."""
+
+import hashlib
+from pathlib import Path
+from typing import Literal
+
+import docker
+from pydantic import BaseModel, ValidationError
+
+from jaxbake.files import write_atomically
+from jaxbake.lock.model import Lock
+from jaxbake.places import state_dir
+from jaxbake.runtime.docker.store import Image, find_image
+from jaxbake.spec.settings import lock_checksum
+
+
+class BuildRecord(BaseModel, frozen=True):
+    version: Literal[1] = 1
+    base: str  # as it was asked for
+    inputs: str  # a checksum of all that went in
+    image_id: str
+
+
+def save_record(lock: Lock, record: BuildRecord) -> None:
+    name = hashlib.sha256(record.base.encode()).hexdigest()[:16]
+    write_atomically(_folder(lock) / f"{name}.json", record.model_dump_json(indent=2).encode())
+
+
+def was_built(lock: Lock) -> bool:
+    return _folder(lock).is_dir()
+
+
+def built_images(client: docker.DockerClient, lock: Lock) -> list[tuple[BuildRecord, Image]]:
+    """The builds of this lock that the daemon still has, one for each base, newest first."""
+    built = []
+    for path in sorted(_folder(lock).glob("*.json"), key=lambda path: -path.stat().st_mtime):
+        try:
+            record = BuildRecord.model_validate_json(path.read_bytes())
+        except ValidationError:
+            continue  # building again makes a new one
+        if image := find_image(client, record.image_id):
+            built.append((record, image))
+    return built
+
+
+def _folder(lock: Lock) -> Path:
+    return state_dir() / "builds" / lock_checksum(lock)

@@ -1,0 +1,1 @@
+"""The cache folder: who is using it, what is sound in it, and pruning."""

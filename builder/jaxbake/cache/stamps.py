@@ -1,0 +1,53 @@
+"""When a cache entry was last used, and whether it has been touched since its hash was checked.
+
+Both stand in a file beside the entry. Hashing a cell's gigabytes takes seconds, so it is done
+again only when the entry's size, times or inode have moved.
+"""
+
+from contextlib import suppress
+from pathlib import Path
+
+from jaxbake.cache.leases import gate, hold_cache
+from jaxbake.files import sha256_of, write_atomically
+
+DOWNLOADS, BLOBS, INDEX = "downloads", "blobs", "index"  # the folders whose entries have stamps
+STAMP = ".stamp"
+
+
+def stamp_of(entry: Path) -> Path:
+    return entry.with_name(entry.name + STAMP)
+
+
+def keep(entry: Path) -> bool:
+    """Whether the entry exists. If so, pruning leaves it for as long as this process runs."""
+    hold_cache()
+    with gate():
+        if exists := entry.is_file():
+            stamp_of(entry).touch()
+    return exists
+
+
+def is_sound(entry: Path, thorough: bool = False) -> bool:
+    """Whether an entry that is named by its SHA-256 is there and has it. Also keeps the entry."""
+    if not keep(entry):
+        return False
+    with suppress(FileNotFoundError):
+        state = _state(entry)
+        if not thorough and stamp_of(entry).read_bytes() == state:
+            return True
+        sound = sha256_of(entry) == entry.name
+        write_atomically(stamp_of(entry), state if sound else b"")
+        return sound
+    return False
+
+
+def admit(finished: Path, entry: Path) -> None:
+    """Move a file that is known to have the hash in `entry`'s name into the cache."""
+    entry.parent.mkdir(parents=True, exist_ok=True)
+    finished.replace(entry)
+    write_atomically(stamp_of(entry), _state(entry))
+
+
+def _state(entry: Path) -> bytes:
+    status = entry.stat()
+    return f"{status.st_size} {status.st_ino} {status.st_mtime_ns} {status.st_ctime_ns}".encode()

@@ -1,0 +1,1 @@
+"""CI matrices, lock diffs and cluster jobs."""

@@ -1,0 +1,47 @@
+"""Which cells CI has to build, and which runners can verify each."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from jaxbake.compat import Envelope
+from jaxbake.lock.model import Lock
+from jaxbake.matrix import Runner
+from jaxbake.oci.registry.repository import Repository
+from jaxbake.publish.catalog.gather import gather_catalog
+from jaxbake.render.cell_files import recipe_checksum
+from jaxbake.spec.envelope import outside
+from jaxbake.spec.names import CANDIDATE, FALLBACK
+
+
+def released_cells(repository: Repository, locks: Sequence[Lock], project: Path) -> set[str]:
+    """Those whose full tag holds a build of this recipe, with a pass and no standing failure."""
+    starts = tuple(f"cuda{lock.cuda}-cudnn" for lock in locks)
+    catalog = gather_catalog(
+        repository, lambda tag: tag.startswith(starts) and not tag.endswith((CANDIDATE, FALLBACK))
+    )
+    recipes = {image.recipe for image in catalog.images if image.status == "released"}
+    return {lock.id for lock in locks if recipe_checksum(lock, project) in recipes}
+
+
+def runners_for(lock: Lock, runners: Sequence[Runner]) -> tuple[list[Runner], list[str]]:
+    """The runners to send the cell to, and why not each of the others."""
+    envelope = Envelope(lock.envelope.compute_capabilities, lock.envelope.driver)
+    unfit = [(each, why) for each in runners if (why := outside(envelope, each.gpu, each.driver))]
+    chosen: dict[frozenset[str], Runner] = {}
+    reasons = [why for _, why in unfit]
+    for runner in runners:
+        if any(runner is other for other, _ in unfit):
+            continue
+        # GitHub gives a job to any runner that has all of its labels.
+        if rival := next((it for it, _ in unfit if _labels(runner) <= _labels(it)), None):
+            reasons.append(
+                f"the labels of the {runner.gpu.name} runner also match the {rival.gpu.name} "
+                "runner, so give it one of its own"
+            )
+        else:
+            chosen.setdefault(_labels(runner), runner)
+    return list(chosen.values()), reasons
+
+
+def _labels(runner: Runner) -> frozenset[str]:
+    return frozenset(label.lower() for label in runner.labels)

@@ -1,0 +1,85 @@
+"""How images/ differs from what a git commit holds."""
+
+import subprocess
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from jaxbake.errors import BadInput, OutsideTrouble
+from jaxbake.lock.model import Lock
+from jaxbake.matrix import Matrix
+from jaxbake.render.cell_files import LOCK_FILE, SCRIPT_FOLDERS
+
+
+@dataclass(frozen=True)
+class Change:
+    name: str
+    before: str | None
+    after: str | None
+
+
+class History:
+    def __init__(self, matrix: Matrix, revision: str) -> None:
+        self.folder, self.images = matrix.path.parent, matrix.images_dir.name
+        found = _git(
+            self.folder, "rev-parse", "--verify", "--end-of-options", f"{revision}^{{commit}}"
+        )
+        if found is None:
+            raise BadInput(
+                f"git knows no commit {revision!r} in {self.folder.absolute()}.",
+                "Name one that this checkout has; a shallow clone may have to fetch it.",
+            )
+        self.commit = found.strip()
+
+    def changed_cells(self, ids: list[str]) -> set[str]:
+        """Those whose own files, or the scripts that all share, have changed."""
+        folders = set()
+        for question in (
+            ("diff", "--name-only", "--relative", "--no-renames", "-z", self.commit),
+            ("ls-files", "--others", "--exclude-standard", "-z"),
+        ):
+            names = _git(self.folder, *question, "--", self.images)
+            if names is None:
+                raise OutsideTrouble(f"git could not compare {self.images} with {self.commit}.")
+            folders |= {name.split("/")[1] for name in names.split("\0") if "/" in name}
+        return set(ids) if folders & set(SCRIPT_FOLDERS) else folders & set(ids)
+
+    def lock(self, cell_id: str) -> Lock | None:
+        text = _git(self.folder, "show", f"{self.commit}:./{self.images}/{cell_id}/{LOCK_FILE}")
+        try:
+            return Lock.model_validate_json(text) if text else None
+        except ValidationError:
+            return None
+
+
+def lock_changes(before: Lock, after: Lock) -> list[Change]:
+    old, new = dict(_traits(before)), dict(_traits(after))
+    return [
+        Change(name, old.get(name), new.get(name))
+        for name in new | old
+        if old.get(name) != new.get(name)
+    ]
+
+
+def _traits(lock: Lock) -> Iterator[tuple[str, str]]:
+    """What decides where an image runs comes first."""
+    yield "oldest driver", lock.envelope.driver
+    yield "compute capabilities", ", ".join(lock.envelope.compute_capabilities)
+    yield "base", "@".join(filter(None, (lock.base.reference, lock.base.digest)))
+    for suffix, environment in zip(("", " (torch's own)"), lock.environments, strict=False):
+        yield from ((name + suffix, version) for name, version in environment.versions.items())
+    for package in lock.python.packages:
+        yield f"{package.name} (conda)", f"{package.version} {package.build}"
+    for package in lock.toolchain:
+        yield f"{package.name} (toolchain)", f"{package.version} {package.build}"
+    yield from ((f"{name} (apt)", "installed") for name in lock.apt)
+
+
+def _git(folder: Path, *words: str) -> str | None:
+    try:
+        run = subprocess.run(["git", *words], cwd=folder, capture_output=True, check=False)
+    except FileNotFoundError:
+        raise OutsideTrouble("Comparing with a commit needs git, which is not on PATH.") from None
+    return None if run.returncode else run.stdout.decode(errors="replace")

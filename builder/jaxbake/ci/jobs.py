@@ -1,0 +1,170 @@
+"""Jobs that verify one digest on a cluster's GPU."""
+
+import difflib
+import re
+import shlex
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import jinja2
+import yaml
+
+from jaxbake.compat import Gpu, find_gpu, gpu_candidates, gpu_names
+from jaxbake.errors import BadInput, CheckFailed
+from jaxbake.oci.registry.names import api_host, split_repository
+from jaxbake.places import shipped_dir
+from jaxbake.publish.remote import RemoteImage
+from jaxbake.runtime.docker.gpu import GPU_ENVIRONMENT
+from jaxbake.spec.envelope import labelled_envelope, outside
+from jaxbake.verify.runner import VERIFIER
+
+# How NVIDIA's GPU feature discovery spells a model: NVIDIA-H100-80GB-HBM3, Tesla-T4.
+_PRODUCT = re.compile(r"(NVIDIA|Tesla|Quadro|GRID)-[A-Za-z0-9_.-]{0,54}[A-Za-z0-9]")
+
+
+@dataclass(frozen=True)
+class JobOrder:
+    image: RemoteImage
+    gpu: str | None = None  # as the user named it
+    count: int = 1
+
+    def __post_init__(self) -> None:
+        if why := outside(labelled_envelope(self.image.labels), self.known_gpu, None):
+            raise CheckFailed(
+                f"The image is not for that GPU: {why}.", "Choose another, or another cell."
+            )
+
+    @property
+    def known_gpu(self) -> Gpu | None:
+        return named_gpu(self.gpu) if self.gpu else None
+
+    @property
+    def name(self) -> str:
+        gpu = self.known_gpu.name if self.known_gpu else ""
+        words = re.findall("[a-z0-9]+", f"verify {self.image.digest[7:19]} {gpu.lower()}")
+        return "-".join(words)
+
+    @property
+    def command(self) -> list[str]:
+        return [VERIFIER, "--json", "--require-gpu", "--fingerprint", self.image.fingerprint]
+
+
+@dataclass(frozen=True)
+class Kubernetes:
+    namespace: str | None = None
+    pull_secret: str | None = None
+    node_selector: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Slurm:
+    runtime: str = "apptainer"
+    partition: str | None = None
+    account: str | None = None
+    gres: str | None = None
+    scratch: str | None = None
+
+
+def named_gpu(text: str) -> Gpu:
+    if gpu := find_gpu(text):
+        return gpu
+    close = [gpu.name for gpu in gpu_candidates(text)]
+    close = close or difflib.get_close_matches(text.upper(), gpu_names())
+    hint = f"Did you mean {' or '.join(close)}? " if close else ""
+    raise BadInput(
+        f"--gpu: {text!r} is not one GPU that jaxbake knows.",
+        f"{hint}An architecture such as sm_90 names any.",
+    )
+
+
+def kubernetes_job(order: JobOrder, cluster: Kubernetes) -> str:
+    container = {
+        "name": "verify",
+        "image": order.image.reference,
+        "command": order.command,
+        # NVIDIA_VISIBLE_DEVICES is the device plugin's to set.
+        "env": [
+            {"name": name, "value": value}
+            for name, value in GPU_ENVIRONMENT.items()
+            if name != "NVIDIA_VISIBLE_DEVICES"
+        ],
+        "resources": {
+            "requests": {"cpu": "2", "memory": "8Gi"},
+            "limits": {"nvidia.com/gpu": order.count, "memory": "16Gi"},
+        },
+        "securityContext": {
+            "allowPrivilegeEscalation": False,
+            "readOnlyRootFilesystem": True,
+            "capabilities": {"drop": ["ALL"]},
+        },
+        "volumeMounts": [
+            {"name": "tmp", "mountPath": "/tmp"},
+            {"name": "shm", "mountPath": "/dev/shm"},
+        ],
+    }
+    pod = {
+        "restartPolicy": "Never",
+        "automountServiceAccountToken": False,
+        "nodeSelector": dict(cluster.node_selector) or _gpu_labels(order),
+        "tolerations": [{"key": "nvidia.com/gpu", "operator": "Exists", "effect": "NoSchedule"}],
+        "imagePullSecrets": [{"name": cluster.pull_secret}] if cluster.pull_secret else None,
+        "securityContext": {
+            "runAsNonRoot": True,
+            "runAsUser": 12345,
+            "runAsGroup": 12345,
+            "seccompProfile": {"type": "RuntimeDefault"},
+        },
+        "containers": [container],
+        "volumes": [
+            {"name": "tmp", "emptyDir": {}},
+            {"name": "shm", "emptyDir": {"medium": "Memory", "sizeLimit": "1Gi"}},
+        ],
+    }
+    job = {
+        "apiVersion": "batch/v1",
+        "kind": "Job",
+        "metadata": _given({"name": order.name, "namespace": cluster.namespace}),
+        "spec": {"backoffLimit": 0, "template": {"spec": _given(pod)}},
+    }
+    kubectl = f"kubectl -n {cluster.namespace}" if cluster.namespace else "kubectl"
+    return (
+        f"# Verifies one image on {order.known_gpu.name if order.known_gpu else 'any GPU'}. "
+        "Its log is the report, passed or failed:\n"
+        f"#   {kubectl} apply -f THIS_FILE\n"
+        f"#   {kubectl} logs --follow job/{order.name} > report.json   # once the pod has started\n"
+        f"#   jaxbake attest {order.image.reference} report.json\n"
+        f"#   {kubectl} delete job/{order.name}\n" + yaml.safe_dump(job, sort_keys=False)
+    )
+
+
+def slurm_job(order: JobOrder, cluster: Slurm, plain_http: bool) -> str:
+    # A site names its GPU types itself, nearly always so.
+    gpu = order.known_gpu
+    kind = [re.sub(r"\W", "", gpu.name.lower())] if gpu else []
+    registry, name = split_repository(order.image.repository)
+    environment = jinja2.Environment(
+        undefined=jinja2.StrictUndefined, trim_blocks=True, keep_trailing_newline=True
+    )
+    environment.filters["quote"] = shlex.quote
+    template = (shipped_dir() / "templates/verify.sbatch.j2").read_text("utf-8")
+    return environment.from_string(template).render(
+        order=order,
+        cluster=cluster,
+        gres=cluster.gres or ":".join(["gpu", *kind, str(order.count)]),
+        # Every release of enroot takes a digest where the tag goes.
+        enroot_address=f"docker://{api_host(registry)}#{name}:{order.image.digest}",
+        plain_http=plain_http,
+    )
+
+
+def _gpu_labels(order: JobOrder) -> dict[str, str]:
+    if order.gpu and _PRODUCT.fullmatch(order.gpu):
+        return {"nvidia.com/gpu.product": order.gpu}
+    if order.known_gpu is None:
+        return {}
+    major, _, minor = order.known_gpu.compute_capability.partition(".")
+    return {"nvidia.com/gpu.compute.major": major, "nvidia.com/gpu.compute.minor": minor}
+
+
+def _given(fields: Mapping[str, object]) -> dict[str, object]:
+    return {name: value for name, value in fields.items() if value not in (None, {})}

@@ -1,0 +1,1 @@
+"""HTTP with the user's own mirrors, proxies, CAs and credentials."""

@@ -1,0 +1,1 @@
+"""Images, their blobs and references, and the formats that hold them."""

@@ -1,0 +1,111 @@
+"""The cache of blobs, each under its digest, and the index that finds them by other names."""
+
+import hashlib
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from pydantic import BaseModel, Field, ValidationError
+
+from jaxbake.cache.scratch import scratch_dir
+from jaxbake.cache.stamps import BLOBS, INDEX, admit, is_sound, keep
+from jaxbake.files import write_atomically
+from jaxbake.oci.compression import DamagedStream, GzipWriter, Sink, inflate_file
+from jaxbake.oci.manifest import CONFIG_TYPE, LAYER_TYPE, Blob, digest_of
+from jaxbake.places import cache_dir
+
+_DIGEST = r"^sha256:[0-9a-f]{64}$"
+
+
+class _Indexed(BaseModel, frozen=True):
+    digest: str = Field(pattern=_DIGEST)
+
+    @property
+    def path(self) -> Path:
+        return _blob_path(self.digest)
+
+
+class StoredLayer(_Indexed, frozen=True):
+    diff_id: str = Field(pattern=_DIGEST)  # of the tar inside
+    plain_size: int
+
+    @property
+    def blob(self) -> Blob:
+        return Blob(self.digest, self.path.stat().st_size, LAYER_TYPE, self.path)
+
+
+def store_layer(
+    fill: Callable[[GzipWriter], None], key: str | None = None, plain_sink: Sink = lambda _: None
+) -> StoredLayer:
+    """Cache the tar that `fill` writes. It can then be found by its diff id, and by `key`."""
+    with scratch_dir() as folder:
+        with (folder / "layer").open("wb") as file:
+            writer = GzipWriter(file.write, plain_sink)
+            fill(writer)
+            writer.flush()
+        layer = StoredLayer(
+            digest="sha256:" + writer.hash.hexdigest(),
+            diff_id="sha256:" + writer.plain_hash.hexdigest(),
+            plain_size=writer.plain_size,
+        )
+        admit(folder / "layer", layer.path)
+    for name in filter(None, (layer.diff_id, key)):
+        write_atomically(_index_path(name), layer.model_dump_json().encode())
+    return layer
+
+
+def find_layer(name: str) -> StoredLayer | None:
+    """By key or diff id. A damaged one counts as missing."""
+    with suppress(ValidationError):
+        layer = StoredLayer.model_validate_json(_read_index(name))
+        if is_sound(layer.path):
+            if name == layer.diff_id:
+                return layer
+            # An export finds the blob by its diff id, and must find this very one.
+            if _read_index(layer.diff_id) != (text := layer.model_dump_json().encode()):
+                write_atomically(_index_path(layer.diff_id), text)
+            return layer
+    return None
+
+
+def drop_if_damaged(layer: StoredLayer) -> bool:
+    """Read the layer through, trusting no stamp. Returns whether it had to go."""
+    plain, size = hashlib.sha256(), 0
+    with suppress(DamagedStream):
+        if is_sound(layer.path, thorough=True):
+            for chunk in inflate_file(layer.path):
+                plain.update(chunk)
+                size += len(chunk)
+            if ("sha256:" + plain.hexdigest(), size) == (layer.diff_id, layer.plain_size):
+                return False
+    layer.path.unlink(missing_ok=True)
+    return True
+
+
+def store_config(content: bytes, name: str) -> Blob:
+    indexed = _Indexed(digest=digest_of(content))
+    with scratch_dir() as folder:
+        (folder / "config").write_bytes(content)
+        admit(folder / "config", indexed.path)
+    write_atomically(_index_path(f"config {name}"), indexed.model_dump_json().encode())
+    return Blob(indexed.digest, len(content), CONFIG_TYPE, indexed.path)
+
+
+def find_config(name: str) -> Blob | None:
+    with suppress(ValidationError):
+        indexed = _Indexed.model_validate_json(_read_index(f"config {name}"))
+        if is_sound(indexed.path, thorough=True):
+            return Blob(indexed.digest, indexed.path.stat().st_size, CONFIG_TYPE, indexed.path)
+    return None
+
+
+def _read_index(name: str) -> bytes:
+    return _index_path(name).read_bytes() if keep(_index_path(name)) else b""
+
+
+def _blob_path(digest: str) -> Path:
+    return cache_dir() / BLOBS / digest.removeprefix("sha256:")
+
+
+def _index_path(name: str) -> Path:
+    return cache_dir() / INDEX / hashlib.sha256(name.encode()).hexdigest()

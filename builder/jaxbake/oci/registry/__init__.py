@@ -1,0 +1,1 @@
+"""A client of the OCI distribution API. It needs no Docker daemon."""

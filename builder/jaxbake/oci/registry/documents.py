@@ -1,0 +1,86 @@
+"""The JSON documents of the OCI image specification, as far as jaxbake reads them."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any, TypeVar
+
+from pydantic import BaseModel, BeforeValidator, Field, ValidationError
+
+from jaxbake.errors import OutsideTrouble
+from jaxbake.oci.manifest import MANIFEST_TYPE, digest_of
+
+OCI_INDEX = "application/vnd.oci.image.index.v1+json"
+MANIFEST_TYPES = (
+    MANIFEST_TYPE,
+    OCI_INDEX,
+    "application/vnd.docker.distribution.manifest.v2+json",
+    "application/vnd.docker.distribution.manifest.list.v2+json",
+)
+
+Digest = Annotated[str, Field(pattern=r"^sha256:[0-9a-f]{64}$")]
+# Go writes an empty list or map as null.
+OR_EMPTY_LIST = BeforeValidator(lambda value: value or [])
+OR_EMPTY_MAP = BeforeValidator(lambda value: value or {})
+Model = TypeVar("Model", bound=BaseModel)
+
+
+class Malformed(OutsideTrouble):
+    """The registry served a document, but not a valid one of its kind."""
+
+
+class Descriptor(BaseModel, frozen=True):
+    media_type: str = Field("", alias="mediaType")
+    digest: Digest
+    size: int
+    artifact_type: str | None = Field(None, alias="artifactType")
+    platform: Annotated[dict[str, Any], OR_EMPTY_MAP] = {}
+
+
+class Contents(BaseModel, frozen=True):
+    """A manifest, or an index of manifests."""
+
+    media_type: str | None = Field(None, alias="mediaType")
+    artifact_type: str | None = Field(None, alias="artifactType")
+    config: Descriptor | None = None
+    layers: Annotated[list[Descriptor], OR_EMPTY_LIST] = []
+    manifests: Annotated[list[Descriptor], OR_EMPTY_LIST] = []
+    subject: Descriptor | None = None
+    annotations: Annotated[dict[str, str], OR_EMPTY_MAP] = {}
+
+
+@dataclass(frozen=True)
+class Manifest:
+    """The exact bytes: encoding them again would change the digest."""
+
+    body: bytes
+    media_type: str = MANIFEST_TYPE
+
+    @property
+    def digest(self) -> str:
+        return digest_of(self.body)
+
+    @property
+    def descriptor(self) -> dict[str, object]:
+        return describe(self.body, self.media_type)
+
+    @property
+    def contents(self) -> Contents:
+        return parse(Contents, self.body, f"The manifest {self.digest}")
+
+
+def describe(content: bytes, media_type: str) -> dict[str, object]:
+    return {"mediaType": media_type, "digest": digest_of(content), "size": len(content)}
+
+
+def parse(model: type[Model], content: bytes, what: str) -> Model:
+    try:
+        return model.model_validate_json(content)
+    except ValidationError as error:
+        raise Malformed(
+            f"{what} cannot be read: {first_fault(error)}.",
+            "Check that the address is a container registry's, with no login page before it.",
+        ) from None
+
+
+def first_fault(error: ValidationError) -> str:
+    first = error.errors()[0]
+    return ": ".join(filter(None, (".".join(map(str, first["loc"])), first["msg"])))

@@ -1,0 +1,175 @@
+"""Requests to one registry, with its basic or token authentication."""
+
+import json
+import re
+import threading
+import time
+from collections.abc import Callable, Container
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
+from http.client import responses
+from urllib.parse import urlencode
+
+import httpx
+
+from jaxbake.errors import OutsideTrouble
+from jaxbake.net.addresses import redact
+from jaxbake.oci.registry.failures import (
+    PASSING_STATUSES,
+    Passing,
+    Refused,
+    retrying,
+    seconds_asked,
+)
+from jaxbake.oci.registry.logins import Login, find_login
+from jaxbake.oci.registry.names import api_host
+from jaxbake.oci.registry.transport import Answer, Call, Transport, linked, same_origin
+
+Scopes = tuple[str, ...]
+_PARAMETER = re.compile(r'(\w+)\s*=\s*(?:"([^"]*)"|([^\s,]*))')
+_DEFAULT_LIFETIME = 60
+
+
+class Session:
+    """Safe to use from several threads."""
+
+    def __init__(self, registry: str, tell: Callable[[str], None]) -> None:
+        self.registry, self.tell = registry, tell
+        self.transport = Transport(api_host(registry))
+        self._scheme = ""  # "basic" or "bearer", once the registry has asked for one
+        self._challenge: dict[str, str] = {}
+        self._realm = self.transport.secure_url
+        self._tokens: dict[Scopes, tuple[str, float]] = {}  # header, and when to renew it
+        self._refusals: dict[Scopes, Refused] = {}
+        self._renewing = threading.Lock()
+
+    @cached_property
+    def root(self) -> httpx.URL:
+        """The API's address. Finding it makes the first contact, which carries no credentials."""
+        answer, root = retrying(self._greet, self.tell, first_contact=True)
+        self._note_challenge(answer, root)
+        return root
+
+    def request(self, call: Call, scopes: Scopes, expected: Container[int]) -> Answer:
+        return retrying(lambda: self.attempt(call, scopes, expected), self.tell)
+
+    def attempt(self, call: Call, scopes: Scopes, expected: Container[int]) -> Answer:
+        # An upload or a next page may lie on another host, which gets no credentials.
+        header = self._authorization(scopes) if same_origin(call.url, self.root) else None
+        answer = self.transport.send(_authorized(call, header))
+        if self._note_challenge(answer, self.root):
+            with self._renewing:
+                if self._tokens.get(scopes, ("",))[0] == header:
+                    del self._tokens[scopes]
+            renewed = self._authorization(scopes)
+            if renewed and (renewed != header or self._scheme == "bearer"):
+                answer = self.transport.send(_authorized(replace(call, url=answer.url), renewed))
+        if answer.status not in expected:
+            raise self._failure(call, answer)
+        return answer
+
+    def _greet(self) -> tuple[Answer, httpx.URL]:
+        call = Call("GET", self.transport.find_root())
+        answer = self.transport.send(call)
+        if answer.status in PASSING_STATUSES:
+            raise self._failure(call, answer)
+        if answer.status == 404:
+            raise Refused(
+                f"{self.registry} is not a container registry: it has no /v2/.", "Check the name."
+            )
+        return answer, call.url
+
+    def _note_challenge(self, answer: Answer, root: httpx.URL) -> bool:
+        """Only the registry itself may say where its login goes."""
+        if answer.status != 401 or not same_origin(answer.url, root):
+            return False
+        offered = answer.headers.get("WWW-Authenticate", "")
+        if bearer := re.search(r"(?i)(?:^|,)\s*bearer\s+(.*)", offered):
+            found = reversed(_PARAMETER.findall(bearer[1]))  # a second challenge may follow
+            self._challenge = {name.lower(): quoted or bare for name, quoted, bare in found}
+            self._realm = linked(answer, self._challenge.get("realm"))
+            self._scheme = "bearer"
+        elif re.search(r"(?i)(^|,)\s*basic\b", offered):
+            self._scheme = "basic"
+        return bool(self._scheme)
+
+    @cached_property
+    def _login(self) -> Login | None:
+        return find_login(self.registry)
+
+    def _authorization(self, scopes: Scopes) -> str | None:
+        with self._renewing:
+            if self._scheme != "bearer":
+                return self._login.basic if self._scheme and self._login else None
+            if scopes in self._refusals:  # a wrong password from every thread can lock an account
+                raise self._refusals[scopes]
+            if time.monotonic() >= self._tokens.get(scopes, ("", 0))[1]:
+                try:
+                    self._tokens[scopes] = self._new_token(scopes)
+                except Refused as refusal:
+                    self._refusals[scopes] = refusal
+                    raise
+            return self._tokens[scopes][0]
+
+    def _new_token(self, scopes: Scopes) -> tuple[str, float]:
+        asked_at, login = time.monotonic(), self._login
+        wanted = list(dict.fromkeys([*scopes, *self._challenge.get("scope", "").split()]))
+        service = {"service": name} if (name := self._challenge.get("service")) else {}
+        if login and login.user is None:
+            form = service | {"grant_type": "refresh_token", "refresh_token": login.secret}
+            form |= {"client_id": "jaxbake", "scope": " ".join(wanted)}
+            kind = {"Content-Type": "application/x-www-form-urlencoded"}
+            call = Call("POST", self._realm, kind, urlencode(form).encode())
+        else:
+            url = self._realm.copy_merge_params({**service, "scope": wanted})
+            call = _authorized(Call("GET", url), login.basic if login else None)
+        answer = self.transport.send(call, holds_secret=call.body is not None)
+        if answer.status != 200:
+            raise self._failure(call, replace(answer, body=b""), is_login=True)
+        with suppress(ValueError, TypeError, KeyError, AttributeError):
+            grant = json.loads(answer.body)
+            lifetime = float(grant.get("expires_in") or _DEFAULT_LIFETIME)
+            if re.fullmatch(r"[!-~]+", token := grant.get("token") or grant["access_token"]):
+                return f"Bearer {token}", asked_at + 0.75 * lifetime
+        raise Refused(
+            f"The token service of {self.registry} sent no token.",
+            "Check the proxy in front of the registry.",
+        )
+
+    def _failure(self, call: Call, answer: Answer, is_login: bool = False) -> OutsideTrouble:
+        status = f"{answer.status} {responses.get(answer.status, '')}".strip()
+        cause = f"{self.registry} answered {status} to {call.method} {call.url.path}"
+        codes, said = _errors(answer.body)
+        cause += f": {said}" if said else "."
+        if answer.status in PASSING_STATUSES or "BLOB_UPLOAD_UNKNOWN" in codes:
+            failure = Passing(cause, "Try again later: what was sent is kept.")
+            failure.wait = seconds_asked(answer.headers.get("Retry-After", ""))
+            failure.has_answered = True
+            return failure
+        if answer.status in (401, 403) or is_login:
+            state = "Your login does not allow this" if self._login else "You are not logged in"
+            return Refused(
+                cause,
+                f"{state}: check the repository's name, and run `docker login {self.registry}`.",
+            )
+        if "DIGEST_INVALID" in codes:
+            return Refused(cause, "A cached layer may be damaged: run `jaxbake cache --check`.")
+        if answer.status == 413:
+            return Refused(cause, "Raise the upload limit of the registry, or of its proxy.")
+        return Refused(cause)
+
+
+def _authorized(call: Call, header: str | None) -> Call:
+    return replace(call, headers={**call.headers, "Authorization": header}) if header else call
+
+
+def _errors(body: bytes) -> tuple[list[str], str]:
+    """The codes in an error's body, and its words made fit for a terminal."""
+    try:
+        errors = json.loads(body)["errors"][:3]
+        said = "; ".join(f"{error['code']} {error.get('message', '')}".strip() for error in errors)
+    except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
+        return [], ""
+    printable = "".join(letter if letter.isprintable() else " " for letter in said[:400])
+    return [error["code"] for error in errors], redact(printable)

@@ -1,0 +1,1 @@
+"""Readers of requirements files and of other projects' lock files."""

@@ -1,0 +1,154 @@
+"""Reading pinned requirements, as pip-compile, `uv export` and `pip freeze` write them."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from urllib.parse import parse_qs, unquote, urlsplit
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+from packaging.version import InvalidVersion, Version
+
+from jaxbake.errors import BadInput
+from jaxbake.net.addresses import as_url, redact, with_variables
+from jaxbake.pins.model import Pin, Pinned, Project
+from jaxbake.pins.requirements import (
+    ARCHIVE,
+    INCLUDE,
+    OPTION,
+    included_file,
+    logical_lines,
+    parse_requirement,
+    shown,
+)
+from jaxbake.resolve.dependencies import applies
+from jaxbake.sources.git import parse_repository
+from jaxbake.sources.listing import Link
+
+_HASH = re.compile(r"\s--hash[=\s]+(\w+):(\S+)")
+_EDITABLE = re.compile(r"(-e|--editable)[\s=]*")
+_FILE = re.compile(r"([\w.-]+?)-([0-9][^-]*)(-.+\.whl|\.tar\.gz|\.zip)")
+_NAMED = re.compile(r"([\w.-]+ *(\[.*?\])?) *@ *")
+_LOCAL = re.compile(r"([\w.-]+(\[.*\])? *@ *)?([./]|file:)")
+
+
+@dataclass(frozen=True)
+class _Line:
+    requirement: Requirement
+    pin: Pin | None
+    installs: bool
+
+
+def read_pinned_text(path: Path) -> Project:
+    own: list[str] = []
+    lines = list(_lines(path, "`project`", own))
+    if not any(line.pin for line in lines):
+        raise BadInput(
+            f"`project`: {path} pins no version.",
+            "Name a uv.lock or a file of `name==version` lines. Loose ones go in `packages`.",
+        )
+
+    def on(python: str) -> Pinned:
+        ours = [line for line in lines if applies(line.requirement, python)]
+        loose = [line.requirement for line in ours if line.installs and not line.pin]
+        wanted = {canonicalize_name(line.requirement.name) for line in ours if line.installs}
+        pins: dict[str, Pin] = {}
+        for pin in filter(None, (line.pin for line in ours)):
+            first = pins.setdefault(pin.name, replace(pin, installs=pin.name in wanted))
+            if _as_version(first) != _as_version(pin):
+                raise BadInput(
+                    f"`project`: {path} pins {pin.name} to {first.version} and {pin.version}.",
+                    "Remove one of those lines.",
+                )
+        # A pin is asked for by its name alone, so its extras are asked for beside it.
+        loose += [
+            Requirement(f"{line.pin.name}[{','.join(sorted(line.requirement.extras))}]")
+            for line in ours
+            if line.pin and line.installs and line.requirement.extras
+        ]
+        unpinned = tuple(str(requirement).partition(";")[0] for requirement in loose)
+        return Pinned(tuple(pins.values()), unpinned, from_folders=tuple(own))
+
+    return Project(on)
+
+
+def _lines(
+    path: Path, where: str, own: list[str], parents: tuple[Path, ...] = (), installs: bool = True
+) -> Iterator[_Line]:
+    if path in parents:
+        raise BadInput(f"{where}: {path.name} includes itself.", "Remove that line.")
+    for number, whole in logical_lines(path, where):
+        place = f"{path}, line {number}"
+        text = _HASH.sub("", whole).strip()
+        is_editable = _EDITABLE.match(text)
+        text = text[is_editable.end() :] if is_editable else text
+        if include := INCLUDE.fullmatch(text):
+            also = installs and include[1] in ("-r", "--requirement")
+            inner = included_file(include, path.parent, place)
+            yield from _lines(inner, place, own, (*parents, path), also)
+        elif OPTION.match(text):
+            continue  # sources are the entry's to name, and pip's switches mean nothing here
+        elif _is_own(text, bool(is_editable)):
+            own += re.findall(r"^([\w.-]+) *@ *file:", text)  # as `pip freeze` lists conda's
+        else:
+            hashes = frozenset(d for kind, d in _HASH.findall(whole) if kind == "sha256")
+            requirement = _requirement(text, path.parent, place)
+            yield _Line(requirement, _pin(requirement, hashes, place), installs)
+
+
+def _is_own(text: str, is_editable: bool) -> bool:
+    # Not `-e git+git@host:repository`, which is someone's package and must not vanish.
+    is_folder = _LOCAL.match(text) or (is_editable and not re.search(r"://|^\w+\+", text))
+    return bool(is_folder) and not ARCHIVE.search(text)
+
+
+def _requirement(text: str, folder: Path, place: str) -> Requirement:
+    address, *rest = re.split(r"\s*;\s+|\s+;\s*", text, maxsplit=1)
+    named = _NAMED.match(address)
+    location = address[named.end() :] if named else address
+    with suppress(ValueError):  # then it is no requirement either
+        if "://" in location or ARCHIVE.search(location):
+            parts = urlsplit(location)
+            file = _FILE.fullmatch(unquote(parts.path.rpartition("/")[2]))
+            egg = parse_qs(parts.fragment).get("egg", [file[1] if file else ""])[0]
+            url = with_variables(as_url(location, folder))
+            text = " ; ".join([f"{named[1] if named else egg} @ {url}", *rest])
+    if requirement := parse_requirement(text):
+        return requirement
+    raise BadInput(
+        f"{place}: {shown(address)} is not a requirement.",
+        "Write it like `flax==0.10.2` or `name @ git+https://host/repository@COMMIT`. "
+        "From another tool's file, export requirements first.",
+    )
+
+
+def _pin(requirement: Requirement, hashes: frozenset[str], place: str) -> Pin | None:
+    name, url = canonicalize_name(requirement.name), requirement.url
+    if url and url.startswith("git+"):
+        return Pin(name, None, git=parse_repository(url, place))
+    if url:
+        parts = urlsplit(url)
+        file = _FILE.fullmatch(unquote(parts.path.rpartition("/")[2]))
+        if not file or not (version := _version(file[2])):
+            raise BadInput(
+                f"{place}: {redact(url)} names neither a wheel nor a source distribution.",
+                "Pin a release, or a commit: `name @ git+https://host/repository@COMMIT`.",
+            )
+        hashes |= set(parse_qs(parts.fragment).get("sha256", ()))
+        return Pin(name, version, hashes=hashes, links=(Link(file[0], url.partition("#")[0]),))
+    exact = [each.version for each in requirement.specifier if each.operator in ("==", "===")]
+    version = _version(exact[0]) if exact else None
+    return Pin(name, version, hashes=hashes) if version else None
+
+
+def _as_version(pin: Pin) -> Version | None:
+    return Version(pin.version) if pin.version else None
+
+
+def _version(text: str) -> str | None:
+    try:
+        return str(Version(text))
+    except InvalidVersion:  # such as `1.2.*`
+        return None

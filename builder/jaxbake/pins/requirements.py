@@ -1,0 +1,132 @@
+"""The `packages` of a cell, with its requirements files read in."""
+
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from packaging.requirements import Requirement
+from packaging.version import Version
+
+from jaxbake.errors import BadInput
+from jaxbake.matrix import Cell, is_requirements_file
+from jaxbake.matrix.source import as_text
+from jaxbake.net.addresses import redact
+
+INCLUDE = re.compile(r"(-r|--requirement|-c|--constraint)[\s=]*(\S.*)")
+OPTION = re.compile(r"--[a-z][a-z-]*|-[ife]")
+ARCHIVE = re.compile(r"[\d/-].*\.(whl|tar\.gz|zip)($|[\s;#\[])")  # jaraco.zip would be a name
+_COMMENT = re.compile(r"(^|\s)#.*")
+_HASH = re.compile(r"\s--hash[=\s]\S+")
+
+
+@dataclass(frozen=True)
+class Wanted:
+    text: str
+    entry: str  # the item of `packages` that it came from
+    only_constrains: bool = False
+
+
+def wanted_packages(cell: Cell) -> tuple[Wanted, ...]:
+    return tuple(
+        Wanted(text, entry, only_constrains)
+        for entry in cell.packages
+        for text, only_constrains in _expand(
+            f"-r {entry}" if is_requirements_file(entry) else entry,
+            cell.folder,
+            "`packages`",
+        )
+    )
+
+
+def _expand(
+    line: str, folder: Path, where: str, parents: tuple[Path, ...] = ()
+) -> Iterator[tuple[str, bool]]:
+    include = INCLUDE.fullmatch(line)
+    if not include:
+        yield _checked(line, where), False
+        return
+    path = included_file(include, folder, where)
+    if path in parents:
+        raise BadInput(f"{where}: {path.name} includes itself.", "Remove that line.")
+    is_constraint = include[1] in ("-c", "--constraint")
+    for number, whole in logical_lines(path, where):
+        inner = _HASH.sub("", whole).strip()
+        place = f"{path}, line {number}"
+        for text, only_constrains in _expand(inner, path.parent, place, (*parents, path)):
+            yield text, only_constrains or is_constraint
+
+
+def included_file(include: re.Match[str], folder: Path, where: str) -> Path:
+    name = include[2].strip("'\"")
+    if "://" in name or not name.isprintable():
+        raise BadInput(
+            f"{where}: {redact(name)!r} is not the path of a file.",
+            "Save that file beside this one, and include it by its name.",
+        )
+    return Path(os.path.realpath(folder / name))  # `resolve` raises on a loop of links
+
+
+def logical_lines(path: Path, where: str) -> Iterator[tuple[int, str]]:
+    try:
+        raw = path.read_bytes()
+    except OSError as error:
+        raise BadInput(
+            f"{where}: cannot read the requirements file {path}: {error.strerror}.",
+            "A relative path starts at the folder of the file that names it.",
+        ) from None
+    pending = ""
+    for number, line in enumerate([*as_text(raw).splitlines(), ""], 1):
+        pending += _COMMENT.sub("", line).rstrip()
+        if pending.endswith("\\"):
+            pending = pending[:-1] + " "
+            continue
+        if whole := pending.strip():
+            yield number, whole
+        pending = ""
+
+
+@lru_cache(maxsize=8192)  # a search reads the same files again and again
+def parse_requirement(text: str) -> Requirement | None:
+    """None also for what `packaging` admits and the resolver would choke on."""
+    try:
+        requirement = Requirement(text)
+        for clause in requirement.specifier:
+            Version(clause.version.removesuffix(".*"))
+        urlsplit(requirement.url or "")
+    except (ValueError, RecursionError):
+        return None
+    return requirement
+
+
+def shown(line: str) -> str:
+    """A line for a message: without its logins, and short, for it may be of a binary file."""
+    return repr(redact(line)[:120])
+
+
+def _checked(line: str, where: str) -> str:
+    if re.match(r"(-e|--editable)?[\s=]*\.{1,2}($|[/\[])", line) and not ARCHIVE.search(line):
+        raise BadInput(
+            f"{where}: this line installs a folder, which a lock cannot hold.",
+            "Remove it, and add that code in a child image. `project` leaves such lines out.",
+        )
+    if option := OPTION.match(line):
+        raise BadInput(
+            f"{where}: the option {option[0]} is not supported.",
+            "Name sources in the entry's `indexes` or `find_links`, and list only requirements.",
+        )
+    requirement = parse_requirement(line)
+    if "://" in line or ARCHIVE.search(line) or (requirement and requirement.url):
+        raise BadInput(
+            f"{where}: this line names an address, and locks hold none.",
+            "Put its wheel in a `find_links` folder or on an index, and ask for it by name. "
+            "A file with pins may name addresses and commits as the entry's `project`.",
+        )
+    if not requirement:
+        raise BadInput(
+            f"{where}: {shown(line)} is not a requirement.", "Write it like `flax` or `optax>=0.2`."
+        )
+    return line

@@ -1,0 +1,111 @@
+"""What a cell stands on before any JAX is chosen: its base image and its CUDA release."""
+
+import re
+from dataclasses import dataclass
+
+from jaxbake.compat import Stack, base_image, component_versions, cuda_release, cuda_versions
+from jaxbake.compat.inspection import inspect
+from jaxbake.compat.versions import numbers
+from jaxbake.errors import BadInput
+from jaxbake.matrix import AUTO, BOOTSTRAP, Cell, specifier
+from jaxbake.resolve.refusal import refusal
+
+ANY_GLIBC = "2.40"  # the newest that uv knows
+_GLIBC = {
+    "ubuntu18.04": "2.27",
+    "ubuntu20.04": "2.31",
+    "ubuntu22.04": "2.35",
+    "ubuntu24.04": "2.39",
+    "ubuntu26.04": ANY_GLIBC,
+    "debian11": "2.31",
+    "debian12": "2.36",
+    "debian13": ANY_GLIBC,
+    "rockylinux9": "2.34",
+    "ubi9": "2.34",
+}
+# For any other base, `bootstrap` too: a lock must not depend on the machine that made it.
+UNKNOWN_GLIBC = "2.28"
+_CUDA_SOURCE = "https://docs.nvidia.com/cuda/cuda-toolkit-release-notes/index.html"
+_IMAGES_SOURCE = "https://gitlab.com/nvidia/container-images/cuda"
+
+
+@dataclass(frozen=True)
+class Foundation:
+    base: str
+    glibc: str
+    cudnn: str | None = None  # the base's own, where it provides the libraries and is known
+
+
+def foundation_of(cell: Cell) -> Foundation:
+    release = cuda_release(cell.cuda)
+    if release is None:
+        raise refusal(
+            "no-such-cuda",
+            f"CUDA {cell.cuda} is not a release that JAX can be locked for.",
+            ["cuda"],
+            f"Use one of {', '.join(reversed(cuda_versions()))}.",
+            _CUDA_SOURCE,
+        )
+    base = cell.base or _nvidia_base(cell)
+    named_os = re.search(r"(ubuntu|debian|rockylinux|ubi)[:-]?([0-9]+(?:\.04)?)", cell.os or base)
+    glibc = _GLIBC.get("".join(named_os.groups()) if named_os else "", UNKNOWN_GLIBC)
+    if cell.libraries == "wheels":
+        return Foundation(base, glibc)
+    _require_one_provider(cell)
+    asked = cell.cudnn if cell.cudnn[0].isdigit() and "." in cell.cudnn else None
+    held = None if cell.base else release.image.cudnn
+    if held and cell.cudnn != AUTO and not specifier(cell.cudnn).contains(held):
+        raise refusal(
+            "base-has-other-cudnn",
+            f"The entry asks for cuDNN {cell.cudnn} from the system, but {base} holds {held}.",
+            ["cudnn"],
+            "Leave `cudnn` out, name another `base`, or use `libraries: wheels`.",
+            _IMAGES_SOURCE,
+        )
+    return Foundation(base, glibc, held or asked)
+
+
+def newest_cudnn(cell: Cell, ground: Foundation, locked: str) -> str:
+    """The newest that the image may turn out to have, which runs on the fewest GPUs."""
+    if cell.libraries == "wheels" or ground.cudnn:
+        return locked
+    known = specifier(cell.cudnn).filter(component_versions("cudnn", numbers(cell.cuda)[0]))
+    possible = [
+        cudnn
+        for cudnn in known
+        if numbers(cudnn)[0] == numbers(locked)[0]
+        if not inspect(
+            Stack(gpus=cell.gpus, cuda=cell.cuda, cudnn=cudnn, libraries="system")
+        ).errors
+    ]
+    return max([locked, *possible], key=numbers)
+
+
+def _nvidia_base(cell: Cell) -> str:
+    try:
+        return base_image(cell.cuda, cell.os, cell.libraries, cell.flavor)
+    except BadInput as error:
+        if cell.os:
+            raise
+        raise refusal("no-base", error.cause, ["cuda"], error.way_out, _IMAGES_SOURCE) from None
+
+
+def _require_one_provider(cell: Cell) -> None:
+    if cell.base == BOOTSTRAP:
+        raise refusal(
+            "no-system-libraries",
+            "`libraries: system` takes CUDA from the base, and `bootstrap` holds none, "
+            "so JAX would run on the CPU.",
+            ["cuda"],
+            "Name a base that holds CUDA and cuDNN, or use `libraries: wheels`.",
+            "the matrix entry",
+        )
+    if cell.torch and cell.torch_mode == "shared":
+        raise refusal(
+            "two-providers",
+            "torch brings its own NVIDIA libraries, and with `libraries: system` JAX takes the "
+            "base's, so one process would load two copies.",
+            ["torch"],
+            "Use `libraries: wheels`, or set `torch_mode` to `separate` or `cpu`.",
+            "metadata of torch",
+        )

@@ -1,0 +1,211 @@
+"""The one wheel of each release that fits an image, and the source that may serve it."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cache, lru_cache
+
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from packaging.tags import Tag, compatible_tags, cpython_tags
+from packaging.utils import parse_sdist_filename, parse_wheel_filename
+from packaging.version import Version
+
+from jaxbake.cache.memo import Once
+from jaxbake.resolve.foundation import ANY_GLIBC, UNKNOWN_GLIBC
+from jaxbake.resolve.project.files import ProjectFiles
+from jaxbake.sources.catalog import Catalog
+from jaxbake.sources.listing import Link, Source
+from jaxbake.sources.routes import Routes, publisher
+
+# Their local versions name a CUDA build, which must be chosen and never just happen.
+BUILT_PER_CUDA = ("jaxlib", "torch", "torchvision", "torchaudio")
+STACK = re.compile(
+    r"jax|jaxlib|jax-cuda.*|nvidia-(?!ml-py).*|cuda-.*|torch(vision|audio)?|triton|numpy|scipy"
+    r"|ml-dtypes"
+)
+_OLD_MANYLINUX = {17: "manylinux2014", 12: "manylinux2010", 5: "manylinux1"}
+
+
+@dataclass(frozen=True)
+class Offer:
+    name: str
+    version: Version
+    link: Link
+    source: Source
+
+    @property
+    def is_source(self) -> bool:
+        return not self.link.file.endswith(".whl")
+
+
+@dataclass(frozen=True)
+class Build:
+    """A build that its makers publish outside the index, such as torch `+cu118`."""
+
+    packages: tuple[str, ...]
+    release: Version  # of the first package
+    local: str
+    publisher: str  # the lock's label for that source
+
+
+@dataclass(frozen=True)
+class Target:
+    """All that decides which files a resolver may see."""
+
+    routes: Routes
+    python: str
+    glibc: str
+    named: frozenset[str] = frozenset()  # in the entry's `packages`
+    builds: tuple[Build, ...] = ()
+    project: ProjectFiles | None = None
+    overrides: tuple[str, ...] = ()  # they replace all that metadata asks of their packages
+    wheels_only: bool = False
+
+    def asks_for(self, package: str, version: Version) -> bool:
+        return package in self.named or self.pins(package, version)
+
+    def pins(self, package: str, version: Version) -> bool:
+        pin = self.project and self.project.pins.get(package)
+        return bool(pin and pin.version == str(version))
+
+
+class Offers:
+    def __init__(self, catalog: Catalog) -> None:
+        self.catalog = catalog
+        self._offers: Once[dict[Version, Offer]] = Once()
+        self._releases: Once[list[Version]] = Once()
+
+    def of(self, target: Target, package: str) -> dict[Version, Offer]:
+        return self._offers.get((target, package), lambda: self._choose(target, package))
+
+    def releases(self, target: Target, package: str) -> list[Version]:
+        """Newest first, with a wheel for any Python, and not yanked."""
+
+        def read() -> list[Version]:
+            links = [link for _, link in self._usable(target, package) if not link.yanked]
+            return sorted({each[0] for link in links if (each := _wheel(link.file))}, reverse=True)
+
+        return self._releases.get((target, package), read)
+
+    def pythons(self, target: Target, package: str, version: Version) -> set[str]:
+        """The Python releases that a compiled wheel's file names mention."""
+        return {
+            f"3.{match[1]}"
+            for _, link in self.files(target, package)
+            if (parsed := _wheel(link.file)) and parsed[0] == version
+            if (match := re.search(r"-cp3(\d+)-", link.file))
+        }
+
+    def files(self, target: Target, package: str) -> list[tuple[Source, Link]]:
+        """An added source serves what the entry names, and what the main index lacks."""
+        build = next((build for build in target.builds if package in build.packages), None)
+        if build:
+            return self._built(target, package, build)
+        groups = [target.routes.main, *((source,) for source in target.routes.added)]
+        if package in target.named:
+            groups = [*groups[1:], groups[0]]
+        homes = [publisher(build.publisher) for build in target.builds]
+        groups += [(home,) for home in homes if home and not home.flat]  # torch's own triton
+        listings = (_plain(package, self.listed(group, package)) for group in groups)
+        if target.project and package in target.project.pins:
+            is_stack = bool(STACK.fullmatch(package))
+            return _plain(package, target.project.choose(self.catalog, package, listings, is_stack))
+        return next(filter(None, listings), [])
+
+    def listed(self, sources: Iterable[Source], package: str) -> list[tuple[Source, Link]]:
+        return [(each, link) for each in sources for link in self.catalog.links(each, package)]
+
+    def _usable(self, target: Target, package: str) -> list[tuple[Source, Link]]:
+        """Wheels, and the source of each release that has no wheel for Linux on any Python."""
+        files = self.files(target, package)
+        wheels = [(source, link) for source, link in files if link.file.endswith(".whl")]
+        if package != "jax" and (target.wheels_only or STACK.fullmatch(package)):
+            return wheels
+        built = [(parsed[0], link) for _, link in wheels if (parsed := _wheel(link.file))]
+        have_wheels = {version for version, _ in built}
+        # A resolver that backtracks must not end at the years before a package had binaries.
+        compiled = [version for version, link in built if not link.file.endswith("-any.whl")]
+        floor = max(compiled, default=Version("0.dev0"))
+        return wheels + [
+            (source, link)
+            for source, link in files
+            if not link.file.endswith(".whl") and (parsed := _wheel(link.file))
+            if parsed[0] not in have_wheels
+            if parsed[0] >= floor or target.asks_for(package, parsed[0])
+        ]
+
+    def _built(self, target: Target, package: str, build: Build) -> list[tuple[Source, Link]]:
+        def matching(sources: Iterable[Source]) -> list[tuple[Source, Link]]:
+            return [
+                (source, link)
+                for source, link in self.listed(sources, package)
+                if (parsed := _wheel(link.file)) and parsed[0].local == build.local
+                if package != build.packages[0] or parsed[0].public == build.release.public
+            ]
+
+        nearby = matching((*target.routes.main, *target.routes.added))
+        return nearby or matching(filter(None, [publisher(build.publisher)]))
+
+    def _choose(self, target: Target, package: str) -> dict[Version, Offer]:
+        ranks = _tag_ranks(target.python, target.glibc)
+        best: dict[Version, tuple[tuple[object, ...], Offer]] = {}
+        for position, (source, link) in enumerate(self._usable(target, package)):
+            parsed = _wheel(link.file)
+            if not parsed or (link.yanked and not target.asks_for(package, parsed[0])):
+                continue
+            version, build_number, tags = parsed
+            fitting = [ranks[tag] for tag in tags if tag in ranks]
+            if not fitting and target.glibc == UNKNOWN_GLIBC and target.pins(package, version):
+                # A pin has no other release to turn to. `build` asks the base for its glibc.
+                newer = _tag_ranks(target.python, ANY_GLIBC)
+                fitting = [len(newer) - newer[tag] for tag in tags if tag in newer]
+            if fitting and _runs_on(link.requires_python, target.python):
+                # The index comes last, and wins a tie: other machines can fetch its file too.
+                is_wheel = link.file.endswith(".whl")
+                merit = (not link.yanked, is_wheel, -min(fitting), build_number, position)
+                if version not in best or merit > best[version][0]:
+                    best[version] = merit, Offer(package, version, link, source)
+        return {version: offer for version, (_, offer) in best.items()}
+
+
+def _plain(package: str, files: list[tuple[Source, Link]]) -> list[tuple[Source, Link]]:
+    return [each for each in files if package not in BUILT_PER_CUDA or "+" not in each[1].file]
+
+
+def wheel_name_of(file: str) -> str:
+    """A source archive passes for a pure wheel, so that the resolver never builds it."""
+    if file.endswith(".whl"):
+        return file
+    name, version = parse_sdist_filename(file)
+    return f"{name.replace('-', '_')}-{version}-py3-none-any.whl"
+
+
+@lru_cache(maxsize=50_000)
+def _wheel(file: str) -> tuple[Version, tuple[object, ...], frozenset[Tag]] | None:
+    try:
+        return parse_wheel_filename(wheel_name_of(file))[1:]
+    except ValueError:
+        return None
+
+
+@cache
+def _runs_on(requires_python: str | None, python: str) -> bool:
+    try:
+        return SpecifierSet(requires_python or "").contains(python)
+    except InvalidSpecifier:
+        return True  # uv mends such text when it reads the metadata
+
+
+@cache
+def _tag_ranks(python: str, glibc: str) -> dict[Tag, int]:
+    platforms = []
+    for minor in range(Version(glibc).minor, 4, -1):
+        names = (f"manylinux_2_{minor}", _OLD_MANYLINUX.get(minor))
+        platforms += [f"{name}_x86_64" for name in names if name]
+    platforms.append("linux_x86_64")
+    release = Version(python).release[:2]
+    interpreter = f"cp{release[0]}{release[1]}"
+    abi = interpreter + ("m" if release < (3, 8) else "")
+    tags = [*cpython_tags(release, [abi], platforms)]
+    tags += compatible_tags(release, interpreter, platforms)
+    return {tag: rank for rank, tag in reversed(list(enumerate(tags)))}

@@ -1,0 +1,112 @@
+"""Python for the image, and the compilers of a devel one, from conda-forge."""
+
+import base64
+import json
+import os
+import ssl
+import sys
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote, urlsplit
+
+from jaxbake.cache.leases import hold_cache
+from jaxbake.cache.memo import Once, remembered
+from jaxbake.errors import OutsideTrouble
+from jaxbake.lock.model import CondaPackage, Python
+from jaxbake.net.addresses import is_on_this_machine, without_login
+from jaxbake.net.http import netrc_logins, unreachable
+from jaxbake.net.settings import conda_channel, network_settings
+from jaxbake.places import cache_dir
+from jaxbake.resolve.workshop import Workshop
+from jaxbake.sources.catalog import Catalog
+from jaxbake.sources.listing import Link
+
+_SOLUTION_AGE = 24 * 3600.0
+# NCCL opens libibverbs by name, and the loader then tries the lib folder of Python's own prefix.
+_BESIDE_PYTHON = ["rdma-core"]
+_SOLVER = Path(__file__).with_name("conda_solver.py")
+
+
+class Pythons:
+    def __init__(self, catalog: Catalog, workshop: Workshop, refresh: bool) -> None:
+        self._catalog = catalog
+        self._workshop = workshop
+        self._refresh = refresh
+        self._answers: Once[tuple[CondaPackage, ...]] = Once()
+        self._once: Once[str] = Once()
+
+    def solve(self, minor: str, specifier: str, glibc: str, old: Python | None) -> Python | None:
+        """The newest patch of `minor` within `specifier`, or the old one where it still fits."""
+        keep = sorted(package.file for package in old.packages) if old else []
+        question = {"minor": minor, "specifier": specifier, "glibc": glibc, "keep": keep}
+        packages = self._packages({**question, "beside": _BESIDE_PYTHON})
+        version = next((package.version for package in packages if package.name == "python"), None)
+        return Python(version=version, packages=packages) if version else None
+
+    def solve_prefix(
+        self, specs: Sequence[str], optional: Sequence[str], glibc: str, old: Sequence[CondaPackage]
+    ) -> tuple[CondaPackage, ...]:
+        """A prefix of its own, with old files where they still fit. Empty if there is none."""
+        keep = sorted(package.file for package in old)
+        return self._packages({"specs": specs, "optional": optional, "glibc": glibc, "keep": keep})
+
+    def versions_of(self, name: str) -> list[str]:
+        return [package.version for package in self._packages({"list": name})]
+
+    def _packages(self, question: dict[str, Any]) -> tuple[CondaPackage, ...]:
+        return self._answers.get(json.dumps(question), lambda: self._solve(question))
+
+    def _solve(self, question: dict[str, Any]) -> tuple[CondaPackage, ...]:
+        channel = self._once.get("channel", conda_channel)
+        age = 0.0 if self._refresh or is_on_this_machine(channel) else _SOLUTION_AGE
+        key = json.dumps([channel, question])
+        rows = remembered("python", key, lambda: self._ask(channel, question), age)
+        return tuple(CondaPackage(**row) for row in rows)
+
+    def _ask(self, channel: str, question: dict[str, Any]) -> list[dict[str, Any]]:
+        # rattler's own failures are vague and slow, so our client knocks first.
+        self._once.get("knock", lambda: self._catalog.knock(f"{channel}/noarch/repodata.json"))
+        address = urlsplit(channel)
+        login = netrc_logins()(address.hostname or "")
+        if address.username:
+            login = unquote(address.username), unquote(address.password or "")
+        token = login and base64.b64encode(":".join(login).encode()).decode()
+        whole = question | {
+            "channel": without_login(channel),
+            "host": address.hostname,
+            "headers": {"Authorization": f"Basic {token}"} if token else None,
+            "cache": str(cache_dir() / "metadata" / "conda"),
+            "timeout": 600,
+        }
+        hold_cache()
+        command = [sys.executable, "-P", str(_SOLVER)]
+        result = self._workshop.run(command, self._environment, json.dumps(whole))
+        if result.returncode:
+            raise OutsideTrouble(
+                f"The conda solver stopped: {result.stderr.strip()[-300:] or result.returncode}",
+                "Check the free disk and memory.",
+            )
+        reply = json.loads(result.stdout)
+        if "failure" in reply:
+            raise unreachable(channel, " ".join(reply["failure"].split()))
+        rows: list[dict[str, Any]] = reply["packages"]
+        for row in rows:
+            link = Link(
+                row["file"], f"{channel}/{row['subdir']}/{row['file']}", row["sha256"], row["size"]
+            )
+            row["sha256"], row["size"] = self._catalog.hash_and_size(link)
+        return rows
+
+    @cached_property
+    def _environment(self) -> dict[str, str]:
+        settings, env = network_settings(), dict(os.environ)
+        if bundles := [path for path in settings.certificates if path.is_file()]:
+            if system := ssl.get_default_verify_paths().cafile:
+                bundles.append(Path(system))
+            text = "\n".join(path.read_text(errors="replace") for path in dict.fromkeys(bundles))
+            env["SSL_CERT_FILE"] = str(self._workshop.write(text))
+        if settings.proxy:
+            env |= {"HTTPS_PROXY": settings.proxy, "HTTP_PROXY": settings.proxy}
+        return env

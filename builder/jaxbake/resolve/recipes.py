@@ -1,0 +1,215 @@
+"""The builds of JAX and torch that a cell admits and the rules allow, the best first."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from itertools import chain, product
+
+from packaging.specifiers import SpecifierSet
+from packaging.version import Version
+
+from jaxbake.compat import (
+    Finding,
+    JaxBuild,
+    Stack,
+    TorchBuild,
+    component_versions,
+    judge,
+    limits,
+    wheel_name,
+)
+from jaxbake.compat.inspection import inspect
+from jaxbake.compat.versions import numbers
+from jaxbake.lock.verdict import stack_of
+from jaxbake.matrix import AUTO, Cell, specifier
+from jaxbake.net.addresses import JAX_RELEASES, TORCH_PREFIX
+from jaxbake.resolve.foundation import Foundation
+from jaxbake.resolve.offers import Build
+from jaxbake.resolve.refusal import Refusal, errors_in
+
+TORCH_FAMILY = ("torch", "torchvision", "torchaudio")
+_PYTHON_MINORS = tuple(f"3.{minor}" for minor in range(30, 5, -1))
+
+_NO_CUDA = ""  # a separate torch is not held to the cell's
+
+Pins = tuple[tuple[str, str], ...]
+
+
+@dataclass(frozen=True)
+class Recipe:
+    jax: JaxBuild
+    torch: TorchBuild | None
+    pythons: tuple[str, ...]  # newest first
+
+    @property
+    def builds(self) -> tuple[Build, ...]:
+        """Those that are not on the index."""
+        return (*jax_outside(self.jax), *torch_outside(self.torch))
+
+
+def jax_outside(jax: JaxBuild) -> tuple[Build, ...]:
+    return (Build(("jaxlib",), Version(jax.jaxlib), jax.local, JAX_RELEASES),) if jax.local else ()
+
+
+def torch_outside(torch: TorchBuild | None) -> tuple[Build, ...]:
+    if not torch or torch.on_index:
+        return ()
+    label = TORCH_PREFIX + torch.variant
+    return (Build(TORCH_FAMILY, Version(torch.version), torch.variant, label),)
+
+
+def recipes(
+    cell: Cell, ground: Foundation, jaxes: Sequence[JaxBuild], torches: Sequence[TorchBuild | None]
+) -> Iterator[Recipe]:
+    """Only those that need the fewest sources beyond the index. Refuses if the rules allow none."""
+    if _faults(cell, ground, None, None):  # CUDA or cuDNN does not suit the hardware
+        raise Refusal(
+            lambda: (
+                _against(cell, ground, jaxes[0], torches[0])
+                if len(jaxes) == 1
+                else objections(cell, ground, None, None)
+            )
+        )
+
+    def good_jaxes() -> Iterator[JaxBuild]:
+        return (jax for jax in jaxes if not _faults(cell, ground, jax, None))
+
+    def good_torches() -> Iterator[TorchBuild | None]:
+        return (torch for torch in torches if not _faults(cell, ground, None, torch))
+
+    def needing(outside: int) -> Iterator[Recipe]:
+        return (
+            Recipe(jax, torch, pythons)
+            for jax in good_jaxes()
+            for torch in good_torches()
+            if bool(jax.local) + bool(torch and not torch.on_index) == outside
+            if (pythons := tuple(_shared_pythons(cell, jax, torch)))
+            if not _faults(cell, ground, jax, torch)
+        )
+
+    for found in map(needing, range(3)):
+        if best := next(found, None):
+            return chain([best], found)  # the rest are judged only if the best fails
+    raise Refusal(
+        lambda: _closest(cell, ground, [*good_jaxes()] or jaxes, [*good_torches()] or torches)
+    )
+
+
+def objections(
+    cell: Cell,
+    ground: Foundation,
+    jax: JaxBuild | None,
+    torch: TorchBuild | None,
+    python: str | None = None,
+) -> tuple[Finding, ...]:
+    """What the rules hold against these builds before anything is resolved."""
+    stacks = [_stack(*question) for question in _questions(cell, ground, jax, torch)]
+    return errors_in(each for stack in stacks for each in judge(replace(stack, python=python)))
+
+
+def _faults(cell: Cell, ground: Foundation, jax: JaxBuild | None, torch: TorchBuild | None) -> int:
+    """How many objections there are. It is quicker than wording them and finding their fixes."""
+    return sum(_count(*question) for question in _questions(cell, ground, jax, torch))
+
+
+def _questions(
+    cell: Cell, ground: Foundation, jax: JaxBuild | None, torch: TorchBuild | None
+) -> list[tuple[Cell, str | None, Pins]]:
+    jax_pins = tuple(jax.pins.items()) if jax else ()
+    torch_pins = (("torch", torch.pin),) if torch else ()
+    # The rules see nothing else of a cell, so that many cells share their verdicts.
+    seen = Cell(cell.cuda, cell.cudnn, gpus=cell.gpus, driver=cell.driver, libraries=cell.libraries)
+    if cell.torch_mode != "separate" or not torch:
+        return [(seen, ground.cudnn, jax_pins + torch_pins)]
+    alone = Cell(_NO_CUDA, gpus=cell.gpus, driver=cell.driver)
+    return [(seen, ground.cudnn, jax_pins), (alone, None, torch_pins)]
+
+
+def python_minors(cell: Cell) -> tuple[str, ...]:
+    return _minors(cell.python)
+
+
+@lru_cache(maxsize=256)
+def _minors(axis: str) -> tuple[str, ...]:
+    allowed = specifier(axis)
+    return tuple(
+        minor
+        for minor in _PYTHON_MINORS
+        if f"{axis}.".startswith(f"{minor}.")
+        or any(allowed.contains(f"{minor}.{patch}") for patch in range(40))
+    )
+
+
+def _shared_pythons(cell: Cell, jax: JaxBuild, torch: TorchBuild | None) -> Iterator[str]:
+    for minor in python_minors(cell):
+        if jax.python.admits(minor) and (not torch or torch.python.admits(minor)):
+            yield minor
+
+
+@lru_cache(maxsize=65536)
+def _count(cell: Cell, cudnn: str | None, pins: Pins) -> int:
+    return len(inspect(_stack(cell, cudnn, pins)).errors)
+
+
+def _stack(cell: Cell, cudnn: str | None, pins: Pins) -> Stack:
+    stack = stack_of(cell, cudnn, pins)
+    if cell.cuda == _NO_CUDA or cell.libraries == "system":
+        return stack
+    return replace(stack, packages={**stack.packages, **_likely_cudnn(cell, stack)})
+
+
+def _likely_cudnn(cell: Cell, stack: Stack) -> dict[str, str]:
+    """The known cuDNN within the cell's range that misses the fewest limits."""
+    major = numbers(cell.cuda)[0]
+    package = wheel_name("cudnn", major)
+    bounds = {each.specifier for each in limits(stack) if each.hard and each.package == package}
+    best = _best_cudnn(cell.cudnn, major, frozenset(bounds))
+    return {package: best} if best else {}
+
+
+@lru_cache(maxsize=1024)
+def _best_cudnn(axis: str, major: int, bounds: frozenset[str]) -> str | None:
+    known = specifier(axis).filter(reversed(component_versions("cudnn", major)))
+    unknown = axis if axis[0].isdigit() else None  # the rules can say why it has no wheel
+    ranges = [SpecifierSet(bound) for bound in bounds]
+    return min(
+        known, key=lambda version: sum(version not in each for each in ranges), default=unknown
+    )
+
+
+def _closest(
+    cell: Cell, ground: Foundation, jaxes: Sequence[JaxBuild], torches: Sequence[TorchBuild | None]
+) -> list[Finding]:
+    """The objections to the pair that meets the fewest."""
+
+    def faults(pair: tuple[JaxBuild, TorchBuild | None]) -> int:
+        return _faults(cell, ground, *pair) + (not any(_shared_pythons(cell, *pair)))
+
+    first, *rest = _against(cell, ground, *min(product(jaxes, torches), key=faults))
+    tried: dict[str, set[str]] = {
+        "jax": {jax.jax for jax in jaxes},
+        "torch": {torch.version for torch in torches if torch},
+    }
+    open_axes = " or ".join(axis for axis, versions in tried.items() if len(versions) > 1)
+    note = f" No other {open_axes} that the entry allows works either." if open_axes else ""
+    return [replace(first, message=first.message + note), *rest]
+
+
+def _against(
+    cell: Cell, ground: Foundation, jax: JaxBuild, torch: TorchBuild | None
+) -> tuple[Finding, ...]:
+    found = objections(cell, ground, jax, torch)
+    if any(_shared_pythons(cell, jax, torch)):
+        return found
+    sides = f"jax {jax.jax} has wheels for Python {jax.python}"
+    sides += f", and torch {torch.version} for {torch.python}" if torch else ""
+    asked = "" if cell.python == AUTO else f"The entry asks for Python {cell.python}, but "
+    clash = Finding(
+        "python-range",
+        "error",
+        f"{asked}{sides}.",
+        ("python", "jax", *(["torch"] if torch else [])),
+        "Choose a Python that has those wheels, or releases made for this Python.",
+        f"metadata of jaxlib {jax.jaxlib}",
+    )
+    return (*found, clash)

@@ -1,0 +1,174 @@
+"""The releases on the index that a cell's axes admit, as the facts describe them."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from packaging.version import Version
+
+from jaxbake.compat import (
+    CudaPatch,
+    JaxBuild,
+    TorchBuild,
+    component_of,
+    cuda_release,
+    facts,
+    jax_build,
+    jax_builds,
+    jax_release,
+    torch_build,
+    torch_builds,
+)
+from jaxbake.compat.lookup import jaxlib_builds
+from jaxbake.compat.versions import minor_of, numbers
+from jaxbake.errors import OutsideTrouble
+from jaxbake.matrix import AUTO, Cell, specifier
+from jaxbake.net.addresses import redact
+from jaxbake.resolve.dependencies import extras_of, requirements_of
+from jaxbake.resolve.foundation import Foundation
+from jaxbake.resolve.offers import Offer, Target
+from jaxbake.resolve.refusal import Refusal, refusal
+from jaxbake.resolve.session import Session
+
+_INDEX = "the package index"
+
+
+def jax_choices(session: Session, target: Target, cell: Cell, ground: Foundation) -> list[JaxBuild]:
+    """Newest first: of each release, the one build for the cell's CUDA."""
+    releases = session.offers.releases(target, "jax")
+    if not releases:
+        sources = ", ".join(redact(source.url) for source in target.routes.main) or "none"
+        raise OutsideTrouble(
+            f"Your sources of wheels ({sources}) hold no jax at all.",
+            "Check the index in your pip or uv settings: its address usually ends in /simple.",
+        )
+    cudnn = ground.cudnn or (cell.cudnn if cell.cudnn[0].isdigit() else None)
+    admitted = _admitted("jax", cell.jax, releases)
+    builds = [
+        _as_released(session, target, build, version)
+        for version in admitted
+        if (build := jax_build(str(version), cell.cuda, cudnn))
+    ]
+    if not builds:
+        raise _cpu_only(cell, str(admitted[0]))
+    return builds
+
+
+def torch_choices(session: Session, target: Target, cell: Cell) -> list[TorchBuild | None]:
+    if cell.torch is None:
+        return [None]
+    releases = session.offers.releases(target, "torch")
+    if cell.torch_mode == "cpu" or not releases:  # PyTorch's own index may have what ours lacks
+        releases = sorted({*releases, *map(Version, facts().torch)}, reverse=True)
+    versions = [str(version) for version in _admitted("torch", cell.torch, releases)]
+    builds = [build for version in versions for build in torch_builds(version)]
+    if not builds:
+        raise refusal(
+            "torch-too-old",
+            f"torch {versions[0]} is older than any that jaxbake has facts for.",
+            ["torch"],
+            f"Use torch {next(iter(facts().torch))} or later.",
+            "metadata of torch",
+        )
+    if cell.torch_mode == "cpu":
+        return [build for build in builds if not build.cuda]
+    on_gpu = [build for build in builds if build.cuda]
+    if cell.torch_mode == "separate":
+        # Another major would ask for another driver than the cell's CUDA does.
+        return [*sorted(on_gpu, key=lambda build: build.cuda_major != numbers(cell.cuda)[0])]
+    fitting = [build for version in versions if (build := torch_build(version, cell.cuda))]
+    if not fitting:
+        raise _no_such_variant(cell, on_gpu)
+    return [*fitting]
+
+
+def cuda_patches(session: Session, target: Target, cuda: str) -> Sequence[CudaPatch]:
+    """Newest first. A release that is newer than the facts is read from NVIDIA's own metadata."""
+    release = cuda_release(cuda)
+    if release and release.known:
+        return release.patches
+    offers = session.offers.of(target, "cuda-toolkit")
+    return [
+        _patch_from(session, target, offers[version])
+        for version in sorted(offers, reverse=True)
+        if minor_of(str(version)) == minor_of(cuda)
+    ]
+
+
+def _patch_from(session: Session, target: Target, toolkit: Offer) -> CudaPatch:
+    extras = extras_of(session.catalog, toolkit)
+    pins = {
+        component[0]: clause.version.removesuffix(".*")
+        for needed in requirements_of(session.catalog, toolkit, target.python, extras)
+        if (component := component_of(needed.name))
+        for clause in needed.specifier
+        if clause.operator in ("==", ">=")
+    }
+    return CudaPatch(str(toolkit.version), pins)
+
+
+def _admitted(package: str, axis: str, releases: Sequence[Version]) -> list[Version]:
+    # 0.9.0 names a release, though 0.9.0.1 begins with it.
+    exact = [version for version in releases if str(version) == axis and len(version.release) > 2]
+    allowed = specifier(axis)
+    found = exact or [v for v in releases if allowed.contains(v, bool(allowed.prereleases))]
+    if not found:
+        near = sorted(releases, key=lambda v: str(v)[: len(minor_of(axis))] != minor_of(axis))
+        raise refusal(
+            "no-such-release",
+            f"Your sources have no {package} {axis} that is not yanked.",
+            [package],
+            f"Choose one that they have, such as {', '.join(map(str, near[:4]))}.",
+            _INDEX,
+        )
+    return found
+
+
+def _as_released(session: Session, target: Target, build: JaxBuild, version: Version) -> JaxBuild:
+    """The facts only guess which jaxlib goes with a release that they do not list."""
+    release = jax_release(str(version))
+    if build.local or (release and release.known and str(version) == build.jax):
+        return build
+    jaxlibs = session.offers.releases(target, "jaxlib")
+    jaxlib = next((str(other) for other in jaxlibs if other <= version), build.jaxlib)
+    same = (b for b in jaxlib_builds(jaxlib) if b.cuda_major == build.cuda_major and not b.local)
+    return replace(next(same, build), jax=str(version), jaxlib=jaxlib)
+
+
+def _cpu_only(cell: Cell, newest: str) -> Refusal:
+    major = numbers(cell.cuda)[0]
+    having = [row.version for row in facts().jax.values() if jax_build(row.version, cell.cuda)]
+    span = f"jax {having[0]} to {having[-1]} have one" if having else "no known jax has one"
+    others = sorted({build.cuda_major for build in jax_builds(newest)})
+    fix = f"Choose another jax: {span}."
+    if others:
+        fix += f" Or keep jax {newest} on CUDA {' or '.join(map(str, others))}."
+    asked = "No jax has a" if cell.jax == AUTO else f"jax {cell.jax} has no"
+    return refusal(
+        "cpu-only",
+        f"{asked} build for CUDA {major}, so it would install with a warning at most, "
+        "and run on the CPU.",
+        ["jax", "jaxlib"],
+        fix,
+        f"metadata of jax {newest}",
+    )
+
+
+def _no_such_variant(cell: Cell, builds: Sequence[TorchBuild]) -> Refusal:
+    def distance(build: TorchBuild) -> tuple[object, ...]:
+        gaps = zip(numbers(build.cuda), numbers(cell.cuda), strict=False)
+        return not build.on_index, *(abs(theirs - ours) for theirs, ours in gaps)
+
+    closest = min(builds, key=distance)
+    cudas = sorted({minor_of(build.cuda or "") for build in builds}, key=numbers)
+    several = len({build.version for build in builds}) > 1
+    others = " No other torch that the entry allows has one either." if several else ""
+    return refusal(
+        "torch-cuda",
+        f"The entry holds NVIDIA's libraries at CUDA {cell.cuda} for jax, but torch "
+        f"{closest.version} pins those of CUDA {minor_of(closest.cuda or '')}, "
+        f"and has no build for {cell.cuda}.{others}",
+        ["torch", "jax"],
+        f"Use a CUDA that it is built for ({', '.join(cudas)}), or give torch its own "
+        "environment with `torch_mode: separate`.",
+        f"metadata of torch {closest.version}",
+    )

@@ -1,0 +1,1 @@
+"""Running a job in an image. Nothing else starts a container."""

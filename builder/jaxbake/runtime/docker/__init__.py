@@ -1,0 +1,1 @@
+"""The Docker runtime: the only package that imports the Docker SDK."""

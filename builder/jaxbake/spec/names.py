@@ -1,0 +1,72 @@
+"""How an image's contents are spelled in a tag."""
+
+import re
+from collections.abc import Iterable
+
+from jaxbake.errors import BadInput
+from jaxbake.lock.model import Lock
+from jaxbake.matrix import MAX_TAG, Cell
+
+CANDIDATE = "-candidate"
+FALLBACK = "-fallback"
+
+
+def tag_stem(
+    *, cuda: str, cudnn: str, jax: str, python: str, os: str, torch: str | None, extras: list[str]
+) -> str:
+    parts = [f"cuda{_minor(cuda)}", f"cudnn{_minor(cudnn)}", f"jax{_public(jax)}"]
+    parts += [f"py{_minor(python)}", os]
+    if torch:
+        parts.append(f"torch{_public(torch)}")
+    return re.sub(r"[^A-Za-z0-9_.-]", "_", "-".join([*parts, *extras]))
+
+
+def tag_extras(flavor: str, name: str | None) -> list[str]:
+    return [part for part in ("devel" if flavor == "devel" else None, name) if part]
+
+
+def alias_of(cell: Cell, cells: Iterable[Cell]) -> str:
+    """The cell's short tag; empty if an earlier cell of the matrix has the same one."""
+    owner = next(other for other in cells if _alias(other) == _alias(cell))
+    return _alias(cell) if owner.id == cell.id else ""
+
+
+def check_tags(locks: Iterable[Lock]) -> None:
+    """Refuse locks whose images would overwrite each other's tags, or could not be tagged."""
+    owners: dict[tuple[str, str], str] = {}
+    for lock in locks:
+        # The OS is known only once the image is built. Its longest usual name stands in.
+        system = re.search(r"ubuntu\d\d\.\d\d", lock.base.reference)
+        stem = tag_stem(
+            cuda=lock.cuda,
+            cudnn=lock.cudnn,
+            jax=lock.main.versions["jax"],
+            python=lock.python.version,
+            os=system[0] if system else "ubuntuXX.XX",
+            torch=lock.environments[-1].versions.get("torch"),
+            extras=tag_extras(lock.flavor, lock.name),
+        )
+        if len(stem + CANDIDATE + FALLBACK) > MAX_TAG:
+            raise BadInput(
+                f"The tags of {lock.id} would be over {MAX_TAG} characters: {stem}",
+                "Give its entry a shorter `name`.",
+            )
+        owner = owners.setdefault((stem, "" if system else lock.base.reference), lock.id)
+        if owner != lock.id:
+            raise BadInput(
+                f"The cells {owner} and {lock.id} resolve to one tag, {stem}.",
+                "Remove one of them, or give one a `name`.",
+            )
+
+
+def _alias(cell: Cell) -> str:
+    torch = ["torch"] if cell.torch else []
+    return "-".join([f"cuda{cell.cuda}", *torch, *tag_extras(cell.flavor, cell.name)])
+
+
+def _minor(version: str) -> str:
+    return ".".join(version.split(".")[:2])
+
+
+def _public(version: str) -> str:
+    return version.partition("+")[0]

@@ -1,0 +1,77 @@
+import json
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+from jaxbake.assemble.downloads import cached_path, locked_wheels
+from jaxbake.cache.stamps import DOWNLOADS
+from jaxbake.lock.model import Environment, Lock
+from jaxbake.render.store import stored_locks, write_cell
+from support.images import derived_image, remove_image
+from support.odd_wheels import odd_wheel, write_wheel
+from support.registry import free_port
+from support.small_project import SmallProject, default_lock
+
+BASE_SETTINGS = [
+    "USER 1000",
+    "WORKDIR /srv",
+    "EXPOSE 8888",
+    "LABEL site=ours",
+    "ENV FIRST=1 LD_LIBRARY_PATH=/elsewhere LAST=2",
+    'ENTRYPOINT ["/bin/false"]',
+]
+
+
+@dataclass
+class Odd:
+    """A cell with an odd wheel, the real pip and a second environment, built once."""
+
+    project: SmallProject
+    lock: Lock
+    base: str
+    outputs: Path
+    image: dict | None = None
+
+    def arguments(self, *more):
+        return ["build", "--json", "--no-gpu", "--base", self.base, *more]
+
+    def build(self, *more, project=None, **variables):
+        run = (project or self.project).run(*self.arguments(*more), **variables)
+        assert run.returncode == 0, run.stderr
+        [image] = json.loads(run.stdout)["images"]
+        return image, run.stderr
+
+    def copy(self, folder):
+        return SmallProject(shutil.copytree(self.project.folder, folder))
+
+    def new_cache(self, folder):
+        """It holds the downloads and nothing else."""
+        (folder / DOWNLOADS).mkdir(parents=True)
+        for file in (*self.lock.python.packages, *locked_wheels(self.lock)):
+            shutil.copy(cached_path(file), folder / DOWNLOADS)
+        return str(folder)
+
+
+@pytest.fixture(scope="module")
+def odd(docker_client, bootstrap, tmp_path_factory):
+    project = SmallProject.create(tmp_path_factory.mktemp("odd"), {"name": "odd"})
+    [lock] = stored_locks(project.matrix, project.matrix.cells).values()
+    _, wheel = odd_wheel(project.folder / "wheels")
+    _, torch = write_wheel(project.folder / "wheels", {"torch/__init__.py": ""}, "torch")
+    [pip] = [wheel for wheel in default_lock().main.wheels if wheel.name == "pip"]
+    wheels = (*(wheel for wheel in lock.main.wheels if wheel.name != "pip"), pip, wheel)
+    changes = {"main": Environment(wheels=wheels), "torch": Environment(wheels=(wheel, torch))}
+    lock = lock.model_copy(update=changes | {"torch_mode": "separate"})
+    write_cell(project.matrix, lock)
+
+    with derived_image(docker_client, bootstrap, changes=BASE_SETTINGS) as base:
+        name = f"127.0.0.1:{free_port()}/base"  # an untagged base would go with its last child
+        docker_client.api.tag(base.id, name)
+        odd = Odd(project, lock, name, tmp_path_factory.mktemp("outputs"))
+        odd.image, _ = odd.build(
+            f"--output=oci:{odd.outputs}/layout", f"--output=docker-archive:{odd.outputs}/image.tar"
+        )
+        yield odd
+        remove_image(docker_client, odd.image["image_id"])

@@ -1,0 +1,84 @@
+"""`ci-matrix` and `changes` with no registry, and what the workflows promise."""
+
+import json
+import shutil
+import subprocess
+import sys
+
+import pytest
+import yaml
+
+from jaxbake.ci.fanout import runners_for
+from jaxbake.matrix import Runner
+from jaxbake.render.project import workflow_files
+from support.small_project import CELL, ROOT, default_lock
+
+FILES = workflow_files("matrix.yaml", ".")
+
+
+def runner(labels, gpu, driver=None):
+    return Runner.model_validate({"labels": labels.split(), "gpu": gpu, "driver": driver})
+
+
+def test_a_cell_goes_only_to_runners_within_its_envelope():
+    fit, unfit = runner("a", "H100", "570.86.15"), [runner("b", "B200"), runner("c", "T4", "470")]
+    chosen, reasons = runners_for(default_lock(), [fit, *unfit, fit])
+    assert chosen == [fit]
+    assert ["compute capability 10.0" in reasons[0], "driver is 470" in reasons[1]] == [True, True]
+
+
+def test_labels_that_could_also_reach_an_unfit_runner_are_not_used():
+    chosen, reasons = runners_for(
+        default_lock(), [runner("gpu", "H100"), runner("GPU new", "B200")]
+    )
+    assert (chosen, "one of its own" in reasons[-1]) == ([], True)
+
+
+def test_what_has_changed_since_a_commit(tmp_path):
+    project = tmp_path / "inner"
+    shutil.copytree(ROOT / "images", project / "images", ignore=shutil.ignore_patterns("*.pyc"))
+    shutil.copy(ROOT / "matrix.yaml", project)
+    identity = ["-c", "user.name=test", "-c", "user.email=test@example.org"]
+    for words in (["init"], ["add", "."], [*identity, "commit", "--no-gpg-sign", "-m", "Start"]):
+        subprocess.run(["git", *words], cwd=tmp_path, check=True, capture_output=True)
+
+    def jaxbake(*arguments):
+        command = [sys.executable, "-m", "jaxbake", *arguments]
+        return subprocess.run(command, cwd=project, capture_output=True, text=True)
+
+    assert jaxbake("ci-matrix", "--since", "HEAD").stdout == '{"include": []}\n'
+    assert jaxbake("ci-matrix", "--since", "no-such").returncode == 2
+
+    lock, numpy = project / "images" / CELL / "lock.json", default_lock().main.versions["numpy"]
+    lock.write_text(lock.read_text().replace(f'"{numpy}"', '"99.0"'))
+    run = jaxbake("ci-matrix", "--since", "HEAD")
+    assert json.loads(run.stdout) == {"include": [{"id": CELL, "runners": []}]}
+    assert f"{CELL}: to build; it will stay a candidate" in run.stderr
+    assert jaxbake("changes").stdout.splitlines()[4:] == [f"| numpy | {numpy} | 99.0 |"]
+
+    (project / "images/verify/new.py").touch()
+    cells = json.loads(jaxbake("ci-matrix", "--since", "HEAD").stdout)["include"]
+    assert len(cells) == len(list(project.glob("images/*/lock.json")))
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_this_repository_runs_the_workflows_that_init_writes(name):
+    assert (ROOT / name).read_text() == FILES[name], "run tools/write_workflows.py"
+
+
+@pytest.mark.parametrize("file", sorted(ROOT.glob(".github/workflows/*")), ids=lambda f: f.name)
+def test_a_workflow_takes_the_least_that_it_needs(file):
+    workflow = yaml.safe_load(file.read_text())
+    triggers = workflow[True]  # YAML reads `on` so
+    assert workflow["permissions"] == {"contents": "read"}
+    assert "pull_request_target" not in triggers
+    for job in workflow["jobs"].values():
+        may_write = "write" in job.get("permissions", {}).values()
+        is_hosted = job.get("runs-on", "ubuntu-").startswith("ubuntu-")
+        assert is_hosted or not may_write
+        assert not any("${{" in step.get("run", "") for step in job.get("steps", ()))
+        if "pull_request" in triggers:
+            assert (is_hosted, may_write, "secrets" in str(job), "uses" in job) == (
+                True,
+                *[False] * 3,
+            )

@@ -1,0 +1,142 @@
+"""`pick` on the shipped matrix, whose locks make it work offline, and on a catalog."""
+
+import json
+import shutil
+
+import pytest
+import yaml
+
+from jaxbake.cli.main import main
+from jaxbake.errors import OutsideTrouble
+from jaxbake.matrix import cell_from_entry, load_matrix
+from support.small_project import CELL, ROOT
+
+
+@pytest.fixture
+def pick(capsys, monkeypatch, tmp_path):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setenv("JAXBAKE_STATE", str(tmp_path))
+    monkeypatch.chdir(ROOT)
+
+    def run(*arguments):
+        with pytest.raises(SystemExit) as ending:
+            main(["pick", *map(str, arguments)])
+        return (ending.value.code, *capsys.readouterr())
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("arguments", "tag"),
+    [
+        ("--gpu H100 --driver 535.104.05", "cuda12.3-cudnn9.10-jax0.6.2-py3.12-ubuntu22.04"),
+        ("--gpu T4 --driver 470.82.01", "cuda11.8-cudnn8.9-jax0.4.25-py3.11-ubuntu22.04"),
+        ("--gpu V100 --jax 0.7", "cuda12.9-cudnn9.10-jax0.7.0-py3.13-ubuntu22.04"),
+        (
+            "--gpu A100,B200 --torch 2",
+            "cuda12.8-cudnn9.10-jax0.10.2-py3.12-ubuntu22.04-torch2.10.0",
+        ),
+    ],
+)
+def test_only_the_reference_goes_to_standard_output(pick, arguments, tag):
+    code, out, err = pick(*arguments.split())
+    assert (code, out) == (0, f"jax:{tag}\n")
+    assert "not built here" in err
+    assert "release tag" in err
+
+
+def test_the_machine_is_this_one_unless_a_gpu_is_named(pick, tmp_path):
+    code, out, err = pick()
+    assert (code, out, "--gpu" in err) == (2, "", True)
+    (smi := tmp_path / "nvidia-smi").write_text("#!/bin/sh\necho Tesla T4, 470.82.01, 7.5\n")
+    smi.chmod(0o755)
+    assert pick()[1].startswith("jax:cuda11.8-")
+    assert pick("--gpu", "H100", "--repository", "example.org/a")[1].startswith(
+        "example.org/a:cuda12"
+    )
+
+
+def test_when_none_fits_it_says_why_for_each_and_gives_an_entry(pick):
+    code, out, err = pick("--gpu", "V100", "--driver", "580.65.06", "--cuda", "13")
+    assert (code, out) == (1, "")
+    assert err.count("CUDA 13 does not run on V100") == 2
+    cell = cell_from_entry(yaml.safe_load(err.splitlines()[-1])[0])
+    assert (cell.cuda[:2], cell.gpus[0].name, cell.driver) == ("12", "V100", "580.65.06")
+
+
+def test_offline_the_choice_is_among_the_locked_cells(pick, tmp_path, monkeypatch):
+    shutil.copytree(ROOT / "images" / CELL, tmp_path / "images" / CELL)
+    [cell] = [cell for cell in load_matrix(ROOT / "matrix.yaml").cells if cell.id == CELL]
+    entries = [cell.entry(standalone=True), {"cuda": "11.8"}]
+    matrix = tmp_path / "matrix.yaml"
+    matrix.write_text(json.dumps({"version": 1, "repository": "jax", "images": entries}))
+    monkeypatch.setattr("jaxbake.resolve.assembly.open_session", no_network)
+    assert pick("--matrix", matrix, "--gpu", "A100")[:2] == (0, f"jax:{CELL}-ubuntu22.04\n")
+    assert pick("--matrix", matrix, "--gpu", "A100", "--driver", "470")[:2] == (3, "")
+
+
+def no_network(*_):
+    raise OutsideTrouble("The index does not answer.")
+
+
+@pytest.mark.parametrize(
+    "arguments", ["--gpu H1000", "--gpu A100 --driver 12.2", "--gpu A100 --catalog absent.json"]
+)
+def test_bad_input(pick, arguments):
+    assert pick(*arguments.split())[:2] == (2, "")
+
+
+def image(tag, status, jax="0.6.2", runs=(), driver="525.60.13"):
+    digest = "sha256:" + "0" * 64
+    capabilities = {"A100": "8.0", "A30": "8.0", "H100": "9.0"}
+    return {
+        **dict.fromkeys(("digest", "fingerprint"), digest),
+        **{"status": status, "tags": [tag], "reference": f"example.org/jax@{digest}", "pull": ""},
+        **{"cell": tag, "recipe": None, "flavor": "runtime", "size": 1, "gpus": []},
+        "versions": {"cuda": "12.8", "cudnn": "9.10.2", "jax": jax, "python": "3.12.1"},
+        "envelope": {"compute_capabilities": ["7.5", "8.0", "9.0"], "driver": driver},
+        "runs": [
+            {"gpu": gpu, "compute_capability": capabilities[gpu], "driver": None}
+            | {
+                "verdict": "failed" if status == "failing" else "passed",
+                "time": "2026-01-01T00:00Z",
+            }
+            for gpu in runs
+        ],
+    }
+
+
+@pytest.fixture
+def catalog(tmp_path):
+    images = [
+        image("new-driver", "released", runs=["H100", "A100"], driver="580.65.06"),
+        image("on-h100", "released", runs=["H100"]),
+        image("on-a100", "released", runs=["A100"]),
+        image("untried-candidate", "candidate", jax="0.7.0"),
+        image("bad", "failing", jax="0.8.0", runs=["A100"]),
+    ]
+    path = tmp_path / "catalog.json"
+    path.write_text(json.dumps({"version": 1, "repository": "example.org/jax", "images": images}))
+    return path
+
+
+@pytest.mark.parametrize(
+    ("arguments", "tag", "said"),
+    [
+        ("--gpu A100 --driver 535", "on-a100", "release; it passed on A100"),
+        ("--gpu A30 --driver 535", "on-a100", "release"),
+        ("--gpu T4 --driver 535", "on-h100", "release"),
+        ("--gpu A100 --driver 590", "new-driver", "release"),
+        ("--gpu A100 --jax 0.7 --torch none", "untried-candidate", "candidate"),
+    ],
+)
+def test_a_catalog_gives_first_what_was_verified_on_that_gpu(pick, catalog, arguments, tag, said):
+    code, out, err = pick("--catalog", catalog, *arguments.split())
+    assert (code, out, said in err) == (0, f"example.org/jax:{tag}\n", True)
+
+
+def test_a_failing_image_is_never_picked(pick, catalog):
+    code, out, err = pick("--catalog", catalog, "--gpu", "H100", "--jax", "0.8")
+    assert (code, out) == (1, "")
+    assert "bad: it failed its checks on A100" in err
+    assert 'jax: "0.8.' in err

@@ -1,0 +1,97 @@
+import json
+
+import pytest
+
+from jaxbake.errors import BadInput, CheckFailed
+from jaxbake.verify.evidence import has_passed, read_report
+from jaxbake.verify.report import Report
+from support.releases import A100, H100, MadeUpImage, gpu_report
+
+IMAGE = MadeUpImage.of()
+
+
+def verdict(report):
+    return has_passed(Report.model_validate(report), IMAGE.fingerprint, IMAGE.labels)
+
+
+def whole_run(**changes):
+    return gpu_report(IMAGE.fingerprint, [A100, H100], torch="shared", **changes)
+
+
+def with_status(report, name, status):
+    assert any(check["name"] == name for check in report["checks"])
+    checks = [c | {"status": status} if c["name"] == name else c for c in report["checks"]]
+    return report | {"checks": checks}
+
+
+def test_a_whole_run_passes_though_nccl_is_skipped():
+    report = whole_run()
+    assert [c["name"] for c in report["checks"] if c["status"] != "passed"] == ["gpu-nccl"]
+    assert verdict(report)
+
+
+@pytest.mark.parametrize(
+    "name", [c["name"] for c in whole_run()["checks"] if c["needs_gpu"] and c["name"] != "gpu-nccl"]
+)
+def test_every_other_gpu_check_of_the_script_is_demanded(name):
+    with pytest.raises(CheckFailed, match=name):
+        verdict(with_status(whole_run(), name, "skipped"))
+
+
+@pytest.mark.parametrize("name", ["hashes", "gpu-torch:1", "gpu-nccl"])
+def test_one_failed_check_outweighs_the_label(name):
+    assert not verdict(with_status(whole_run(), name, "failed"))
+
+
+def test_checks_that_are_left_out_count_as_not_run():
+    report = whole_run()
+    for kept in (lambda c: c["name"] != "gpu-jax:1", lambda c: c["needs_gpu"]):
+        with pytest.raises(CheckFailed, match="no whole GPU run"):
+            verdict(report | {"checks": list(filter(kept, report["checks"]))})
+
+
+def test_another_release_of_the_script_may_have_other_checks_and_fields():
+    report = whole_run(colour="blue")
+    checks = [check for check in report["checks"] if not check["name"].startswith("gpu-ready")]
+    checks.append({"name": "gpu-fp8", "status": "skipped", "needs_gpu": True, "more": 1})
+    assert verdict(report | {"checks": checks})
+
+
+@pytest.mark.parametrize(
+    ("changes", "reason"),
+    [
+        ({"partial": True}, "no verdict"),
+        ({"trouble": "the GPU is full"}, "the GPU is full"),
+        ({"level": "inspected"}, "does not fit"),
+        ({"failing": "gpu-envelope"}, "envelope"),
+    ],
+)
+def test_a_run_that_is_no_verdict(changes, reason):
+    with pytest.raises(CheckFailed, match=reason):
+        verdict(whole_run(**changes))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("indent", [None, 2])
+def test_a_report_is_found_in_a_log(encoding, indent):
+    report = whole_run()
+    log = f'INFO: {{x}}\n{{"level": "info"}}\n{{broken\n{json.dumps(report, indent=indent)}\nbye\n'
+    found = read_report(log.replace("\n", "\r\n").encode(encoding), "log")
+    assert found.model_dump() == Report.model_validate(report).model_dump()
+
+
+@pytest.mark.parametrize(
+    ("text", "reason"),
+    [
+        ("", "no whole report"),
+        (json.dumps(whole_run(), indent=2)[:-9], "no whole report"),
+        ('{"a":' * 100_000, "no whole report"),
+        (f"{json.dumps(whole_run())}\n" * 2, "several"),
+        (json.dumps(whole_run(version=2)), "Upgrade"),
+        (json.dumps(whole_run() | {"gpus": "H100"}), "damaged at gpus"),
+    ],
+    ids=["empty", "cut", "deep", "twice", "newer", "damaged"],
+)
+def test_a_file_that_is_not_one_report(text, reason):
+    with pytest.raises(BadInput, match=reason):
+        read_report(text.encode(), "file")
