@@ -4,6 +4,8 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from jaxbake.platforms import AMD64, PLATFORMS, Platform
+
 LOCK_VERSION = 1
 
 # Lock text reaches Dockerfiles, pip and file names, so each field admits only what it needs.
@@ -117,6 +119,8 @@ class Lock(_Frozen):
     version: Literal[1] = 1
     id: Word
     inputs: Sha256  # of the cell: another value makes the lock stale
+    # Left out at its default, so that locks from before the field keep their checksums.
+    architecture: Literal["amd64"] = Field(default="amd64", exclude_if=lambda it: it == AMD64.name)
     cuda: Dotted  # major.minor
     cudnn: Dotted
     flavor: Literal["runtime", "devel"] = "runtime"
@@ -132,6 +136,10 @@ class Lock(_Frozen):
     main: Environment
     torch: Environment | None = None  # only with `torch_mode: separate`
     moves: tuple[Move, ...] = Field(default=(), exclude_if=_is_empty)
+
+    @property
+    def platform(self) -> Platform:
+        return PLATFORMS[self.architecture]
 
     @property
     def environments(self) -> tuple[Environment, ...]:

@@ -8,6 +8,7 @@ from jaxbake.compat.model import Gpu
 from jaxbake.entries import format_entry as format_entry
 from jaxbake.matrix.versions import AUTO as AUTO
 from jaxbake.matrix.versions import NONE, id_spelling
+from jaxbake.platforms import AMD64, Platform
 
 BOOTSTRAP = "bootstrap"
 AXES = ("cuda", "cudnn", "jax", "python", "torch", "flavor")
@@ -35,6 +36,7 @@ class Cell:
     indexes: tuple[str, ...] = ()
     find_links: tuple[str, ...] = ()
     name: str | None = None
+    platform: Platform = AMD64
     # Relative paths start here. It is no part of the cell's identity.
     folder: Path = Path()
     # The keys that the matrix's `defaults` set. Nor is this part of the identity.
