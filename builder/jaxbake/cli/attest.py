@@ -10,7 +10,8 @@ from jaxbake.cli import github, options
 from jaxbake.cli.console import print_error, print_json, say
 from jaxbake.cli.progress import choose_progress
 from jaxbake.errors import BadInput, CheckFailed, JaxbakeError
-from jaxbake.oci.registry.repository import Repository, split_reference
+from jaxbake.oci.registry.names import split_reference
+from jaxbake.oci.registry.repository import Repository
 from jaxbake.publish.receipts import attest as store_receipt
 from jaxbake.publish.remote import get_remote
 from jaxbake.verify.evidence import LARGEST_REPORT, read_report

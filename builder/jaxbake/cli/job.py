@@ -10,7 +10,8 @@ import typer
 from jaxbake.ci.jobs import JobOrder, Kubernetes, Slurm, kubernetes_job, named_gpu, slurm_job
 from jaxbake.cli import options
 from jaxbake.errors import BadInput
-from jaxbake.oci.registry.repository import Repository, split_reference
+from jaxbake.oci.registry.names import split_reference
+from jaxbake.oci.registry.repository import Repository
 from jaxbake.publish.remote import get_remote
 from jaxbake.spec.envelope import is_architecture
 

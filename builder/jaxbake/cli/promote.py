@@ -7,7 +7,8 @@ import typer
 from jaxbake.cli import github, options
 from jaxbake.cli.console import print_json, say
 from jaxbake.cli.progress import choose_progress
-from jaxbake.oci.registry.repository import Repository, split_reference
+from jaxbake.oci.registry.names import split_reference
+from jaxbake.oci.registry.repository import Repository
 from jaxbake.publish.promotion import Move, Terms
 from jaxbake.publish.promotion import promote as move_tags
 from jaxbake.publish.remote import get_remote
