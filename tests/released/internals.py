@@ -3,17 +3,18 @@
 import json
 from types import SimpleNamespace
 
-from jaxbake.baking import Result
-from jaxbake.build.records import built_images
+from jaxbake.assemble.records import built_images
 from jaxbake.cli.results import print_results
 from jaxbake.errors import CheckFailed
-from jaxbake.lock import dump_lock, inputs_checksum, read_lock
+from jaxbake.lock.inputs import inputs_checksum
+from jaxbake.lock.store import dump_lock, read_lock
 from jaxbake.matrix import load_matrix
-from jaxbake.publish.catalog import read_catalog
+from jaxbake.pipeline.baking import Result
+from jaxbake.publish.catalog.model import read_catalog
 from jaxbake.publish.receipts import Receipt
 from jaxbake.publish.tags import earned_tags
-from jaxbake.render import lock_checksum
-from jaxbake.verify import standing_report
+from jaxbake.spec.settings import lock_checksum
+from jaxbake.verify.store import standing_report
 
 
 def matrix_as_read(path):
