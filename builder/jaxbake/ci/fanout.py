@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from jaxbake.compat import Envelope
 from jaxbake.lock.model import Lock
 from jaxbake.matrix import Runner
 from jaxbake.oci.registry.repository import Repository
@@ -25,7 +24,7 @@ def released_cells(repository: Repository, locks: Sequence[Lock], project: Path)
 
 def runners_for(lock: Lock, runners: Sequence[Runner]) -> tuple[list[Runner], list[str]]:
     """The runners to send the cell to, and why not each of the others."""
-    envelope = Envelope(lock.envelope.compute_capabilities, lock.envelope.driver)
+    envelope = lock.envelope
     unfit = [(each, why) for each in runners if (why := outside(envelope, each.gpu, each.driver))]
     chosen: dict[frozenset[str], Runner] = {}
     reasons = [why for _, why in unfit]

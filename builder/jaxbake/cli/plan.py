@@ -1,6 +1,7 @@
 """`jaxbake plan`: resolve and judge every cell, and write nothing."""
 
 from collections.abc import Sequence
+from dataclasses import asdict
 from typing import Annotated
 
 import typer
@@ -81,7 +82,7 @@ def _as_json(planned: Plan) -> dict[str, object]:
         document |= {
             "python": lock.python.version,
             "base": lock.base.reference,
-            "envelope": lock.envelope.model_dump(mode="json"),
+            "envelope": asdict(lock.envelope),
             "download_size": lock.download_size,
             "held": lock.main.held,
         }

@@ -1,5 +1,7 @@
 """From a stack to findings, each with its fix."""
 
+from collections.abc import Iterable
+
 from jaxbake.compat.claims import Pins, Problem
 from jaxbake.compat.commands import command
 from jaxbake.compat.inspection import Inspection, inspect
@@ -30,6 +32,10 @@ def judge(stack: Stack) -> tuple[Finding, ...]:
         taken |= pins
         findings.append(_finding(inspection, warning, pins, Move()))
     return tuple(findings)
+
+
+def errors_in(findings: Iterable[Finding]) -> tuple[Finding, ...]:
+    return tuple(finding for finding in findings if finding.severity == "error")
 
 
 def _shares(inspection: Inspection, mended: Mend) -> list[Pins]:

@@ -1,16 +1,19 @@
 """The lock: all that goes into one image, by file name and hash, with no addresses."""
 
+import re
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
+from jaxbake.compat.model import Envelope
 from jaxbake.platforms import AMD64, PLATFORMS, Platform
 
 LOCK_VERSION = 1
+_DOTTED = r"^[0-9]+(\.[0-9]+)*$"
 
 # Lock text reaches Dockerfiles, pip and file names, so each field admits only what it needs.
 Word = Annotated[str, Field(pattern=r"^[A-Za-z0-9_][A-Za-z0-9_.+!-]*$")]
-Dotted = Annotated[str, Field(pattern=r"^[0-9]+(\.[0-9]+)*$")]
+Dotted = Annotated[str, Field(pattern=_DOTTED)]
 Sha256 = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
 AptPackage = Annotated[str, Field(pattern=r"^[a-z0-9][A-Za-z0-9+.:=~-]*$")]
 
@@ -54,7 +57,7 @@ class SourceBuild(_Frozen):
         return (self.archive, *self.tools) if self.archive else self.tools
 
 
-class Move(_Frozen):
+class MovedPin(_Frozen):
     """A pin of the project that the image does not have."""
 
     name: Word
@@ -103,11 +106,11 @@ class Base(_Frozen):
     digest: Annotated[str, Field(pattern=r"^sha256:[0-9a-f]{64}$")] | None = None
 
 
-class Envelope(_Frozen):
-    """Where the image runs."""
-
-    compute_capabilities: tuple[Dotted, ...]
-    driver: Dotted  # the oldest
+def _with_dotted_versions(envelope: Envelope) -> Envelope:
+    for text in (*envelope.compute_capabilities, envelope.driver):
+        if not re.fullmatch(_DOTTED, text):
+            raise ValueError(f"{text!r} is not a version")
+    return envelope
 
 
 class NamedGpu(_Frozen):
@@ -128,14 +131,14 @@ class Lock(_Frozen):
     torch_mode: Literal["shared", "separate", "cpu"] | None = None  # None without torch
     name: Word | None = None
     gpus: tuple[NamedGpu, ...] = ()
-    envelope: Envelope
+    envelope: Annotated[Envelope, AfterValidator(_with_dotted_versions)]
     base: Base
     apt: tuple[AptPackage, ...] = ()
     python: Python
     devel: Devel | None = Field(default=None, exclude_if=_is_empty)
     main: Environment
     torch: Environment | None = None  # only with `torch_mode: separate`
-    moves: tuple[Move, ...] = Field(default=(), exclude_if=_is_empty)
+    moves: tuple[MovedPin, ...] = Field(default=(), exclude_if=_is_empty)
 
     @property
     def platform(self) -> Platform:

@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-from jaxbake.compat import Finding, Stack, envelope, judge
+from jaxbake.compat import Envelope, Finding, Stack, envelope, judge
 from jaxbake.compat.versions import numbers
-from jaxbake.lock.model import Envelope, Environment, Lock, Move
+from jaxbake.lock.model import Environment, Lock, MovedPin
 from jaxbake.matrix import Cell
 
 
@@ -32,7 +32,7 @@ def judge_lock(cell: Cell, lock: Lock) -> tuple[Finding, ...]:
     return (*findings, *map(_moved, lock.moves))
 
 
-def _moved(move: Move) -> Finding:
+def _moved(move: MovedPin) -> Finding:
     fate = f"moves to {move.locked}" if move.locked else "is left out"
     message = f"The project's {move.name} {move.pinned} {fate}. {move.reason}"
     fix = "To keep the pin, change what the entry asks for."

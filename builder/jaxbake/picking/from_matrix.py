@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from jaxbake.assemble.base.bootstrap import host_system
 from jaxbake.assemble.records import built_images, was_built
-from jaxbake.compat import Envelope, Gpu, find_gpu
+from jaxbake.compat import Gpu, find_gpu
 from jaxbake.errors import OutsideTrouble
 from jaxbake.lock.model import Lock
 from jaxbake.lock.verdict import judge_lock
@@ -45,7 +45,7 @@ def _offer(matrix: Matrix, plan: Plan, repository: str, target: Target) -> Offer
     offer = Offer(name=cell.id, made_for=tuple(gpu.name for gpu in cell.gpus))
     if lock is None:
         return replace(offer, objections=(f"it is refused: {cause_in(plan.findings[0].message)}",))
-    envelope = Envelope(lock.envelope.compute_capabilities, lock.envelope.driver)
+    envelope = lock.envelope
     if objections := objections_of(envelope, target):
         # The rules can name the package that stands in the way.
         findings = judge_lock(replace(cell, gpus=target.gpus, driver=target.driver), lock)

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from jaxbake.compat import Finding, facts, wheel_name
 from jaxbake.lock.inputs import inputs_checksum
-from jaxbake.lock.model import Base, Environment, Lock, Move, NamedGpu
+from jaxbake.lock.model import Base, Environment, Lock, MovedPin, NamedGpu
 from jaxbake.lock.verdict import envelope_of, judge_lock
 from jaxbake.matrix import Cell
 from jaxbake.resolve.devel import devel_of, devel_warnings
@@ -91,7 +91,7 @@ def _lock(session: Session, asked: Cell, solution: Solution) -> Lock:
     )
 
 
-def _moves(solution: Solution, environments: tuple[Environment, ...]) -> tuple[Move, ...]:
+def _moves(solution: Solution, environments: tuple[Environment, ...]) -> tuple[MovedPin, ...]:
     if not solution.guide:
         return ()
     reasons = dict(solution.guide.reasons)

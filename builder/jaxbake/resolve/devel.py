@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from jaxbake.compat import Finding, TorchBuild, facts, wheel_name
+from jaxbake.compat import Envelope, Finding, TorchBuild, facts, wheel_name
 from jaxbake.compat.versions import minor_of, numbers
-from jaxbake.lock.model import CondaPackage, Devel, Envelope, Lock
+from jaxbake.lock.model import CondaPackage, Devel, Lock
 from jaxbake.matrix import Cell
 from jaxbake.resolve.demands import Order
 from jaxbake.resolve.foundation import Foundation

@@ -7,6 +7,7 @@ from packaging.version import Version
 
 from jaxbake.compat import Stack, judge, limits
 from jaxbake.compat.inspection import inspect
+from jaxbake.compat.verdict import errors_in
 from jaxbake.resolve.conflicts import Conflict
 from jaxbake.resolve.demands import (
     Order,
@@ -17,7 +18,7 @@ from jaxbake.resolve.demands import (
     roots,
 )
 from jaxbake.resolve.from_source import check_tools_exist
-from jaxbake.resolve.refusal import Refusal, errors_in, refusal
+from jaxbake.resolve.refusal import Refusal, refusal
 from jaxbake.resolve.resolver import Demand, Resolution
 from jaxbake.resolve.session import Session
 

@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from jaxbake.compat import Finding
+from jaxbake.compat.verdict import errors_in
 from jaxbake.lock.inputs import inputs_checksum
 from jaxbake.lock.model import Lock
 from jaxbake.lock.verdict import judge_lock
 from jaxbake.matrix import Cell
-from jaxbake.resolve.refusal import errors_in
 
 
 @dataclass(frozen=True)

@@ -19,13 +19,14 @@ from jaxbake.compat import (
     wheel_name,
 )
 from jaxbake.compat.inspection import inspect
+from jaxbake.compat.verdict import errors_in
 from jaxbake.compat.versions import numbers
 from jaxbake.lock.verdict import stack_of
 from jaxbake.matrix import AUTO, Cell, specifier
 from jaxbake.net.addresses import JAX_RELEASES, TORCH_PREFIX
 from jaxbake.resolve.foundation import Foundation
 from jaxbake.resolve.offers import Build
-from jaxbake.resolve.refusal import Refusal, errors_in
+from jaxbake.resolve.refusal import Refusal
 
 TORCH_FAMILY = ("torch", "torchvision", "torchaudio")
 _PYTHON_MINORS = tuple(f"3.{minor}" for minor in range(30, 5, -1))

@@ -23,10 +23,6 @@ def refusal(rule: str, message: str, culprits: Iterable[str], fix: str, source: 
     return Refusal(lambda: [Finding(rule, "error", message, tuple(culprits), fix, source)])
 
 
-def errors_in(findings: Iterable[Finding]) -> tuple[Finding, ...]:
-    return tuple(finding for finding in findings if finding.severity == "error")
-
-
 def _for_an_entry(finding: Finding) -> Finding:
     """The rules mend an environment with a pip command, but a cell is mended in its entry."""
     changes = [_change(name, version) for name, version in finding.pins]

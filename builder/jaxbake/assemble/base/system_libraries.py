@@ -13,13 +13,13 @@ from jaxbake.assemble.downloads import download, missing_files
 from jaxbake.assemble.python_tar import PREFIX, write_python_tar
 from jaxbake.cache.scratch import scratch_dir
 from jaxbake.compat import Finding
+from jaxbake.compat.verdict import errors_in
 from jaxbake.compat.versions import minor_of, numbers
 from jaxbake.errors import CheckFailed
 from jaxbake.lock.model import Lock
 from jaxbake.lock.verdict import envelope_of, judge_lock
 from jaxbake.matrix import Cell, specifier
 from jaxbake.progress import Progress
-from jaxbake.resolve.refusal import errors_in
 from jaxbake.runtime.docker.daemon import daemon_errors, finish, scratch_container
 from jaxbake.spec.settings import image_environment
 

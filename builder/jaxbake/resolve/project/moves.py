@@ -8,7 +8,7 @@ from packaging.version import Version
 
 from jaxbake.compat import STANDALONE, Stack, component_of
 from jaxbake.compat.versions import minor_of, numbers
-from jaxbake.lock.model import Move
+from jaxbake.lock.model import MovedPin
 from jaxbake.pins.model import Pin, Pinned
 from jaxbake.resolve.conflicts import Claim, Conflict
 from jaxbake.resolve.demands import Order
@@ -63,7 +63,7 @@ def moves_of(
     orders: Sequence[Order],
     versions: Sequence[Mapping[str, str]],
     reasons: Mapping[str, str],
-) -> Iterator[Move]:
+) -> Iterator[MovedPin]:
     """`versions` are those of each environment."""
     for pin in pinned.pins:
         locked = [each[pin.name] for each in versions if pin.name in each]
@@ -73,7 +73,7 @@ def moves_of(
         if now or pin.installs:
             reason = reasons.get(pin.name) or _foreign_cuda(pinned, orders[0], pin)
             reason = reason or _follows(orders, pin, now)
-            yield Move(name=pin.name, pinned=pin.version, locked=now, reason=sentence(reason))
+            yield MovedPin(name=pin.name, pinned=pin.version, locked=now, reason=sentence(reason))
 
 
 def _follows(orders: Sequence[Order], pin: Pin, now: str | None) -> str:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from packaging.specifiers import SpecifierSet
 
 from jaxbake.compat import Finding, jax_builds
+from jaxbake.compat.verdict import errors_in
 from jaxbake.compat.versions import numbers
 from jaxbake.lock.model import Lock
 from jaxbake.matrix import AUTO, Cell
@@ -20,7 +21,7 @@ from jaxbake.resolve.project.axes import (
 from jaxbake.resolve.project.orders import guide_for
 from jaxbake.resolve.prospects import within_reach
 from jaxbake.resolve.recipes import python_minors
-from jaxbake.resolve.refusal import Refusal, errors_in, refusal
+from jaxbake.resolve.refusal import Refusal, refusal
 from jaxbake.resolve.session import Session
 from jaxbake.resolve.solver import Solution, solve
 
