@@ -1,4 +1,6 @@
-"""NVIDIA's components by their short names, and the wheels that hold them."""
+"""The packages of the stack, and NVIDIA's components by their short names."""
+
+import re
 
 from jaxbake.compat.versions import numbers
 
@@ -30,6 +32,12 @@ _FIRST_WITHOUT_SUFFIX = 13
 COMPONENTS = tuple(_COMPONENTS)
 # Released apart from CUDA. Their wheels keep the suffix, and one folder, on every major.
 STANDALONE = ("cudnn", "nccl", "nvshmem", "cusparselt")
+TORCH_FAMILY = ("torch", "torchvision", "torchaudio")
+# The stack: JAX, torch and the binaries that they load. nvidia-ml-py is pure Python.
+STACK = re.compile(
+    r"jax|jaxlib|jax-cuda.*|nvidia-(?!ml-py).*|cuda-.*|torch(vision|audio)?|triton|numpy|scipy"
+    r"|ml-dtypes"
+)
 
 
 def wheel_name(component: str, cuda_major: int) -> str:

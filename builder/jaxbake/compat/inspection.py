@@ -7,6 +7,7 @@ from jaxbake.compat import lookup
 from jaxbake.compat.claims import Demand, Problem
 from jaxbake.compat.components import COMPONENTS, prose_name, wheel_name
 from jaxbake.compat.model import Stack
+from jaxbake.compat.pythons import PYTHONS
 from jaxbake.compat.reading import Reading, readings
 from jaxbake.compat.rules import RULES
 from jaxbake.compat.versions import dotted, numbers, outside
@@ -27,7 +28,7 @@ class Inspection:
         peers = [other for other in self.demands if other.package == demand.package]
         known = {other.pin for other in peers if other.pin}
         if demand.subject == "python":
-            known |= {f"3.{minor}" for minor in range(7, 20)}
+            known |= set(PYTHONS)
         elif demand.major and demand.subject in COMPONENTS:
             known |= set(lookup.component_versions(demand.subject, demand.major))
         binding = [demand, *(other for other in peers if other.severity == "error")]

@@ -21,12 +21,11 @@ from jaxbake.compat import (
     wheel_name,
 )
 from jaxbake.compat.inspection import inspect
+from jaxbake.compat.pythons import USUAL_PYTHON, suggested_pythons
 from jaxbake.compat.reading import Reading
 from jaxbake.compat.versions import below, minor_of, numbers, outside
 from jaxbake.doctor.model import Entry
 
-_PYTHONS = [f"3.{minor}" for minor in range(8, 16)]
-_USUAL_PYTHON = "3.12"
 _USUAL_MAJOR = 12  # it runs on the most GPUs and drivers
 _MOST_TRIES = 40  # of each way to hold torch
 
@@ -156,8 +155,9 @@ def _entry(
 
 
 def _python(stack: Stack, jax: JaxBuild, torch: TorchBuild | None) -> str | None:
-    wanted = (*numbers(stack.python or _USUAL_PYTHON), 0, 0)[1]
-    shared = [p for p in _PYTHONS if jax.python.admits(p) and (not torch or torch.python.admits(p))]
+    wanted = (*numbers(stack.python or USUAL_PYTHON), 0, 0)[1]
+    known = suggested_pythons()
+    shared = [p for p in known if jax.python.admits(p) and (not torch or torch.python.admits(p))]
     return min(shared, key=lambda python: abs(numbers(python)[1] - wanted), default=None)
 
 

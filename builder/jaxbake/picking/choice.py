@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from jaxbake.compat import Envelope, Gpu, Stack, jax_versions, judge, torch_versions
+from jaxbake.compat.pythons import suggested_pythons
 from jaxbake.compat.versions import below
 from jaxbake.doctor import Entry, working_entry
 from jaxbake.matrix import AUTO, Selectors, specifier
@@ -77,7 +78,7 @@ def entry_to_add(target: Target, selectors: Selectors) -> Entry | None:
         for axis, (text, known) in asked.items()
         if (version := _newest(axis, text, known))
     }
-    python = _newest("python", selectors.python, [f"3.{minor}" for minor in range(15, 7, -1)])
+    python = _newest("python", selectors.python, suggested_pythons()[::-1])
     cuda = normalised("cuda", selectors.cuda) if selectors.cuda else None
     return working_entry(Stack(packages, False, python, target.gpus, target.driver, cuda=cuda))
 

@@ -5,6 +5,7 @@ import os
 import re
 from pathlib import Path
 
+from jaxbake.compat.pythons import PYTHONS
 from jaxbake.errors import BadInput
 from jaxbake.matrix import Cell
 from jaxbake.matrix.source import as_text
@@ -47,7 +48,7 @@ def project_checksum(cell: Cell) -> str:
 def own_addresses(cell: Cell) -> dict[str, str]:
     """File name -> the address that the project gives it, on any Python."""
     project = read_project(cell)
-    pins = {pin for minor in range(7, 20) for pin in project.on(f"3.{minor}.99").pins}
+    pins = {pin for minor in PYTHONS for pin in project.on(f"{minor}.99").pins}
     return {link.file: link.url for pin in pins for link in pin.links}
 
 

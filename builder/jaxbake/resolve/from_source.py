@@ -6,11 +6,12 @@ from dataclasses import replace
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
+from jaxbake.compat.components import STACK
 from jaxbake.lock.model import SourceBuild, Wheel
 from jaxbake.resolve.conflicts import Conflict
 from jaxbake.resolve.demands import Order
 from jaxbake.resolve.dependencies import applies
-from jaxbake.resolve.offers import STACK, Offer
+from jaxbake.resolve.offers import Offer
 from jaxbake.resolve.refusal import refusal
 from jaxbake.resolve.resolver import Demand, Resolution
 from jaxbake.resolve.session import Session

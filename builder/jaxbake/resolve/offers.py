@@ -11,6 +11,7 @@ from packaging.utils import parse_sdist_filename, parse_wheel_filename
 from packaging.version import Version
 
 from jaxbake.cache.memo import Once
+from jaxbake.compat.components import STACK, TORCH_FAMILY
 from jaxbake.resolve.foundation import ANY_GLIBC, UNKNOWN_GLIBC
 from jaxbake.resolve.project.files import ProjectFiles
 from jaxbake.sources.catalog import Catalog
@@ -18,11 +19,7 @@ from jaxbake.sources.listing import Link, Source
 from jaxbake.sources.routes import Routes, publisher
 
 # Their local versions name a CUDA build, which must be chosen and never just happen.
-BUILT_PER_CUDA = ("jaxlib", "torch", "torchvision", "torchaudio")
-STACK = re.compile(
-    r"jax|jaxlib|jax-cuda.*|nvidia-(?!ml-py).*|cuda-.*|torch(vision|audio)?|triton|numpy|scipy"
-    r"|ml-dtypes"
-)
+BUILT_PER_CUDA = ("jaxlib", *TORCH_FAMILY)
 _OLD_MANYLINUX = {17: "manylinux2014", 12: "manylinux2010", 5: "manylinux1"}
 
 

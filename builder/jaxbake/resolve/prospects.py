@@ -7,6 +7,7 @@ from dataclasses import replace
 from packaging.requirements import Requirement
 
 from jaxbake.compat import component_of
+from jaxbake.compat.pythons import USUAL_PYTHON
 from jaxbake.compat.versions import numbers
 from jaxbake.errors import BadInput
 from jaxbake.matrix import AUTO, Cell, specifier
@@ -25,8 +26,6 @@ from jaxbake.resolve.releases import cuda_patches, jax_choices, torch_choices
 from jaxbake.resolve.resolver import Demand
 from jaxbake.resolve.session import Session
 from jaxbake.sources.routes import routes_for
-
-_ANY_PYTHON = "3.12"
 
 
 def candidates(session: Session, cell: Cell, ground: Foundation) -> Iterator[Recipe]:
@@ -63,7 +62,7 @@ def packages_resolve(session: Session, cell: Cell) -> bool:
     bounds = [Demand(f"{a}{specifier(v)}", "", False) for a, v in axes.items() if v != AUTO]
     has_no_wheels = cell.libraries == "system" and not cell.torch
     minors = within_reach(session, cell, python_minors(cell))
-    for minor in sorted(minors, key=lambda each: each != _ANY_PYTHON):
+    for minor in sorted(minors, key=lambda each: each != USUAL_PYTHON):
         order = Order(replace(target, python=f"{minor}.99"), None, None, None)
         resolution = session.resolver.resolve(order.target, packages)
         if resolution is None or (has_no_wheels and any(map(component_of, resolution))):
@@ -87,7 +86,7 @@ def listing_target(session: Session, cell: Cell, ground: Foundation) -> Target:
     """A target before its Python is chosen: good for listing releases."""
     named = frozenset(demand.package for demand in package_demands(cell) if demand.installs)
     routes = routes_for(cell, session.settings)
-    return Target(routes, _ANY_PYTHON, ground.glibc, named)
+    return Target(routes, USUAL_PYTHON, ground.glibc, named)
 
 
 def package_demands(cell: Cell) -> tuple[Demand, ...]:

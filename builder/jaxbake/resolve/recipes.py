@@ -18,7 +18,9 @@ from jaxbake.compat import (
     limits,
     wheel_name,
 )
+from jaxbake.compat.components import TORCH_FAMILY
 from jaxbake.compat.inspection import inspect
+from jaxbake.compat.pythons import PYTHONS
 from jaxbake.compat.verdict import errors_in
 from jaxbake.compat.versions import numbers
 from jaxbake.lock.verdict import stack_of
@@ -27,9 +29,6 @@ from jaxbake.net.addresses import JAX_RELEASES, TORCH_PREFIX
 from jaxbake.resolve.foundation import Foundation
 from jaxbake.resolve.offers import Build
 from jaxbake.resolve.refusal import Refusal
-
-TORCH_FAMILY = ("torch", "torchvision", "torchaudio")
-_PYTHON_MINORS = tuple(f"3.{minor}" for minor in range(30, 5, -1))
 
 _NO_CUDA = ""  # a separate torch is not held to the cell's
 
@@ -135,7 +134,7 @@ def _minors(axis: str) -> tuple[str, ...]:
     allowed = specifier(axis)
     return tuple(
         minor
-        for minor in _PYTHON_MINORS
+        for minor in reversed(PYTHONS)
         if f"{axis}.".startswith(f"{minor}.")
         or any(allowed.contains(f"{minor}.{patch}") for patch in range(40))
     )

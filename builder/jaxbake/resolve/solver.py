@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from packaging.version import Version
 
 from jaxbake.compat import component_of
+from jaxbake.compat.components import TORCH_FAMILY
 from jaxbake.lock.model import CondaPackage, Lock, Python
 from jaxbake.lock.verdict import machines
 from jaxbake.matrix import AUTO, Cell, specifier
@@ -21,12 +22,7 @@ from jaxbake.resolve.project.moves import resolve_moving_pins
 from jaxbake.resolve.project.orders import Guide, closest_first, guided
 from jaxbake.resolve.prospects import candidates, listing_target, package_demands
 from jaxbake.resolve.read_ahead import reading_ahead
-from jaxbake.resolve.recipes import (
-    TORCH_FAMILY,
-    Recipe,
-    jax_outside,
-    torch_outside,
-)
+from jaxbake.resolve.recipes import Recipe, jax_outside, torch_outside
 from jaxbake.resolve.refusal import Refusal, refusal
 from jaxbake.resolve.resolver import Demand, Resolution
 from jaxbake.resolve.session import Session

@@ -2,11 +2,12 @@
 
 import re
 
+from jaxbake.compat.pythons import PYTHONS, USUAL_PYTHON
 from jaxbake.doctor.probe import VARIABLES
 
 _PYTHON = r"([23]\.\d{1,2}(?:\.\d{1,2})?)(?!\d)"
 # The surest first.
-_PYTHONS = (
+_PYTHON_MENTIONS = (
     re.compile(
         rf"^[-*| ]{{0,4}}(?:[\w-]{{1,30}}::)?(?:Using )?(?:C?Python|python)(?: [Vv]ersion)?"
         rf"(?:[:=|][ =]{{0,40}}|[ \t|]{{1,80}})v?{_PYTHON}(?! (?:is|was|and|or|does|has|works)\b)",
@@ -16,7 +17,6 @@ _PYTHONS = (
     re.compile(rf"(?:, |\(|\bwith |\bon |\busing )Python {_PYTHON}(?![\d.]{{0,3}}(?:\+| or ))"),
 )
 _REQUIRED = re.compile(r'^(?:requires-python|python-versions) ?= ?"([^"\n]{1,80})"', re.MULTILINE)
-_USUAL_PYTHON = 12
 
 _SETTING = re.compile(
     rf"\b(?:unset (?P<unset>[A-Z_ ]{{1,200}})|(?:echo \"?\$\{{?|printenv )(?P<shown>{VARIABLES})"
@@ -32,7 +32,9 @@ _LONGEST_VALUE = 16000
 
 
 def read_python(text: str) -> str | None:
-    return next((found[-1] for pattern in _PYTHONS if (found := pattern.findall(text))), None)
+    return next(
+        (found[-1] for pattern in _PYTHON_MENTIONS if (found := pattern.findall(text))), None
+    )
 
 
 def presumed_python(text: str) -> str:
@@ -46,8 +48,9 @@ def presumed_python(text: str) -> str:
         admitted = SpecifierSet(wanted.replace("^", "~=").strip("*"))
     except InvalidSpecifier:
         admitted = SpecifierSet()
-    minors = sorted(range(7, 20), key=lambda minor: abs(minor - _USUAL_PYTHON))
-    return f"3.{next((minor for minor in minors if f'3.{minor}.9' in admitted), _USUAL_PYTHON)}"
+    usual = PYTHONS.index(USUAL_PYTHON)
+    nearest = sorted(PYTHONS, key=lambda python: abs(PYTHONS.index(python) - usual))
+    return next((python for python in nearest if f"{python}.9" in admitted), USUAL_PYTHON)
 
 
 def read_variables(text: str) -> tuple[dict[str, str], int]:

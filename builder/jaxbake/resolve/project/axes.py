@@ -6,6 +6,7 @@ from dataclasses import replace
 from packaging.version import Version
 
 from jaxbake.compat import component_of, cuda_versions, jax_builds, jax_versions
+from jaxbake.compat.components import TORCH_FAMILY
 from jaxbake.errors import BadInput
 from jaxbake.matrix import AUTO, Cell, specifier
 from jaxbake.pins.model import Pin, Pinned
@@ -13,7 +14,6 @@ from jaxbake.resolve.foundation import ANY_GLIBC, Foundation, foundation_of
 from jaxbake.resolve.project.moves import CHOSEN, PROJECT
 from jaxbake.resolve.project.orders import guide_for, loose_demands, with_project
 from jaxbake.resolve.prospects import candidates, has_candidates, listing_target, package_demands
-from jaxbake.resolve.recipes import TORCH_FAMILY
 from jaxbake.resolve.refusal import Refusal, refusal
 from jaxbake.resolve.resolver import Demand, Resolution
 from jaxbake.resolve.session import Session

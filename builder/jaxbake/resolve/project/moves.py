@@ -7,13 +7,13 @@ from dataclasses import replace
 from packaging.version import Version
 
 from jaxbake.compat import STANDALONE, Stack, component_of
+from jaxbake.compat.components import TORCH_FAMILY
 from jaxbake.compat.versions import minor_of, numbers
 from jaxbake.lock.model import MovedPin
 from jaxbake.pins.model import Pin, Pinned
 from jaxbake.resolve.conflicts import Claim, Conflict
 from jaxbake.resolve.demands import Order
 from jaxbake.resolve.environments import resolve_environment
-from jaxbake.resolve.recipes import TORCH_FAMILY
 from jaxbake.resolve.refusal import sentence
 from jaxbake.resolve.resolver import Demand, Resolution
 from jaxbake.resolve.session import Session

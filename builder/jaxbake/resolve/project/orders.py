@@ -7,6 +7,7 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from jaxbake.compat import Finding
+from jaxbake.compat.components import TORCH_FAMILY
 from jaxbake.compat.versions import numbers
 from jaxbake.pins.model import Pinned
 from jaxbake.resolve.demands import Order
@@ -14,7 +15,7 @@ from jaxbake.resolve.dependencies import requirements_of
 from jaxbake.resolve.offers import Target
 from jaxbake.resolve.project.files import ProjectFiles, check_out
 from jaxbake.resolve.project.moves import CHOSEN, PROJECT, pin_demands
-from jaxbake.resolve.recipes import TORCH_FAMILY, Recipe
+from jaxbake.resolve.recipes import Recipe
 from jaxbake.resolve.resolver import Demand
 from jaxbake.resolve.session import Session
 from jaxbake.threads import side_by_side
