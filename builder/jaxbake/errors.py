@@ -1,6 +1,10 @@
 """Every failure that ends a command. Each class carries its exit code."""
 
 import errno
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pydantic import ValidationError
 
 INTERRUPTED = 130  # the shell's code for Ctrl-C
 
@@ -28,6 +32,10 @@ class BadInput(JaxbakeError):
     exit_code = 2
 
 
+class BadValue(BadInput, ValueError):
+    """A wrong value whose place in the file is not known yet. Pydantic adds that."""
+
+
 class OutsideTrouble(JaxbakeError):
     """The daemon, network, disk or credentials failed: no verdict on the cell."""
 
@@ -45,3 +53,9 @@ def from_os_error(error: OSError) -> OutsideTrouble:
         f"{error.strerror or error}{place}.",
         "Check that path and its permissions. JAXBAKE_CACHE and JAXBAKE_STATE move jaxbake's own.",
     )
+
+
+def first_fault(error: "ValidationError") -> str:
+    """Where a document first breaks its model, and how. The value is left out: it may be secret."""
+    first = error.errors()[0]
+    return f"{'.'.join(map(str, first['loc'])) or 'its top level'}: {first['msg']}"

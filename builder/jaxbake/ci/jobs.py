@@ -11,7 +11,7 @@ import yaml
 
 from jaxbake.compat import Gpu, find_gpu, gpu_candidates, gpu_names
 from jaxbake.errors import BadInput, CheckFailed
-from jaxbake.oci.registry.names import api_host, split_repository
+from jaxbake.oci.references import Reference
 from jaxbake.places import shipped_dir
 from jaxbake.publish.remote import RemoteImage
 from jaxbake.runtime.docker.gpu import GPU_ENVIRONMENT
@@ -141,7 +141,7 @@ def slurm_job(order: JobOrder, cluster: Slurm, plain_http: bool) -> str:
     # A site names its GPU types itself, nearly always so.
     gpu = order.known_gpu
     kind = [re.sub(r"\W", "", gpu.name.lower())] if gpu else []
-    registry, name = split_repository(order.image.repository)
+    named = Reference(order.image.repository)
     environment = jinja2.Environment(
         undefined=jinja2.StrictUndefined, trim_blocks=True, keep_trailing_newline=True
     )
@@ -152,7 +152,7 @@ def slurm_job(order: JobOrder, cluster: Slurm, plain_http: bool) -> str:
         cluster=cluster,
         gres=cluster.gres or ":".join(["gpu", *kind, str(order.count)]),
         # Every release of enroot takes a digest where the tag goes.
-        enroot_address=f"docker://{api_host(registry)}#{name}:{order.image.digest}",
+        enroot_address=f"docker://{named.api_host}#{named.path}:{order.image.digest}",
         plain_http=plain_http,
     )
 

@@ -10,7 +10,7 @@ from jaxbake.cli import github, options
 from jaxbake.cli.console import print_error, print_json, say
 from jaxbake.cli.progress import choose_progress
 from jaxbake.errors import BadInput, CheckFailed, JaxbakeError
-from jaxbake.oci.registry.names import split_reference
+from jaxbake.oci.references import Reference
 from jaxbake.oci.registry.repository import Repository
 from jaxbake.publish.receipts import attest as store_receipt
 from jaxbake.publish.remote import get_remote
@@ -29,7 +29,7 @@ def attest(
     as_json: options.AsJson = False,
 ) -> None:
     """Store GPU reports, passed or failed, beside a pushed image. Needs no Docker."""
-    name, version = split_reference(reference)
+    pushed = Reference.parse_pushed(reference)
     errors: list[tuple[str, JaxbakeError]] = []
     reports = []
     for file in files:  # one bad file must not keep another's failure off the record
@@ -44,8 +44,8 @@ def attest(
 
     receipts = []
     failures: list[str] = []
-    with Repository(name, choose_progress(), writable=True) as repository:
-        image = get_remote(repository, version)
+    with Repository(pushed.repository, choose_progress(), writable=True) as repository:
+        image = get_remote(repository, pushed.version)
         for file, report in reports:
             try:
                 standing, is_new = store_receipt(repository, image, report)

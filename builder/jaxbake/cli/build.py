@@ -13,7 +13,7 @@ from jaxbake.cli.progress import choose_progress
 from jaxbake.cli.results import print_faults, print_next_steps, print_results
 from jaxbake.matrix import Selectors
 from jaxbake.oci.export import check_output
-from jaxbake.oci.registry.names import check_pushable
+from jaxbake.oci.references import check_pushable
 from jaxbake.pipeline.baking import Bakery, Options
 from jaxbake.publish.promotion import Terms
 from jaxbake.publish.signing import signing_key

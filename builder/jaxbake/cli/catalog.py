@@ -11,7 +11,7 @@ from jaxbake.cli.console import print_json, say
 from jaxbake.cli.progress import choose_progress
 from jaxbake.errors import BadInput
 from jaxbake.files import write_atomically
-from jaxbake.matrix import check_repository
+from jaxbake.oci.references import check_pushable, check_repository
 from jaxbake.oci.registry.repository import Repository
 from jaxbake.publish.catalog.gather import gather_catalog
 from jaxbake.publish.catalog.model import CATALOG_FILE, CatalogImage
@@ -40,6 +40,7 @@ def catalog(
     output = output or (None if as_json else Path("catalog"))
     if output and output.exists() and not output.is_dir():
         raise BadInput(f"{output} is a file.", "Give --output a folder.")
+    check_pushable(name)
     with Repository(name, choose_progress()) as source:
         found = gather_catalog(source)
     counts = Counter(image.status for image in found.images)

@@ -13,6 +13,7 @@ from jaxbake.cli.progress import choose_progress
 from jaxbake.errors import BadInput, CheckFailed
 from jaxbake.lock.model import Lock
 from jaxbake.matrix import Cell, Matrix, Runner, Selectors
+from jaxbake.oci.references import Reference
 from jaxbake.oci.registry.repository import Repository
 from jaxbake.render.store import is_fresh, stored_locks
 
@@ -49,7 +50,7 @@ def ci_matrix(
     if since is not None:
         changed = History(matrix, since).changed_cells([cell.id for cell in cells]) | stale
         done = {cell.id: "unchanged" for cell in cells if cell.id not in changed}
-    elif "/" in name and not everything:
+    elif not (everything or Reference(name).is_local):
         with Repository(name, choose_progress()) as source:
             done = dict.fromkeys(released_cells(source, locks, matrix.path.parent), "released")
 

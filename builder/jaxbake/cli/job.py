@@ -10,7 +10,7 @@ import typer
 from jaxbake.ci.jobs import JobOrder, Kubernetes, Slurm, kubernetes_job, named_gpu, slurm_job
 from jaxbake.cli import options
 from jaxbake.errors import BadInput
-from jaxbake.oci.registry.names import split_reference
+from jaxbake.oci.references import Reference
 from jaxbake.oci.registry.repository import Repository
 from jaxbake.publish.remote import get_remote
 from jaxbake.spec.envelope import is_architecture
@@ -87,9 +87,9 @@ def job(
             f"Slurm cannot choose GPUs by an architecture such as {gpu}.",
             "Name a model, or give --gres: `sinfo -o %G` lists the cluster's types.",
         )
-    name, version = split_reference(reference)
-    with Repository(name) as repository:
-        order = JobOrder(get_remote(repository, version), gpu, count)
+    pushed = Reference.parse_pushed(reference)
+    with Repository(pushed.repository) as repository:
+        order = JobOrder(get_remote(repository, pushed.version), gpu, count)
     if scheduler == Scheduler.KUBERNETES:
         selector = dict(pair.split("=") for pair in node_selector or ())
         sys.stdout.write(kubernetes_job(order, Kubernetes(namespace, pull_secret, selector)))

@@ -6,16 +6,8 @@ from typing import Annotated
 import typer
 
 from jaxbake.errors import BadInput
-from jaxbake.matrix import (
-    BOOTSTRAP,
-    Cell,
-    Matrix,
-    Selectors,
-    check_reference,
-    check_repository,
-    load_matrix,
-    select,
-)
+from jaxbake.matrix import BOOTSTRAP, Cell, Matrix, Selectors, load_matrix, select
+from jaxbake.oci.references import check_reference, check_repository
 from jaxbake.places import shipped_dir
 
 

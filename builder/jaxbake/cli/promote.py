@@ -7,7 +7,7 @@ import typer
 from jaxbake.cli import github, options
 from jaxbake.cli.console import print_json, say
 from jaxbake.cli.progress import choose_progress
-from jaxbake.oci.registry.names import split_reference
+from jaxbake.oci.references import Reference
 from jaxbake.oci.registry.repository import Repository
 from jaxbake.publish.promotion import Move, Terms
 from jaxbake.publish.promotion import promote as move_tags
@@ -25,12 +25,12 @@ def promote(
     as_json: options.AsJson = False,
 ) -> None:
     """Give a pushed image its release tags, if its receipts allow. Needs no Docker."""
-    name, version = split_reference(reference)
+    pushed = Reference.parse_pushed(reference)
     terms = Terms(all_gpus, replace_parent, signing_key(sign))
-    with Repository(name, choose_progress(), writable=True) as repository:
-        image = get_remote(repository, version)
+    with Repository(pushed.repository, choose_progress(), writable=True) as repository:
+        image = get_remote(repository, pushed.version)
         moves = move_tags(repository, image, terms)
-    rows = [(f"{name}:{move.tag}", _change(move, image.digest)) for move in moves]
+    rows = [(f"{pushed.repository}:{move.tag}", _change(move, image.digest)) for move in moves]
     for tag, change in rows:
         say(f"{tag}  ({change})", stderr=as_json)
     say(f"released {image.reference}", stderr=as_json)

@@ -9,8 +9,8 @@ from jaxbake.cli.console import print_error, say
 from jaxbake.cli.progress import choose_progress
 from jaxbake.cli.results import print_results
 from jaxbake.errors import BadInput
-from jaxbake.matrix import Selectors, check_reference, check_repository
-from jaxbake.oci.registry.names import check_pushable
+from jaxbake.matrix import Selectors
+from jaxbake.oci.references import check_pushable, check_reference, check_repository
 from jaxbake.pipeline.baking import Bakery, Options, Result
 from jaxbake.publish.promotion import Terms
 from jaxbake.publish.push import Publisher

@@ -8,7 +8,7 @@ from jaxbake.cli import options
 from jaxbake.cli.console import print_json
 from jaxbake.cli.progress import choose_progress
 from jaxbake.cli.results import print_report
-from jaxbake.matrix import check_reference
+from jaxbake.oci.references import check_reference
 from jaxbake.runtime.docker.daemon import connect
 from jaxbake.runtime.docker.gpu import find_gpu_access, no_gpu_trouble
 from jaxbake.runtime.docker.store import find_or_pull

@@ -68,7 +68,7 @@ def probe_image(reference: str, python: str | None, variables: Mapping[str, str]
     """It runs with no network, no mounts and not its entrypoint. The GPUs are this host's."""
     from docker.errors import APIError
 
-    from jaxbake.matrix import check_reference
+    from jaxbake.oci.references import check_reference
     from jaxbake.runtime.docker.daemon import connect, daemon_errors, finish, scratch_container
     from jaxbake.runtime.docker.store import find_image
 

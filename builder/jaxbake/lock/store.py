@@ -5,7 +5,7 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from jaxbake.errors import BadInput
+from jaxbake.errors import BadInput, first_fault
 from jaxbake.lock.model import LOCK_VERSION, Lock
 
 _RESTORE = "Restore it from version control, or delete it and run `jaxbake lock`."
@@ -31,8 +31,4 @@ def read_lock(path: Path) -> Lock:
     try:
         return Lock.model_validate(content)
     except ValidationError as error:
-        first = error.errors()[0]
-        where = ".".join(map(str, first["loc"])) or "its top level"
-        raise BadInput(
-            f"The lock {path} is damaged at {where}: {first['msg']}.", _RESTORE
-        ) from None
+        raise BadInput(f"The lock {path} is damaged at {first_fault(error)}.", _RESTORE) from None

@@ -3,7 +3,6 @@
 from jaxbake.matrix.cell import AUTO, BOOTSTRAP, Cell, format_entry
 from jaxbake.matrix.load import Matrix, cell_from_entry, load_matrix
 from jaxbake.matrix.models import Runner, matrix_schema
-from jaxbake.matrix.references import MAX_TAG, check_reference, check_repository
 from jaxbake.matrix.selection import Selectors, select
 from jaxbake.matrix.text import is_requirements_file, is_url
 from jaxbake.matrix.versions import specifier
@@ -11,14 +10,11 @@ from jaxbake.matrix.versions import specifier
 __all__ = [
     "AUTO",
     "BOOTSTRAP",
-    "MAX_TAG",
     "Cell",
     "Matrix",
     "Runner",
     "Selectors",
     "cell_from_entry",
-    "check_reference",
-    "check_repository",
     "format_entry",
     "is_requirements_file",
     "is_url",

@@ -18,7 +18,8 @@ from jaxbake.matrix.models import (
     MatrixFile,
     Runner,
 )
-from jaxbake.matrix.wording import at_line, listing, quoted, suggestion
+from jaxbake.matrix.wording import at_line, listing, suggestion
+from jaxbake.text import quoted
 
 START_WITH = 'The smallest matrix is:\nimages:\n  - {cuda: "12.8"}'
 _SECTIONS: dict[str, type[BaseModel]] = {

@@ -14,7 +14,8 @@ import yaml
 from jaxbake.errors import BadInput
 from jaxbake.matrix.source import read_source
 from jaxbake.matrix.syntax import QUOTE_RANGES, syntax_error
-from jaxbake.matrix.wording import at_line, quoted, suggestion
+from jaxbake.matrix.wording import at_line, suggestion
+from jaxbake.text import quoted
 
 MAX_LEVELS = 20
 MAX_CELLS = 5_000

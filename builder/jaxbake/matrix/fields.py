@@ -7,8 +7,10 @@ from typing import Any, TypeVar
 
 from pydantic import BeforeValidator, PlainValidator
 
+from jaxbake.errors import BadValue
 from jaxbake.matrix.versions import is_nothing
-from jaxbake.matrix.wording import BadValue, quoted, suggestion
+from jaxbake.matrix.wording import suggestion
+from jaxbake.text import quoted
 
 MAX_TEXT = 1_000
 _MOST_NAMES = 500  # looking up a GPU is the slowest step of reading

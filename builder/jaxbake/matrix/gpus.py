@@ -5,7 +5,9 @@ from collections.abc import Iterable
 
 from jaxbake.compat import find_gpu, gpu_candidates, gpu_names
 from jaxbake.compat.model import Gpu
-from jaxbake.matrix.wording import BadValue, listing, quoted
+from jaxbake.errors import BadValue
+from jaxbake.matrix.wording import listing
+from jaxbake.text import quoted
 
 _BY_ARCHITECTURE = "Any GPU can be named by its architecture, such as sm_80."
 

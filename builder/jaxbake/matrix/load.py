@@ -14,9 +14,10 @@ from jaxbake.matrix.checking import START_WITH, check_document, explain
 from jaxbake.matrix.document import Items, Table, line_of, read_document
 from jaxbake.matrix.matching import CellIndex, Demands, describe
 from jaxbake.matrix.models import Entry, Exclude, Runner, given
-from jaxbake.matrix.references import MAX_TAG
 from jaxbake.matrix.versions import NONE
-from jaxbake.matrix.wording import at_line, quoted
+from jaxbake.matrix.wording import at_line
+from jaxbake.oci.references import MAX_TAG
+from jaxbake.text import quoted
 
 _NO_CUDA = (
     "the entry has no `cuda`",

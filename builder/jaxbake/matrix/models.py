@@ -20,7 +20,6 @@ from jaxbake.matrix.fields import (
     optional,
 )
 from jaxbake.matrix.gpus import named_gpu, oldest_first
-from jaxbake.matrix.references import check_reference, check_repository
 from jaxbake.matrix.versions import (
     AUTO,
     NONE,
@@ -29,6 +28,7 @@ from jaxbake.matrix.versions import (
     cuda_release,
     driver_version,
 )
+from jaxbake.oci.references import check_reference, check_repository
 
 MATRIX_VERSION = 1
 DEFAULT_REPOSITORY = "jax"

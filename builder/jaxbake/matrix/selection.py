@@ -10,7 +10,8 @@ from jaxbake.matrix.load import Matrix, expand
 from jaxbake.matrix.matching import CellIndex, Demands, describe
 from jaxbake.matrix.models import FLAVORS, Entry
 from jaxbake.matrix.versions import axis_version, cuda_prefix
-from jaxbake.matrix.wording import quoted, suggestion
+from jaxbake.matrix.wording import suggestion
+from jaxbake.text import quoted
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,8 @@ from urllib.parse import parse_qsl, urlsplit
 
 from packaging.requirements import InvalidRequirement, Requirement
 
-from jaxbake.matrix.wording import BadValue, quoted
+from jaxbake.errors import BadValue
+from jaxbake.text import quoted
 
 _REQUIREMENT_FILES = (".txt", ".in")
 _ARCHIVES = (".whl", ".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")

@@ -5,7 +5,8 @@ import re
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
-from jaxbake.matrix.wording import BadValue, quoted
+from jaxbake.errors import BadValue
+from jaxbake.text import quoted
 
 AUTO = "auto"
 NONE = "none"

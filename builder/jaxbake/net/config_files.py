@@ -1,6 +1,7 @@
-"""The configuration files of pip, uv and conda, each read as its own program reads it."""
+"""The configuration files of pip, uv, conda and Docker, each read as its own program reads it."""
 
 import configparser
+import json
 import os
 import sys
 import tomllib
@@ -69,6 +70,18 @@ def conda_options() -> dict[str, Any]:
         except (yaml.YAMLError, TypeError, ValueError) as error:
             raise _unreadable(path) from error
     return options
+
+
+def docker_folder() -> Path:
+    return Path(os.environ.get("DOCKER_CONFIG") or Path.home() / ".docker")
+
+
+def docker_config() -> dict[str, Any]:
+    """Docker's config.json. A damaged one counts as empty, as it does for the `docker` command."""
+    try:
+        return dict(json.loads((docker_folder() / "config.json").read_bytes()))
+    except (OSError, ValueError, TypeError):
+        return {}
 
 
 def is_true(value: object) -> bool:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from jaxbake.oci.compression import DamagedStream, read_chunks
 from jaxbake.oci.manifest import MANIFEST_TYPE, Blob, OciImage, canonical_json
+from jaxbake.oci.references import Reference
 
 INDEX_TYPE = "application/vnd.oci.image.index.v1+json"
 TAG_ANNOTATION = "org.opencontainers.image.ref.name"
@@ -98,11 +99,5 @@ def stream_archive(members: Mapping[str, Member]) -> Iterator[bytes]:
 
 def _annotations(reference: str) -> dict[str, str]:
     """containerd wants the name as Docker completes it."""
-    first, slash, _ = reference.partition("/")
-    if not slash:
-        name = f"docker.io/library/{reference}"
-    elif first == "localhost" or "." in first or ":" in first:
-        name = reference
-    else:
-        name = f"docker.io/{reference}"
-    return {TAG_ANNOTATION: reference.rpartition(":")[2], NAME_ANNOTATION: name}
+    named = Reference.parse(reference, "tag")
+    return {TAG_ANNOTATION: named.version, NAME_ANNOTATION: named.full_name}

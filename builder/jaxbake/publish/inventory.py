@@ -5,9 +5,8 @@ from pathlib import Path
 import docker
 from pydantic import BaseModel, ValidationError
 
-from jaxbake.errors import CheckFailed
+from jaxbake.errors import CheckFailed, first_fault
 from jaxbake.lock.model import Lock
-from jaxbake.oci.registry.documents import first_fault
 from jaxbake.runtime.docker.daemon import daemon_errors, finish, scratch_container
 from jaxbake.runtime.docker.store import Image
 

@@ -4,8 +4,9 @@ from collections.abc import Container
 from dataclasses import dataclass
 
 from jaxbake.errors import CheckFailed
+from jaxbake.oci.references import TAG
 from jaxbake.oci.registry.artifacts import is_artifact_tag
-from jaxbake.oci.registry.repository import TAG, Repository
+from jaxbake.oci.registry.repository import Repository
 from jaxbake.publish.lineage import check_not_a_child
 from jaxbake.publish.receipts import Standing, standing_of
 from jaxbake.publish.remote import RemoteImage, find_remote

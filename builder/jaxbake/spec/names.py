@@ -5,7 +5,8 @@ from collections.abc import Iterable
 
 from jaxbake.errors import BadInput
 from jaxbake.lock.model import Lock
-from jaxbake.matrix import MAX_TAG, Cell
+from jaxbake.matrix import Cell
+from jaxbake.oci.references import MAX_TAG
 
 CANDIDATE = "-candidate"
 FALLBACK = "-fallback"

@@ -8,8 +8,7 @@ from pydantic import ValidationError
 
 from jaxbake.compat import Gpu
 from jaxbake.compat.versions import numbers
-from jaxbake.errors import BadInput, CheckFailed
-from jaxbake.oci.registry.documents import first_fault
+from jaxbake.errors import BadInput, CheckFailed, first_fault
 from jaxbake.spec.envelope import labelled_envelope, outside
 from jaxbake.verify.report import Report
 

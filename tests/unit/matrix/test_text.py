@@ -3,7 +3,7 @@
 import pytest
 
 from jaxbake.errors import BadInput
-from jaxbake.matrix import cell_from_entry, check_reference, check_repository
+from jaxbake.matrix import cell_from_entry
 
 GOOD = {
     "cuda": "12.8",
@@ -82,26 +82,4 @@ def test_text_that_its_kind_does_not_admit(key, value):
 def test_credentials_are_refused_and_not_repeated(key, url):
     with pytest.raises(BadInput, match=r"netrc.*environment") as caught:
         cell_from_entry({"cuda": "12.8", key: url})
-    assert "hunter2" not in str(caught.value)
-
-
-@pytest.mark.parametrize(
-    "text", ["jax", "localhost:5000/jax", "[::1]:5000/a/b", "Example.org/a__b"]
-)
-def test_a_repository(text):
-    assert check_repository(text, "--repository") == text
-    pinned = f"{text}:Tag_1.0@sha256:{'0' * 64}"
-    assert check_reference(pinned, "--base") == pinned
-    with pytest.raises(BadInput, match=r"^--repository: .* tag or digest"):
-        check_repository(pinned, "--repository")
-
-
-@pytest.mark.parametrize(
-    "text",
-    ["", "JAX", "jax\n", "a//b", "../a", "a AS b", "a:" + "t" * 129, "a" * 256, "u:hunter2@a.b/c"],
-    ids=lambda text: repr(text[:20]),
-)
-def test_not_a_reference(text):
-    with pytest.raises(BadInput, match=r"^--base: ") as caught:
-        check_reference(text, "--base")
     assert "hunter2" not in str(caught.value)

@@ -11,11 +11,9 @@ from contextlib import suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from docker.utils.config import load_general_config
-from docker.utils.proxy import ProxyConfig
-
 from jaxbake.errors import BadInput
 from jaxbake.net.addresses import redact
+from jaxbake.net.config_files import docker_config
 from jaxbake.net.settings import network_settings
 
 FOLDER = "/jaxbake-apt"
@@ -29,6 +27,7 @@ Acquire::https::CaInfo "{FOLDER}/ca.crt"; Acquire::Languages "none";
 Acquire::Retries "1"; Acquire::http::Timeout "20"; Acquire::https::Timeout "20";
 APT::Cmd::Pattern-Only "true";
 """
+_PROXY_KINDS = ("http", "https", "ftp", "no")
 _PROXY_SETTING = re.compile(r'(?im)^Acquire::https?::Proxy(?:::\S+)? ".+";$')
 _CA_SETTING = re.compile(r'(?im)^Acquire::https::(?:\S+::)?CaInfo "(.+)";$')
 
@@ -79,15 +78,14 @@ def _addresses(source: str) -> list[str]:
 
 
 def _proxies() -> dict[str, str]:
-    """apt reads the names in lower case alone."""
-    dockers = load_general_config().get("proxies", {}).get("default", {})
-    proxies = dict(ProxyConfig.from_dict(dockers).get_environment())
+    """The environment's, else pip's or conda's, else Docker's. apt reads lower-case names alone."""
+    dockers = docker_config().get("proxies", {}).get("default", {})
+    proxies = {f"{kind}_proxy": dockers.get(f"{kind}Proxy") for kind in _PROXY_KINDS}
     if proxy := network_settings().proxy:
         proxies |= {"http_proxy": proxy, "https_proxy": proxy}
     for name in ("http_proxy", "https_proxy", "no_proxy"):
-        if value := os.environ.get(name) or os.environ.get(name.upper()):
-            proxies[name] = value
-    return {name: str(value) for name, value in proxies.items() if name.islower()}
+        proxies[name] = os.environ.get(name) or os.environ.get(name.upper()) or proxies[name]
+    return {name: str(value) for name, value in proxies.items() if value}
 
 
 def _authorities(settings: str) -> Iterator[Path]:

@@ -5,8 +5,9 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, Field, ValidationError
 
-from jaxbake.errors import OutsideTrouble
+from jaxbake.errors import OutsideTrouble, first_fault
 from jaxbake.oci.manifest import MANIFEST_TYPE, digest_of
+from jaxbake.oci.references import DIGEST
 
 OCI_INDEX = "application/vnd.oci.image.index.v1+json"
 MANIFEST_TYPES = (
@@ -16,7 +17,7 @@ MANIFEST_TYPES = (
     "application/vnd.docker.distribution.manifest.list.v2+json",
 )
 
-Digest = Annotated[str, Field(pattern=r"^sha256:[0-9a-f]{64}$")]
+Digest = Annotated[str, Field(pattern=f"^{DIGEST.pattern}$")]
 # Go writes an empty list or map as null.
 OR_EMPTY_LIST = BeforeValidator(lambda value: value or [])
 OR_EMPTY_MAP = BeforeValidator(lambda value: value or {})
@@ -79,8 +80,3 @@ def parse(model: type[Model], content: bytes, what: str) -> Model:
             f"{what} cannot be read: {first_fault(error)}.",
             "Check that the address is a container registry's, with no login page before it.",
         ) from None
-
-
-def first_fault(error: ValidationError) -> str:
-    first = error.errors()[0]
-    return ": ".join(filter(None, (".".join(map(str, first["loc"])), first["msg"])))

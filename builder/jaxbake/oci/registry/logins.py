@@ -1,16 +1,20 @@
-"""The login that `docker login` left for one registry."""
+"""The login that `docker login` left for one registry, in a file or with a credential helper."""
 
 import base64
 import json
 import os
-import warnings
+import re
+import subprocess
 from dataclasses import dataclass, field
 from pathlib import Path
-
-from docker.auth import load_config
-from docker.errors import DockerException
+from typing import Any
 
 from jaxbake.errors import BadInput, OutsideTrouble
+from jaxbake.net.config_files import docker_folder
+from jaxbake.oci.references import DOCKER_HUB
+
+_DOCKER_HUB_KEY = "https://index.docker.io/v1/"
+_NOT_FOUND = b"credentials not found in native keychain"  # every helper's words, by the protocol
 
 
 @dataclass(frozen=True)
@@ -23,10 +27,6 @@ class Login:
         return "Basic " + base64.b64encode(f"{self.user}:{self.secret}".encode()).decode()
 
 
-def docker_folder() -> Path:
-    return Path(os.environ.get("DOCKER_CONFIG") or Path.home() / ".docker")
-
-
 def find_login(registry: str) -> Login | None:
     """Podman's and Apptainer's files have Docker's format, and serve where there is no Docker."""
     files = [docker_folder() / "config.json"]
@@ -36,29 +36,52 @@ def find_login(registry: str) -> Login | None:
 
 
 def _login_in(file: Path, registry: str) -> Login | None:
+    server = _DOCKER_HUB_KEY if registry == DOCKER_HUB else registry
     try:
-        content = json.loads(file.read_bytes().strip() or "{}")
-        # The SDK stumbles over the empty entries that a credential helper's logins leave.
-        entries = (content.get("auths") or {}).items()
-        auths = {host: {k: v for k, v in entry.items() if v} for host, entry in entries}
-        config = load_config(config_dict=content | {"auths": auths or {"": {}}})
+        config = json.loads(file.read_bytes().strip() or "{}")
+        stored = {key: _stored_login(entry) for key, entry in (config.get("auths") or {}).items()}
+        helper = (config.get("credHelpers") or {}).get(server) or config.get("credsStore")
     except FileNotFoundError:
         return None
-    except (ValueError, AttributeError, TypeError, DockerException):
+    except (ValueError, AttributeError, TypeError):
         raise BadInput(
             f"{file} is damaged.", f"Mend or delete it, and run `docker login {registry}`."
         ) from None
+    program = f"docker-credential-{helper}"
     try:
-        with warnings.catch_warnings(action="ignore"):
-            entry = config.resolve_authconfig(registry) or {}
-    except (DockerException, OSError, ValueError, KeyError, TypeError):
-        # What a helper printed may hold the secret.
-        helper = f"docker-credential-{config.get_credential_store(registry)}"
-        raise OutsideTrouble(
-            f"The credential helper {helper}, which {file} names, is missing or has failed.",
+        if helper and (login := _ask_helper(program, server)):
+            return login
+    except (subprocess.CalledProcessError, OSError, ValueError, KeyError, TypeError):
+        raise OutsideTrouble(  # without what the helper printed, which may hold the secret
+            f"The credential helper {program}, which {file} names, is missing or has failed.",
             f"Check that it is on PATH and unlocked, then run `docker login {registry}`.",
         ) from None
-    found = {key.lower(): value for key, value in entry.items()}
-    if token := found.get("identitytoken"):
+    by_registry = {_registry_of(key): login for key, login in reversed(stored.items())}
+    return (by_registry | stored).get(registry)
+
+
+def _stored_login(entry: dict[str, Any]) -> Login | None:
+    """None for the empty entry that a login through a helper leaves."""
+    if token := entry.get("identitytoken"):
         return Login(None, token)
-    return Login(found["username"], found["password"]) if found.get("password") else None
+    if not entry.get("auth"):
+        return None
+    user, password = base64.b64decode(entry["auth"]).decode().split(":", 1)
+    return Login(user, password) if password else None
+
+
+def _registry_of(key: str) -> str:
+    """Old versions of Docker wrote a whole URL as the key."""
+    host = re.sub(r"^https?://", "", key).partition("/")[0]
+    return DOCKER_HUB if host == f"index.{DOCKER_HUB}" else host
+
+
+def _ask_helper(program: str, server: str) -> Login | None:
+    # Its stderr stays the user's: a helper may ask there to be unlocked.
+    run = subprocess.run([program, "get"], input=server.encode(), stdout=subprocess.PIPE)
+    if run.returncode and _NOT_FOUND in run.stdout:
+        return None
+    run.check_returncode()
+    found = json.loads(run.stdout)
+    user, secret = found["Username"], found["Secret"]
+    return Login(None if user == "<token>" else user, secret) if secret else None

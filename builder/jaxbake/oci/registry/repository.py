@@ -1,6 +1,5 @@
 """One repository's manifests, documents and tags."""
 
-import re
 from collections.abc import Container, Iterator
 from typing import Annotated, Self
 
@@ -8,6 +7,7 @@ from pydantic import BaseModel
 
 from jaxbake.errors import BadInput, OutsideTrouble
 from jaxbake.oci.manifest import digest_of
+from jaxbake.oci.references import DIGEST, TAG, Reference, check_pushable
 from jaxbake.oci.registry.documents import (
     MANIFEST_TYPES,
     OR_EMPTY_LIST,
@@ -15,12 +15,10 @@ from jaxbake.oci.registry.documents import (
     Manifest,
     parse,
 )
-from jaxbake.oci.registry.names import split_repository
 from jaxbake.oci.registry.session import Session
 from jaxbake.oci.registry.transport import Answer, Call, linked
 from jaxbake.progress import Progress
 
-TAG = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,127}")
 _ACCEPT = {"Accept": ", ".join(MANIFEST_TYPES)}
 
 
@@ -35,9 +33,12 @@ class Repository:
         self, repository: str, progress: Progress | None = None, writable: bool = False
     ) -> None:
         self.full_name, self.progress = repository, progress or Progress()
-        self.registry, self.name = split_repository(repository)
+        reference = Reference(repository)
+        if writable:
+            check_pushable(repository)
+        self.registry, self.name = reference.registry, reference.path
         self.scopes = (f"repository:{self.name}:{'pull,push' if writable else 'pull'}",)
-        self.session = Session(self.registry, self.progress.detail)
+        self.session = Session(reference, self.progress.detail)
 
     def __enter__(self) -> Self:
         self.session.root  # noqa: B018 (a registry that is down says so before any slow work)
@@ -110,7 +111,7 @@ class Repository:
             answer = self.request(Call("GET", linked(answer, answer.next_page)), (200,))
 
     def _manifest_call(self, method: str, reference: str) -> Call:
-        if not (TAG.fullmatch(reference) or re.fullmatch("sha256:[0-9a-f]{64}", reference)):
+        if not (TAG.fullmatch(reference) or DIGEST.fullmatch(reference)):
             raise BadInput(
                 f"{reference!r} is not a valid tag.",
                 "A tag has up to 128 letters, digits, dots, dashes and underscores.",

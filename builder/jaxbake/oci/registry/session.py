@@ -15,6 +15,7 @@ import httpx
 
 from jaxbake.errors import OutsideTrouble
 from jaxbake.net.addresses import redact
+from jaxbake.oci.references import Reference
 from jaxbake.oci.registry.failures import (
     PASSING_STATUSES,
     Passing,
@@ -23,7 +24,6 @@ from jaxbake.oci.registry.failures import (
     seconds_asked,
 )
 from jaxbake.oci.registry.logins import Login, find_login
-from jaxbake.oci.registry.names import api_host
 from jaxbake.oci.registry.transport import Answer, Call, Transport, linked, same_origin
 
 Scopes = tuple[str, ...]
@@ -34,9 +34,9 @@ _DEFAULT_LIFETIME = 60
 class Session:
     """Safe to use from several threads."""
 
-    def __init__(self, registry: str, tell: Callable[[str], None]) -> None:
-        self.registry, self.tell = registry, tell
-        self.transport = Transport(api_host(registry))
+    def __init__(self, reference: Reference, tell: Callable[[str], None]) -> None:
+        self.registry, self.tell = reference.registry, tell
+        self.transport = Transport(reference.api_host)
         self._scheme = ""  # "basic" or "bearer", once the registry has asked for one
         self._challenge: dict[str, str] = {}
         self._realm = self.transport.secure_url

@@ -13,9 +13,9 @@ import httpx
 
 from jaxbake.errors import BadInput, OutsideTrouble
 from jaxbake.net.addresses import redact
+from jaxbake.net.config_files import docker_folder
 from jaxbake.net.settings import network_settings
 from jaxbake.oci.registry.failures import Passing, Refused
-from jaxbake.oci.registry.logins import docker_folder
 
 PLAIN_HTTP_VARIABLE = "JAXBAKE_PLAIN_HTTP"
 _TIMEOUT = httpx.Timeout(60, connect=10, pool=None)

@@ -8,10 +8,11 @@ from typing import Annotated, Literal
 from pydantic import AwareDatetime, BaseModel, Field, ValidationError
 
 from jaxbake.compat import Envelope
-from jaxbake.errors import BadInput
+from jaxbake.errors import BadInput, first_fault
 from jaxbake.net.addresses import local_path, redact
 from jaxbake.net.http import http_client, opened, require_success
-from jaxbake.oci.registry.documents import Digest, first_fault
+from jaxbake.oci.references import TAG
+from jaxbake.oci.registry.documents import Digest
 from jaxbake.verify.report import Found
 
 CATALOG_FILE = "catalog.json"
@@ -22,7 +23,7 @@ _WAY_OUT = f"Name the {CATALOG_FILE} that `jaxbake catalog` wrote."
 # candidate: it has not been promoted. failing: a failure stands, whatever its tags say.
 Status = Literal["released", "superseded", "candidate", "failing"]
 # A reference from a catalog ends up in `docker run $(...)`, so it is one word and never a flag.
-Tag = Annotated[str, Field(pattern=r"^[A-Za-z0-9_][A-Za-z0-9_.-]{0,127}$")]
+Tag = Annotated[str, Field(pattern=f"^{TAG.pattern}$")]
 Reference = Annotated[str, Field(pattern=r"^[A-Za-z0-9\[][A-Za-z0-9_.:/@\[\]-]*$")]
 
 
