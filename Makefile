@@ -12,7 +12,7 @@ test: .venv/has-dev ## lint, types, and all tests; some need Docker, and one bui
 
 # Some tests run make, and must not inherit these jobs.
 pytest: .venv/has-dev
-	MAKEFLAGS= .venv/bin/pytest -n 2 --dist loadgroup $(ARGS)
+	MAKEFLAGS= .venv/bin/pytest -n 2 --dist loadfile $(ARGS)
 
 unit: .venv/has-dev ## only the tests that need neither Docker nor a network
 	.venv/bin/pytest -n auto --dist loadfile -m 'not docker and not network' $(ARGS)

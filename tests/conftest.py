@@ -11,14 +11,20 @@ settings.load_profile("seeded")
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
-@pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
-    """Two lanes for xdist. Tests of the daemon compare all that it holds, so they share one."""
-    for item in items:
-        uses_docker = "docker_client" in item.fixturenames or item.get_closest_marker("docker")
-        item.add_marker(pytest.mark.xdist_group("docker" if uses_docker else "rest"))
-    # Real images keep every core busy, so they wait until the other lane is done.
-    items.sort(key=lambda item: bool(item.get_closest_marker("real_wheels")))
+def pytest_addoption(parser):
+    parser.addoption(
+        "--exhaustive",
+        action="store_true",
+        help="also run the tests marked `exhaustive`, and every fault through a whole verification",
+    )
+    parser.addoption("--devel-image", help="a built devel image, which the tests then reuse")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("exhaustive"):
+        left_out = [item for item in items if item.get_closest_marker("exhaustive")]
+        config.hook.pytest_deselected(items=left_out)
+        items[:] = [item for item in items if item not in left_out]
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -24,8 +24,9 @@ from jaxbake.oci.compression import read_chunks
 from jaxbake.render.store import stored_locks
 from jaxbake.runtime.docker.daemon import connect
 from support.images import derived_image
+from support.internals import LAUNCHER
 from support.registry import free_port
-from support.small_project import CELL, LAUNCHER, ROOT, SmallProject
+from support.small_project import CELL, ROOT, SmallProject
 
 SECOND_JAX = "0.7.2"
 NEEDED_BYTES = 22e9  # where Docker has its data on the same disk

@@ -1,17 +1,15 @@
-import json
 import os
-import subprocess
 
+import docker
 import pytest
+from docker.errors import DockerException
 
-from jaxbake.assemble.base.choice import obtain_base
 from jaxbake.errors import JaxbakeError
-from jaxbake.progress import Progress
-from jaxbake.runtime.docker.daemon import connect
-from jaxbake.runtime.docker.store import get_image
-from support.images import derived_image, remove_image
+from support.bases import own_base
+from support.images import get_image
+from support.internals import make_bootstrap
+from support.real_images import real_cell
 from support.registry import free_port, registry_image, running_registry
-from support.small_project import ROOT
 
 
 def unavailable(error):
@@ -21,20 +19,26 @@ def unavailable(error):
 @pytest.fixture(scope="session")
 def docker_client():
     try:
-        return connect()
-    except JaxbakeError as error:
+        return docker.from_env(timeout=3600)
+    except DockerException as error:
         unavailable(error)
 
 
 @pytest.fixture(scope="session")
 def bootstrap(docker_client):
     try:
-        return obtain_base(docker_client, "bootstrap", False, Progress()).image
+        return get_image(docker_client, make_bootstrap())
     except JaxbakeError as error:
         unavailable(error)
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture
+def base(docker_client, bootstrap):
+    with own_base(docker_client, bootstrap) as base:
+        yield base
+
+
+@pytest.fixture
 def nvidia_like_base(docker_client, bootstrap):
     """What nvidia/cuda:12.3.2-base adds to its OS, with another library posing as its cudart."""
     script = f"""
@@ -53,8 +57,8 @@ def nvidia_like_base(docker_client, bootstrap):
         "ENV PATH=/usr/local/nvidia/bin:/usr/local/cuda/bin:/usr/sbin:/usr/bin:/sbin:/bin",
         'ENTRYPOINT ["/opt/nvidia/nvidia_entrypoint.sh"]',
     ]
-    with derived_image(docker_client, bootstrap, script=script, changes=changes) as image:
-        yield image
+    with own_base(docker_client, bootstrap, script, changes) as base:
+        yield base
 
 
 @pytest.fixture(scope="session")
@@ -78,13 +82,6 @@ def private_registry(registry_program):
 @pytest.fixture(scope="session")
 def real_image(docker_client, bootstrap):
     """The first default cell, built as the README says. JAXBAKE_TEST_IMAGE names one to reuse."""
-    if reference := os.environ.get("JAXBAKE_TEST_IMAGE"):
-        yield get_image(docker_client, reference)
-        return
-    variables = ["CUDA=12.3", "BASE=bootstrap", f"REPOSITORY=real-{os.getpid()}"]
-    command = ["make", "--silent", "build", *variables, "ARGS=--json --no-gpu"]
-    run = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False)
-    assert run.returncode == 0, run.stderr
-    [built] = json.loads(run.stdout)["images"]
-    yield get_image(docker_client, built["image_id"])
-    remove_image(docker_client, built["image_id"])
+    reused = os.environ.get("JAXBAKE_TEST_IMAGE")
+    with real_cell(docker_client, reused, "CUDA=12.3") as image:
+        yield image

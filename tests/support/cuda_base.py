@@ -1,45 +1,32 @@
 """Base images with real CUDA libraries under /usr/local/cuda. Nothing tells ldconfig of them."""
 
-import os
 import re
 import tarfile
 import zipfile
-from contextlib import contextmanager
 from itertools import chain
 
-from jaxbake.assemble.downloads import cached_path, download, missing_files
-from jaxbake.progress import Progress
-from jaxbake.runtime.docker.daemon import scratch_container
-from support.images import remove_image
+from support.bases import own_base
+from support.internals import downloaded
 from support.real_packages import conda_install, real_wheel
 from support.small_project import default_lock
-from support.world import cell
 
 _LIBRARIES_AND_PTXAS = r"lib/lib.*|bin/.*|nvvm/libdevice/.*bc"
 _TOOLKIT = r"(?:lib|bin|nvvm|include)/.+"
 _PATH = "ENV PATH=/usr/local/cuda/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 
-@contextmanager
 def cuda_base(client, parent, members):
-    """Yields its name. `members` comes from one of the functions below."""
-    with scratch_container(client, parent.id, ["true"]) as container:
-        container.put_archive("/", chain(members, [bytes(2 * tarfile.BLOCKSIZE)]))
-        name = f"site-{os.getpid()}"
-        image_id = container.commit(name, changes=[_PATH], conf={"Entrypoint": []}).id
-    try:
-        yield name
-    finally:
-        remove_image(client, image_id)
+    """An OwnBase, as a context manager. `members` comes from one of the functions below."""
+    archive = chain(members, [bytes(2 * tarfile.BLOCKSIZE)])
+    return own_base(client, parent, archive=archive, changes=[_PATH])
 
 
 def of_default_cell(cell_id, files=_LIBRARIES_AND_PTXAS):
     """The libraries of its NVIDIA wheels."""
     lock = default_lock(cell_id)
     wheels = [each for each in lock.main.wheels if re.match("nvidia-(?!nvshmem|nccl)", each.name)]
-    download(missing_files(wheels), cell(lock.cuda), Progress())
-    for wheel in wheels:
-        yield from _of_wheel(cached_path(wheel), files)
+    for path in downloaded(wheels):
+        yield from _of_wheel(path, files)
 
 
 def of_cuda_13_with_nvcc():

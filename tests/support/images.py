@@ -1,38 +1,97 @@
-"""Making and running images in tests, with nothing left behind."""
+"""Making and running images through the Docker SDK, with none of jaxbake's own code."""
 
+import hashlib
 import io
+import json
+import platform
 import tarfile
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 
 from docker.errors import NotFound
+from docker.types import LogConfig
 
-from jaxbake.runtime.docker.daemon import finish, scratch_container
-from jaxbake.runtime.docker.store import get_image
-
-
-def run_in(client, image, script, **options):
-    with scratch_container(client, image.id, ["/bin/sh", "-c", script], **options) as container:
-        return finish(container, seconds=300)
+_FINGERPRINTED = ("User", "ExposedPorts", "Env", "Entrypoint", "Cmd", "Volumes", "WorkingDir")
+_FINGERPRINTED += ("Labels", "StopSignal")
 
 
-def remove_image(client, image_id):
+@dataclass(frozen=True)
+class DockerImage:
+    id: str
+    tags: tuple[str, ...]
+    layers: tuple[str, ...]  # diff ids
+    config: dict
+
+    @property
+    def labels(self):
+        return self.config.get("Labels") or {}
+
+    @property
+    def fingerprint(self):
+        return fingerprint(self.layers, self.config)
+
+
+@dataclass(frozen=True)
+class Exit:
+    status: int
+    stdout: str
+    stderr: str
+
+
+def fingerprint(diff_ids, config):
+    """The released formula, stated apart from jaxbake's so that a change to that one shows."""
+    runtime = {field: config[field] for field in _FINGERPRINTED if config.get(field)}
+    document = {"config": runtime, "layers": diff_ids}
+    text = json.dumps(document, sort_keys=True, separators=(",", ":"))
+    return "sha256:" + hashlib.sha256(text.encode()).hexdigest()
+
+
+def bootstrap_system():
+    """Such as `debian12`: the OS in the tags of images on the `bootstrap` base."""
+    release = platform.freedesktop_os_release()
+    return release["ID"] + release.get("VERSION_ID", "")
+
+
+def get_image(client, reference):
+    found = client.api.inspect_image(reference)
+    tags, layers = found["RepoTags"] or (), found["RootFS"]["Layers"]
+    return DockerImage(found["Id"], tuple(tags), tuple(layers), found["Config"])
+
+
+def remove_image(client, reference):
     with suppress(NotFound):
-        client.api.remove_image(image_id, force=True)
+        client.api.remove_image(reference, force=True)
 
 
 @contextmanager
-def derived_image(client, parent, files=None, script="true", changes=()):
-    """A child of `parent` with these files added and this script run."""
-    archive = io.BytesIO()
-    with tarfile.open(fileobj=archive, mode="w") as tar:
-        for path, content in (files or {}).items():
-            member = tarfile.TarInfo(path.lstrip("/"))
-            member.size, member.mode = len(content), 0o755
-            tar.addfile(member, io.BytesIO(content))
-    with scratch_container(client, parent.id, ["/bin/sh", "-ec", script]) as container:
-        container.put_archive("/", archive.getvalue())
-        outcome = finish(container, seconds=300)
-        assert outcome.status == 0, outcome
+def container_of(client, image, script, **options):
+    """A container with no network, not yet started, that is gone afterwards."""
+    container = client.containers.create(
+        image.id,
+        entrypoint=["/bin/sh", "-c", script],
+        network_mode="none",
+        log_config=LogConfig(type="json-file"),
+        use_config_proxy=False,
+        **options,
+    )
+    try:
+        yield container
+    finally:
+        container.remove(force=True, v=True)
+
+
+def run_in(client, image, script, seconds=600, **options):
+    with container_of(client, image, script, **options) as container:
+        return _run(container, seconds)
+
+
+@contextmanager
+def derived_image(client, parent, files=None, script="true", changes=(), archive=None):
+    """A child of `parent` with these files, or this tar stream, added and this script run."""
+    with container_of(client, parent, f"set -e\n{script}") as container:
+        container.put_archive("/", archive or _tar(files or {}))
+        ended = _run(container, seconds=600)
+        assert ended.status == 0, ended
         image_id = container.commit(changes=list(changes), conf={"Entrypoint": []}).id
     try:
         yield get_image(client, image_id)
@@ -40,8 +99,18 @@ def derived_image(client, parent, files=None, script="true", changes=()):
         remove_image(client, image_id)
 
 
-def daemon_contents(client):
-    """What a failed command must leave as it was."""
-    containers = client.api.containers(all=True, filters={"name": "^jaxbake-"})
-    tags = {tag for image in client.api.images() for tag in image["RepoTags"] or ()}
-    return {container["Id"] for container in containers}, tags - {"<none>:<none>"}
+def _run(container, seconds):
+    container.start()
+    status = container.wait(timeout=seconds)["StatusCode"]
+    stdout, stderr = container.logs(stderr=False), container.logs(stdout=False)
+    return Exit(status, stdout.decode(errors="replace"), stderr.decode(errors="replace"))
+
+
+def _tar(files):
+    archive = io.BytesIO()
+    with tarfile.open(fileobj=archive, mode="w") as tar:
+        for path, content in files.items():
+            member = tarfile.TarInfo(path.lstrip("/"))
+            member.size, member.mode = len(content), 0o755
+            tar.addfile(member, io.BytesIO(content))
+    return archive.getvalue()

@@ -14,8 +14,8 @@ import httpx
 from testcontainers.core.config import testcontainers_config
 from testcontainers.core.container import DockerContainer
 
-from jaxbake.assemble.base.bootstrap import download_packages
-from support.images import derived_image
+from support.bases import own_base
+from support.internals import download_debs
 
 USER, PASSWORD = "tester", "test-password"
 HTPASSWD = USER + ":$2b$04$XzMJ6ixaeMfvVH9P.1a8WOi19O2B/CDH1hYpe3/fQR4upX9nc/3U."
@@ -72,7 +72,7 @@ def free_port():
 
 @contextmanager
 def registry_image(client, base, folder):
-    debs = download_packages(folder, ["docker-registry"])
+    debs = download_debs(folder, ["docker-registry"])
     [deb] = [deb for deb in debs if deb.name.startswith("docker-registry_")]
     subprocess.run(["dpkg-deb", "--extract", deb, folder / "root"], check=True)
     files = {
@@ -80,8 +80,8 @@ def registry_image(client, base, folder):
         "/config.yaml": CONFIG.encode(),
         "/htpasswd": HTPASSWD.encode(),
     }
-    with derived_image(client, base, files) as image:
-        yield image
+    with own_base(client, base, files=files) as own:
+        yield own.image
 
 
 @contextmanager

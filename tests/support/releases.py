@@ -10,8 +10,10 @@ from jaxbake.oci.manifest import CONFIG_TYPE, LAYER_TYPE, Blob, OciImage, digest
 from jaxbake.oci.registry.blobs import upload_blobs
 from jaxbake.oci.registry.documents import Manifest
 from jaxbake.oci.registry.repository import Repository
-from jaxbake.runtime.docker.store import ALIAS_LABEL, fingerprint
 from jaxbake.spec.settings import image_labels
+from support.images import (
+    fingerprint,
+)
 from support.small_project import default_lock
 from verify.gpu.model import Gpu, Machine
 from verify.outcome import FAILED, PASSED, SKIPPED, Outcome
@@ -54,7 +56,7 @@ class MadeUpImage:
 
     @classmethod
     def of(cls, content=b"one", lock=None, **labels):
-        own = image_labels(lock or default_lock()) | {ALIAS_LABEL: "cuda12.3"}
+        own = image_labels(lock or default_lock()) | {"jaxbake.alias": "cuda12.3"}
         return cls((content,), own | {f"jaxbake.{name}": text for name, text in labels.items()})
 
     def child(self, *layers, **labels):

@@ -10,29 +10,31 @@ import sys
 import zipfile
 from dataclasses import dataclass
 from pathlib import Path
+from uuid import uuid4
 
 from jaxbake.lock.inputs import inputs_checksum
 from jaxbake.lock.store import read_lock
 from jaxbake.matrix import load_matrix
 from jaxbake.render.store import write_cell
+from released.contract import assert_fields, assert_labels
+from support.images import DockerImage, get_image
+from support.internals import LAUNCHER
 
 ROOT = Path(__file__).parents[2]
 CELL = "cuda12.3-cudnn9.10-jax0.6.2-py3.12"
 ENTRY = {"cuda": "12.3", "cudnn": "9.10", "jax": "0.6.2", "python": "3.12", "gpus": ["A100"]}
 
-LAUNCHER = """
-import os, pathlib, jaxbake.places
-jaxbake.places._PACKAGE = pathlib.Path(os.environ["STAND_IN_PACKAGE"])
-if os.environ.get("STAND_IN_GPU"):
-    from jaxbake.runtime.docker import gpu
-    gpu.find_gpu_access = lambda *_: gpu.GpuAccess("--gpus all", {})
-from jaxbake.cli.main import main
-main()
-"""
+RESEND = "Trying again with the whole image"
 
 
 def default_lock(cell_id=CELL):
     return read_lock(ROOT / "images" / cell_id / "lock.json")
+
+
+def assert_ordinary(log):
+    """A failed load is answered by sending every layer again, which would hide its cause."""
+    assert "Traceback" not in log, log
+    assert RESEND not in log, log
 
 
 @dataclass
@@ -40,8 +42,11 @@ class SmallProject:
     folder: Path
 
     @classmethod
-    def create(cls, folder, *entries):
-        """One cell for each entry, which holds the keys that it adds to ENTRY."""
+    def create(cls, folder, *entries, base=None):
+        """One cell for each entry, which holds the keys that it adds to ENTRY.
+
+        `base` is the OwnBase that the cells are built on.
+        """
         shipped = folder / "package/shipped"
         shutil.copytree(ROOT / "templates", shipped / "templates")
         shutil.copytree(ROOT / "images/fetch", shipped / "images/fetch")
@@ -49,8 +54,9 @@ class SmallProject:
         verifier = Path(__file__).with_name("stand_in_verifier.py")
         shutil.copy(verifier, shipped / "images/verify/__main__.py")
 
-        images = [ENTRY | {"find_links": ["wheels"]} | entry for entry in entries or [{}]]
-        document = {"repository": f"small-{os.getpid()}", "images": images}
+        shared = ENTRY | {"find_links": ["wheels"]} | ({"base": base.name} if base else {})
+        images = [shared | entry for entry in entries or [{}]]
+        document = {"repository": f"small-{uuid4().hex[:12]}", "images": images}
         (folder / "matrix.yaml").write_text(json.dumps(document))
         (folder / "wheels").mkdir()
         matrix = load_matrix(folder / "matrix.yaml")
@@ -73,11 +79,30 @@ class SmallProject:
             text=True,
         )
 
-    def run(self, *arguments, **variables):
+    def run(self, *arguments, may_resend=False, **variables):
         with self.start(*arguments, **variables) as process:
             stdout, stderr = process.communicate()
-        assert "Traceback" not in stderr, stderr
+        assert_ordinary(stderr.replace(RESEND, "") if may_resend else stderr)
         return subprocess.CompletedProcess(arguments, process.returncode, stdout, stderr)
+
+    def build(self, client, *arguments, exit_code=0, **variables):
+        """Build the project's one good cell."""
+        run = self.run("build", "--json", *arguments, **variables)
+        assert run.returncode == exit_code, run.stderr
+        document = json.loads(run.stdout)
+        assert_fields("build", document)
+        [image_id] = [image["image_id"] for image in document["images"] if image["image_id"]]
+        image = get_image(client, image_id)
+        assert_labels(image.labels)
+        return Built(self, document, run.stderr, image)
+
+
+@dataclass
+class Built:
+    project: SmallProject
+    document: dict
+    log: str
+    image: DockerImage
 
 
 def _small_lock(cell, folder):

@@ -35,6 +35,7 @@ report = {
             "name": "packages",
             "status": "passed" if whole else "failed",
             "detail": str(sorted(installed.items() ^ locked.items())),
+            "warnings": [],
         },
         {"name": "gpu-jax", "status": "passed" if on_gpu else "skipped", "needs_gpu": True},
     ],

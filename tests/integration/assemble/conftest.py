@@ -5,13 +5,11 @@ from pathlib import Path
 
 import pytest
 
-from jaxbake.assemble.downloads import cached_path, locked_wheels
-from jaxbake.cache.stamps import DOWNLOADS
 from jaxbake.lock.model import Environment, Lock
 from jaxbake.render.store import stored_locks, write_cell
-from support.images import derived_image, remove_image
+from support.bases import OwnBase, own_base
+from support.internals import new_cache
 from support.odd_wheels import odd_wheel, write_wheel
-from support.registry import free_port
 from support.small_project import SmallProject, default_lock
 
 BASE_SETTINGS = [
@@ -30,12 +28,12 @@ class Odd:
 
     project: SmallProject
     lock: Lock
-    base: str
+    base: OwnBase
     outputs: Path
     image: dict | None = None
 
     def arguments(self, *more):
-        return ["build", "--json", "--no-gpu", "--base", self.base, *more]
+        return ["build", "--json", "--no-gpu", *more]
 
     def build(self, *more, project=None, **variables):
         run = (project or self.project).run(*self.arguments(*more), **variables)
@@ -48,15 +46,19 @@ class Odd:
 
     def new_cache(self, folder):
         """It holds the downloads and nothing else."""
-        (folder / DOWNLOADS).mkdir(parents=True)
-        for file in (*self.lock.python.packages, *locked_wheels(self.lock)):
-            shutil.copy(cached_path(file), folder / DOWNLOADS)
-        return str(folder)
+        wheels = [wheel for each in self.lock.environments for wheel in each.wheels]
+        return new_cache(folder, [*self.lock.python.packages, *wheels])
 
 
 @pytest.fixture(scope="module")
-def odd(docker_client, bootstrap, tmp_path_factory):
-    project = SmallProject.create(tmp_path_factory.mktemp("odd"), {"name": "odd"})
+def odd_base(docker_client, bootstrap):
+    with own_base(docker_client, bootstrap, changes=BASE_SETTINGS) as base:
+        yield base
+
+
+@pytest.fixture(scope="module")
+def odd(odd_base, tmp_path_factory):
+    project = SmallProject.create(tmp_path_factory.mktemp("odd"), {"name": "odd"}, base=odd_base)
     [lock] = stored_locks(project.matrix, project.matrix.cells).values()
     _, wheel = odd_wheel(project.folder / "wheels")
     _, torch = write_wheel(project.folder / "wheels", {"torch/__init__.py": ""}, "torch")
@@ -66,12 +68,8 @@ def odd(docker_client, bootstrap, tmp_path_factory):
     lock = lock.model_copy(update=changes | {"torch_mode": "separate"})
     write_cell(project.matrix, lock)
 
-    with derived_image(docker_client, bootstrap, changes=BASE_SETTINGS) as base:
-        name = f"127.0.0.1:{free_port()}/base"  # an untagged base would go with its last child
-        docker_client.api.tag(base.id, name)
-        odd = Odd(project, lock, name, tmp_path_factory.mktemp("outputs"))
-        odd.image, _ = odd.build(
-            f"--output=oci:{odd.outputs}/layout", f"--output=docker-archive:{odd.outputs}/image.tar"
-        )
-        yield odd
-        remove_image(docker_client, odd.image["image_id"])
+    odd = Odd(project, lock, odd_base, tmp_path_factory.mktemp("outputs"))
+    odd.image, _ = odd.build(
+        f"--output=oci:{odd.outputs}/layout", f"--output=docker-archive:{odd.outputs}/image.tar"
+    )
+    return odd

@@ -3,24 +3,24 @@
 import hashlib
 import io
 import platform
+import re
 import tarfile
 
 import pytest
 import trustme
 
-from jaxbake.assemble.base.apt import install_packages
-from jaxbake.assemble.base.choice import BaseImage
-from jaxbake.assemble.dockerfile_engine import system_stage
-from jaxbake.errors import BadInput, OutsideTrouble
-from jaxbake.progress import Progress
-from jaxbake.render.cell_files import cell_files
-from jaxbake.runtime.docker.store import get_image
 from support.apt_mirror import archive_files, serving
-from support.images import derived_image, remove_image, run_in
+from support.bases import own_base
+from support.images import (
+    get_image,
+    remove_image,
+    run_in,
+)
+from support.internals import downloaded, install_with_apt
 from support.registry import free_port
-from support.small_project import default_lock
+from support.small_project import SmallProject, default_lock
 
-pytestmark = pytest.mark.docker
+pytestmark = [pytest.mark.docker, pytest.mark.network]
 PASSWORD = "apt-secret"
 LOGIN = f"me:{PASSWORD}"
 
@@ -38,9 +38,8 @@ def base(docker_client, bootstrap, suite):
         echo 'Acquire::AllowInsecureRepositories "1"; APT::Get::AllowUnauthenticated "1";
               Acquire::Retries::Delay "false";' >/etc/apt/apt.conf.d/unsigned
     """
-    with derived_image(docker_client, bootstrap, script=script) as image:
-        docker_client.api.tag(image.id, f"apt-base-{image.id[-12:]}")  # or a child would take it
-        yield image
+    with own_base(docker_client, bootstrap, script) as base:
+        yield base
 
 
 @pytest.fixture(scope="module")
@@ -51,6 +50,7 @@ def archive(tmp_path_factory, suite):
 @pytest.fixture
 def host_apt(tmp_path, monkeypatch):
     """Stands in for the host's /etc/apt."""
+    downloaded(default_lock().python.packages)  # while the host's proxy and CA still apply
     folder = tmp_path / "apt"
     (folder / "apt.conf.d").mkdir(parents=True)
     (tmp_path / "apt.conf").write_text(f'Dir::Etc "{folder}";')
@@ -82,7 +82,7 @@ def trusted(authority, tmp_path, monkeypatch):
 
 def own_bytes(client, image_id, base):
     """The image's configuration, its history and the layers that it adds."""
-    inherited = client.api.inspect_image(base.id)["RootFS"]["Layers"]
+    inherited = base.image.layers
     with tarfile.open(fileobj=io.BytesIO(b"".join(client.api.get_image(image_id)))) as saved:
         contents = [saved.extractfile(member).read() for member in saved if member.isfile()]
     digests = {"sha256:" + hashlib.sha256(content).hexdigest(): content for content in contents}
@@ -92,11 +92,10 @@ def own_bytes(client, image_id, base):
 def test_the_hosts_mirror_login_and_ca_serve_and_leave_no_trace(
     docker_client, base, trusted, host_apt, tmp_path
 ):
-    lock = default_lock().model_copy(update={"apt": ("made-up=0.1",)})
-    files = {f"{lock.id}/{name}": text for name, text in cell_files(lock, tmp_path).items()}
-    with system_stage(docker_client, lock, files, BaseImage(base, "base"), Progress()) as image_id:
-        run = run_in(docker_client, get_image(docker_client, image_id), "cat /usr/share/made-up")
-        added = own_bytes(docker_client, image_id, base)
+    project = SmallProject.create(tmp_path, {"apt": ["made-up=0.1"]}, base=base)
+    image = project.build(docker_client, "--no-gpu").image
+    run = run_in(docker_client, image, "cat /usr/share/made-up")
+    added = own_bytes(docker_client, image.id, base)
     assert run.stdout == "installed\n"
     assert b"usr/share/made-up" in added
     mirror = (host_apt / "sources.list").read_text().split("/")[2]
@@ -112,7 +111,7 @@ def test_the_hosts_proxy_is_taken(docker_client, base, archive, host_apt, monkey
             (host_apt / "apt.conf").write_text(f'Acquire::http::Proxy "{proxy}";')
         else:
             monkeypatch.setenv("HTTP_PROXY", proxy)
-        image = get_image(docker_client, install_packages(docker_client, base.id, ["made-up"]))
+        image = get_image(docker_client, install_with_apt(base.image.id, ["made-up"]))
     try:
         assert run_in(docker_client, image, "cat /usr/share/made-up").stdout == "installed\n"
         record = [docker_client.api.inspect_image(image.id), docker_client.api.history(image.id)]
@@ -121,31 +120,37 @@ def test_the_hosts_proxy_is_taken(docker_client, base, archive, host_apt, monkey
         remove_image(docker_client, image.id)
 
 
-def test_what_the_mirror_lacks_is_bad_input(docker_client, base, trusted):
-    with pytest.raises(BadInput) as raised:
-        install_packages(docker_client, base.id, ["no-such", "made.up", "made-up=9"])
-    assert "no-such, made.up, made-up=9" in raised.value.cause
+def refusal(base, folder, *packages):
+    """The exit code and the log of a build with these packages under `apt`."""
+    run = SmallProject.create(folder, {"apt": packages}, base=base).run("build", "--no-gpu")
+    return run.returncode, run.stderr
 
 
-def test_a_mirror_out_of_reach_is_not_blamed_on_the_package(docker_client, base, authority):
-    with pytest.raises(OutsideTrouble, match=r"(?s)cannot reach.*[Cc]ertificate"):
-        install_packages(docker_client, base.id, ["made-up"])
+def test_what_the_mirror_lacks_is_bad_input(base, trusted, tmp_path):
+    code, log = refusal(base, tmp_path, "no-such", "made.up", "made-up=9")
+    named = re.search(r"apt finds no package (.+) for this base", log)
+    assert (code, set(named[1].split(", "))) == (2, {"no-such", "made.up", "made-up=9"})
+
+
+def test_a_mirror_out_of_reach_is_not_blamed_on_the_package(base, authority, tmp_path):
+    code, log = refusal(base, tmp_path, "made-up")
+    assert code == 3
+    assert re.search(r"(?s)cannot reach.*[Cc]ertificate", log)
 
 
 def test_a_named_mirror_is_taken_and_its_password_not_shown(
-    docker_client, base, archive, host_apt, monkeypatch
+    base, archive, host_apt, tmp_path, monkeypatch
 ):
     listed = {path: content for path, content in archive.items() if "/pool/" not in path}
     with serving(listed, LOGIN) as port:
         monkeypatch.setenv("JAXBAKE_APT_MIRROR", f"http://{LOGIN}@127.0.0.1:{port}")
-        with pytest.raises(OutsideTrouble, match=r"made-up\.deb +404") as raised:
-            install_packages(docker_client, base.id, ["made-up"])
-    assert PASSWORD not in raised.value.cause
+        code, log = refusal(base, tmp_path, "made-up")
+    assert code == 3
+    assert re.search(r"made-up\.deb +404", log)
+    assert PASSWORD not in log
 
 
-def test_a_base_without_apt_is_bad_input(docker_client, bootstrap, host_apt):
-    with (
-        derived_image(docker_client, bootstrap, script="rm /usr/bin/apt-get") as image,
-        pytest.raises(BadInput, match="no apt-get"),
-    ):
-        install_packages(docker_client, image.id, ["made-up"])
+def test_a_base_without_apt_is_bad_input(docker_client, bootstrap, host_apt, tmp_path):
+    with own_base(docker_client, bootstrap, "rm /usr/bin/apt-get") as base:
+        code, log = refusal(base, tmp_path, "made-up")
+    assert (code, "no apt-get" in log) == (2, True)

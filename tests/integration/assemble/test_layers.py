@@ -8,14 +8,15 @@ from pathlib import Path
 
 import pytest
 
-from jaxbake.cache.stamps import admit
-from jaxbake.oci.blobs import find_layer
-from jaxbake.progress import Progress
-from jaxbake.runtime.docker.loading import PARTIAL_LABEL, _this_cache
-from jaxbake.runtime.docker.saving import layers_of, oci_image
-from jaxbake.runtime.docker.store import get_image
-from support.images import derived_image, remove_image, run_in
+from support.images import (
+    derived_image,
+    get_image,
+    remove_image,
+    run_in,
+)
+from support.internals import rot_layer
 from support.registry import free_port
+from support.small_project import RESEND, assert_ordinary
 
 pytestmark = [pytest.mark.docker, pytest.mark.network]
 
@@ -59,15 +60,14 @@ def listing(client, image_id):
     return files
 
 
-def partial_images(client):
-    images = client.api.images(filters={"label": PARTIAL_LABEL})
-    return [image for image in images if image["Labels"][PARTIAL_LABEL].startswith(_this_cache())]
+def partial_images(odd):
+    return odd.base.images() - {odd.image["image_id"]}
 
 
-def stop_while_compiling(client, build, how):
+def stop_while_compiling(base, build, how):
+    """Only the compiler of bytecode runs in another image than the base."""
     while build.poll() is None:
-        containers = client.api.containers(all=True, filters={"label": PARTIAL_LABEL})
-        if any(each["Labels"][PARTIAL_LABEL].startswith(_this_cache()) for each in containers):
+        if any(container["ImageID"] != base.image.id for container in base.containers()):
             return build.send_signal(how)
         time.sleep(0.1)
     raise AssertionError(f"the build ended first: {build.stderr.read()}")
@@ -91,18 +91,10 @@ def test_an_edited_template_takes_the_other_engine_and_gives_the_same(docker_cli
     )
     template /= "Dockerfile.j2"
     template.write_text(template.read_text().replace("install.sh\n", "install.sh && true\n"))
-    on_the_base = {"quiet": True, "filters": {"label": "site=ours"}}
-    before = set(docker_client.api.images(**on_the_base))
     files = listing(docker_client, odd.image["image_id"])
     built, log = odd.build("--repository=edited", project=project)
     other = listing(docker_client, built["image_id"])
-    # On fuse-overlayfs a busy machine has been seen to lose one entry of a large folder.
-    # A fault of ours would lose it again.
-    if other.keys() < files.keys() and docker_client.info()["Driver"] == "fuse-overlayfs":
-        remove_image(docker_client, built["image_id"])
-        built, log = odd.build("--repository=edited", project=project)
-        other = listing(docker_client, built["image_id"])
-    new = set(docker_client.api.images(**on_the_base)) - before
+    new = odd.base.images()
     ours, theirs = odd.image["image_id"], built["image_id"]
     try:
         assert "edited past its `system` stage" in log
@@ -118,14 +110,13 @@ def test_an_edited_template_takes_the_other_engine_and_gives_the_same(docker_cli
             return {k: v for k, v in config.items() if v and k not in ("Image", "Hostname")}
 
         assert settings(ours) == settings(theirs)
-        assert new == {theirs}  # no `fetch` stage
+        steps = {step["Id"] for step in docker_client.api.history(theirs)}
+        assert new <= {ours, *steps}  # no `fetch` stage
     finally:
         remove_image(docker_client, theirs)
 
 
-def test_two_builds_after_a_killed_one_give_the_same_bytes_elsewhere(
-    docker_client, odd, tmp_path, monkeypatch
-):
+def test_two_builds_after_a_killed_one_give_the_same_bytes_elsewhere(odd, tmp_path, monkeypatch):
     project = odd.copy(tmp_path / "another place")
     monkeypatch.setenv("JAXBAKE_CACHE", odd.new_cache(tmp_path / "cache"))
     dead = f"http://127.0.0.1:{free_port()}"
@@ -135,8 +126,8 @@ def test_two_builds_after_a_killed_one_give_the_same_bytes_elsewhere(
     umask = os.umask(0o077)
     try:
         with project.start(*odd.arguments(f"--output=oci:{tmp_path}/a"), **elsewhere) as killed:
-            stop_while_compiling(docker_client, killed, signal.SIGKILL)
-        assert partial_images(docker_client)
+            stop_while_compiling(odd.base, killed, signal.SIGKILL)
+        assert partial_images(odd)
         outputs = [tmp_path / "a", tmp_path / "b"]
         builds = [
             project.start(*odd.arguments(f"--output=oci:{to}"), **elsewhere) for to in outputs
@@ -146,9 +137,10 @@ def test_two_builds_after_a_killed_one_give_the_same_bytes_elsewhere(
     for build, output in zip(builds, outputs, strict=True):
         document, log = build.communicate()
         assert build.returncode == 0, log
+        assert_ordinary(log)
         assert json.loads(document)["images"] == [odd.image]
         assert manifest_digests(output) == manifest_digests(odd.outputs / "layout")
-    assert not partial_images(docker_client)
+    assert not partial_images(odd)
     assert not list(tmp_path.glob("cache/scratch/*"))
 
 
@@ -163,7 +155,7 @@ def test_docker_skopeo_and_gnu_tar_read_the_exports(docker_client, odd, tmp_path
     for source in sources:
         config = subprocess.check_output(["skopeo", "inspect", "--config", source])
         diff_ids = json.loads(config)["rootfs"]["diff_ids"]
-        assert diff_ids == layers_of(docker_client, odd.image["image_id"])
+        assert tuple(diff_ids) == get_image(docker_client, odd.image["image_id"]).layers
     copy = [
         "skopeo",
         "--insecure-policy",
@@ -188,35 +180,42 @@ def test_docker_skopeo_and_gnu_tar_read_the_exports(docker_client, odd, tmp_path
 
 
 def test_a_layer_that_rotted_unseen_is_made_again_and_the_image_sent_whole(docker_client, odd):
-    last = find_layer(layers_of(docker_client, odd.image["image_id"])[-1])
-    sound = last.path.read_bytes()
+    path, sound = rot_layer(get_image(docker_client, odd.image["image_id"]).layers[-1])
     remove_image(docker_client, odd.image["image_id"])
-    (rotten := last.path.with_suffix(".part")).write_bytes(sound[:-20] + bytes(20))
-    admit(rotten, last.path)  # as a failing disk leaves it: with its stamp still true
 
-    image, log = odd.build()
-    assert "Trying again with the whole image" in log
+    image, log = odd.build(may_resend=True)
+    assert RESEND in log
     assert image == odd.image
-    assert last.path.read_bytes() == sound
+    assert path.read_bytes() == sound
 
 
-def test_a_childs_blobs_are_its_parents_and_one_more(docker_client, odd):
-    image = get_image(docker_client, odd.image["image_id"])
-    parent = oci_image(docker_client, image, Progress())
-    assert [parent.digest] == manifest_digests(odd.outputs / "layout")
-    with derived_image(docker_client, image, files={"/child": b"own"}) as child:
-        *inherited, own = oci_image(docker_client, child, Progress()).layers
-    assert tuple(inherited) == parent.layers
-    assert subprocess.check_output(["tar", "-xzOf", own.path, "child"]) == b"own"
+def test_a_childs_blobs_are_its_parents_and_one_more(docker_client, odd, registry):
+    def pushed(image, name):
+        run = odd.project.run("push", image.id, "--json", "--repository", f"{registry.host}/{name}")
+        assert run.returncode == 0, run.stderr
+        [told] = json.loads(run.stdout)["images"]
+        return told["digest"], registry.get(f"{name}/manifests/{told['digest']}").json()["layers"]
+
+    parent = get_image(docker_client, odd.image["image_id"])
+    digest, parents_layers = pushed(parent, "parent")
+    for tag in set(get_image(docker_client, parent.id).tags) - set(parent.tags):
+        remove_image(docker_client, tag)
+    assert [digest] == manifest_digests(odd.outputs / "layout")
+    with derived_image(docker_client, parent, files={"/child": b"own"}) as child:
+        assert odd.project.run("verify", child.id, "--no-gpu").returncode == 0
+        _, (*inherited, own) = pushed(child, "child")
+    assert inherited == parents_layers
+    blob = registry.get(f"child/blobs/{own['digest']}").content
+    assert subprocess.check_output(["tar", "-xzO", "child"], input=blob) == b"own"
 
 
-def test_an_interrupt_leaves_no_partial_image(docker_client, odd, tmp_path, monkeypatch):
+def test_an_interrupt_leaves_no_partial_image(odd, tmp_path, monkeypatch):
     monkeypatch.setenv("JAXBAKE_CACHE", odd.new_cache(tmp_path / "cache"))
     with odd.project.start(*odd.arguments(f"--output=oci:{tmp_path}/out")) as build:
-        stop_while_compiling(docker_client, build, signal.SIGTERM)
+        stop_while_compiling(odd.base, build, signal.SIGTERM)
         log = build.communicate()[1]
     assert (build.returncode, "Traceback" in log) == (130, False)
-    assert not partial_images(docker_client)
+    assert not partial_images(odd)
     assert not [*tmp_path.glob("cache/scratch/*"), *tmp_path.glob("out")]
 
 

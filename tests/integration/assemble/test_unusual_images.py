@@ -1,18 +1,19 @@
 """Images of made-up wheels on real Pythons: sources, a git pin, an old stack, a system base."""
 
 import json
-import os
-import re
 import shutil
 import subprocess
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
-from docker.errors import APIError
 
-from jaxbake.runtime.docker.store import get_image
-from support.images import derived_image, remove_image, run_in
+from support.bases import own_base
+from support.images import (
+    get_image,
+    remove_image,
+    run_in,
+)
 from support.index import Index
 from support.native import cuda_library
 from support.sdists import add_backend, commit, make_sdist, source_files
@@ -20,11 +21,8 @@ from support.small_project import SmallProject
 from support.world import fill_index
 
 pytestmark = [pytest.mark.docker, pytest.mark.network]
-WHEN_ASKED = pytest.mark.skipif(
-    not os.getenv("JAXBAKE_TEST_RECIPES"), reason="set JAXBAKE_TEST_RECIPES=1"
-)
 
-OLD = {"cuda": "11.8", "python": "3.8", "torch": "2.3.1", "base": "bootstrap"}
+OLD = {"cuda": "11.8", "python": "3.8", "torch": "2.3.1"}
 # What a build sees goes into its wheel.
 STEPS = """
 import numpy, os, torch
@@ -69,10 +67,10 @@ def project(tmp_path_factory):
 
 
 @pytest.fixture
-def build(docker_client, bootstrap, index, project):
+def build(docker_client, base, index, project):
     @contextmanager
     def build(entry, *arguments):
-        matrix = {"repository": f"unusual-{os.getpid()}", "images": [entry]}
+        matrix = {"repository": f"{base.name}-unusual", "images": [{"base": base.name} | entry]}
         (project.folder / "matrix.yaml").write_text(json.dumps(matrix))
         run = project.run("build", "--json", "--no-gpu", *arguments, **index.environment)
         image_id = json.loads(run.stdout)["images"][0]["image_id"]
@@ -86,7 +84,9 @@ def build(docker_client, bootstrap, index, project):
 
 
 @pytest.mark.parametrize(
-    "engines", [["layers"], pytest.param(["layers", "dockerfile"], marks=WHEN_ASKED)], ids="+".join
+    "engines",
+    [["layers"], pytest.param(["layers", "dockerfile"], marks=pytest.mark.exhaustive)],
+    ids="+".join,
 )
 def test_sources_are_built_against_an_old_stack_and_no_tool_ships(docker_client, build, engines):
     shown = set()
@@ -116,9 +116,8 @@ def test_a_base_with_the_wrong_cudnn_is_refused_before_any_wheel_moves(
     files = {f"lib64/lib{n}": cuda_library(f"lib{n}", f"{v}.0") for n, v in versions.items()}
     files |= {"bin/ptxas": b"", "nvvm/libdevice/libdevice.10.bc": b""}
     files = {f"/usr/local/cuda/{name}": content for name, content in files.items()}
-    with derived_image(docker_client, bootstrap, files) as base:
-        docker_client.api.tag(base.id, reference := f"site-{os.getpid()}")
-        entry = {"cuda": "12.3", "python": "3.12", "libraries": "system", "base": reference}
+    with own_base(docker_client, bootstrap, files=files) as base:
+        entry = {"cuda": "12.3", "python": "3.12", "libraries": "system", "base": base.name}
         index.requests.clear()
         with build(entry | {"jax": "0.6.2"}) as (run, image):
             assert (run.returncode, image) == (1, None)
@@ -126,11 +125,9 @@ def test_a_base_with_the_wrong_cudnn_is_refused_before_any_wheel_moves(
         assert not [path for path in index.requests if path.endswith(".whl")]
 
 
-@WHEN_ASKED
-def test_the_plain_dockerfile_finds_the_publishers_wheels(
-    docker_client, bootstrap, index, project, tmp_path
-):
-    matrix = {"images": [OLD | {"packages": ["ops"]}]}
+@pytest.mark.exhaustive
+def test_the_plain_dockerfile_finds_the_publishers_wheels(base, index, project, tmp_path):
+    matrix = {"images": [OLD | {"base": base.name, "packages": ["ops"]}]}
     (project.folder / "matrix.yaml").write_text(json.dumps(matrix))
     assert project.run("lock", **index.environment).returncode == 0
     private_cas = Path("/usr/local/share/ca-certificates").rglob("*.crt")
@@ -138,14 +135,13 @@ def test_the_plain_dockerfile_finds_the_publishers_wheels(
     index.requests.clear()
     with Index(usual) as links:
         arguments = index.publishers | {
-            "BASE": bootstrap.id,
+            "BASE": base.name,
             "PIP_FIND_LINKS": f"{links.root}/links/",
             "CA_CERTIFICATES": "".join(file.read_text() for file in private_cas),
         }
         command = [
             "docker",
             "build",
-            f"--iidfile={tmp_path}/id",
             "--force-rm",
             "--network=host",
             ".",
@@ -155,11 +151,6 @@ def test_the_plain_dockerfile_finds_the_publishers_wheels(
         run = subprocess.run(
             command, cwd=project.folder / "images", capture_output=True, text=True, check=False
         )
-    made = [file.read_text() for file in tmp_path.glob("id")]
-    for image_id in [*made, *reversed(re.findall(r"---> ([0-9a-f]{12})", run.stdout))]:
-        if image_id not in bootstrap.id:
-            with suppress(APIError):  # a step that another image shares
-                docker_client.api.remove_image(image_id)
     assert run.returncode == 0, (run.stdout + run.stderr)[-3000:]
     assert any(path.startswith("/jax-releases/cuda11/jaxlib") for path in index.requests)
     assert any(path.startswith("/whl/cu118/torch-") for path in index.requests)

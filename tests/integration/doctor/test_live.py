@@ -10,8 +10,9 @@ from dataclasses import replace
 import pytest
 
 from jaxbake.cli.main import main
-from jaxbake.doctor import diagnose, probe_image
+from jaxbake.doctor import diagnose
 from jaxbake.doctor.model import Copy
+from support.internals import doctors_evidence
 from support.pastes import pip_list, working
 from support.small_project import ROOT
 
@@ -182,7 +183,7 @@ def test_an_image_that_is_absent_or_has_no_python(doctor, bootstrap):
 @pytest.mark.docker
 @pytest.mark.real_wheels
 def test_inside_a_real_image(real_image):
-    evidence = probe_image(real_image.id, None, {})
+    evidence = doctors_evidence(real_image.id)
     diagnosis = diagnose(evidence)
     assert (diagnosis.verdict, diagnosis.stack.packages["jax"]) == ("ok", "0.6.2")
 

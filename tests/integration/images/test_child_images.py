@@ -1,14 +1,16 @@
 """pip and uv in a child of the real CUDA 12.3 image, offered small made-up wheels."""
 
 import json
+import shlex
 import shutil
 
 import pytest
 from uv import find_uv_bin
 
-from jaxbake.runtime.docker.daemon import finish, scratch_container
-from jaxbake.runtime.docker.store import get_image
-from support.images import remove_image, run_in
+from support.images import (
+    get_image,
+    run_in,
+)
 from support.small_project import ROOT
 from support.wheels import make_wheel
 
@@ -66,9 +68,8 @@ def outcomes(docker_client, real_image, tmp_path_factory):
     project = '[project]\nname = "mine"\nversion = "1"\ndependencies = ["wants-jaxlib"]\n'
     (given / "project/pyproject.toml").write_text(project)
     volumes = [f"{given}:/given:ro", f"{find_uv_bin()}:/usr/local/bin/uv:ro"]
-    command = ["python", "-c", RUN_STEPS, json.dumps(STEPS)]
-    with scratch_container(docker_client, real_image.id, command, volumes=volumes) as container:
-        return json.loads(finish(container, seconds=300).stdout)
+    command = shlex.join(["python", "-c", RUN_STEPS, json.dumps(STEPS)])
+    return json.loads(run_in(docker_client, real_image, command, volumes=volumes).stdout)
 
 
 @pytest.mark.parametrize("name", GREEDY)

@@ -1,19 +1,19 @@
-"""The default matrix's devel cell, on real wheels. Too large for every run, so it is asked for."""
+"""The default matrix's devel cell, on real wheels."""
 
 import json
-import os
 
 import pytest
 
-from jaxbake.runtime.docker.daemon import finish, scratch_container
-from jaxbake.runtime.docker.store import get_image
-from support.images import run_in
+from support.images import (
+    run_in,
+)
+from support.real_images import real_cell
 
-VARIABLE = "JAXBAKE_TEST_DEVEL_IMAGE"
 pytestmark = [
     pytest.mark.docker,
+    pytest.mark.network,
     pytest.mark.real_wheels,
-    pytest.mark.skipif(VARIABLE not in os.environ, reason=f"{VARIABLE} names no image"),
+    pytest.mark.exhaustive,
 ]
 AS_ON_A_CLUSTER = {"user": "12345", "read_only": True, "tmpfs": {"/tmp": "noexec"}}
 TARGET = "/opt/devel/targets/x86_64-linux"
@@ -44,8 +44,9 @@ cd /; python -c 'import torch, mine; print(mine.size(torch.zeros(3)))'
 
 
 @pytest.fixture(scope="module")
-def image(docker_client):
-    return get_image(docker_client, os.environ[VARIABLE])
+def image(request, docker_client, bootstrap):
+    with real_cell(docker_client, request.config.getoption("devel_image"), "FLAVOR=devel") as image:
+        yield image
 
 
 def checks(client, image, only, script="true", **options):
@@ -61,8 +62,7 @@ def test_any_user_compiles_on_a_read_only_root(docker_client, image):
 
 
 def test_pip_builds_a_package_of_torch_kernels(docker_client, image):
-    with scratch_container(docker_client, image.id, ["/bin/sh", "-c", PACKAGE]) as container:
-        run = finish(container, seconds=1800)
+    run = run_in(docker_client, image, PACKAGE, seconds=1800)
     assert run.stdout == "3\n", run.stderr
 
 

@@ -5,19 +5,19 @@ so the comparison with the lock cannot be what catches it.
 """
 
 import json
-import os
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
 from functools import partial
 
 import pytest
 
-from jaxbake.progress import Progress
-from jaxbake.publish.tags import earned_tags
-from jaxbake.verify.runner import verify_image
-from jaxbake.verify.store import standing_report
-from support.images import derived_image, run_in
+from released.internals import tags_earned
+from support.images import (
+    derived_image,
+    run_in,
+)
 from support.native import cuda_library, driver_files, driver_variables, gpu
+from support.real_images import verified
 from support.real_packages import real_wheel
 from support.wheels import make_wheel
 
@@ -26,9 +26,8 @@ pytestmark = [pytest.mark.docker, pytest.mark.real_wheels, pytest.mark.network]
 SITE = "/opt/python/lib/python3.12/site-packages"
 CUDART = f"{SITE}/nvidia/cuda_runtime/lib/libcudart.so.12"
 PLUGIN = ("jax-cuda12-plugin", "jax-cuda12-pjrt")
-# A whole run reaches these only after hashing every library. Unless asked, they run alone.
+# A whole run reaches these after hashing every library. Without --exhaustive they run alone.
 LATE = ("plugin", "toolchain", "libraries", "cpu", "architectures")
-IN_FULL = bool(os.getenv("JAXBAKE_TEST_RECIPES"))
 NVCC = f"{SITE}/nvidia/cuda_nvcc"
 # pip would move an old version's folders aside, which on a layered file system copies them.
 INSTALL = """python - <<'END'
@@ -158,7 +157,7 @@ def child_image(client, parent, wheels=(), script="true", env=""):
     return derived_image(client, parent, files, steps, [f"ENV {env}"] if env else [])
 
 
-def verdict_on(client, parent, fault, folder):
+def verdict_on(client, parent, in_full, fault, folder):
     """The level and the failed checks' details."""
     wheels = [real_wheel(requirement) for requirement in fault.wheels]
     for (package, version), soname in fault.made_up.items():
@@ -166,14 +165,14 @@ def verdict_on(client, parent, fault, folder):
         wheels.append(make_wheel(folder, package, version, files=files))
     script = RELOCK if fault.relock else fault.script
     with child_image(client, parent, wheels, script, fault.env) as image:
-        if fault.check in LATE and not IN_FULL:
+        if fault.check in LATE and not in_full:
             command = f"jaxbake-verify --json --only packages,{fault.check}"
-            told = json.loads(run_in(client, image, command).stdout)
-            failed = [check for check in told["checks"] if check["status"] == "failed"]
-            return told["level"], {check["name"]: check["detail"] for check in failed}
-        report = verify_image(client, image, None, Progress())
-        assert earned_tags(image, standing_report(image.fingerprint)) == ()
-        return report.level, {check.name: check.detail for check in report.with_status("failed")}
+            report = json.loads(run_in(client, image, command).stdout)
+        else:
+            report = verified(image)
+            assert tags_earned(image.fingerprint, image.labels) == []
+    failed = [check for check in report["checks"] if check["status"] == "failed"]
+    return report["level"], {check["name"]: check["detail"] for check in failed}
 
 
 @pytest.fixture(scope="module")
@@ -183,7 +182,9 @@ def verdicts(request, docker_client, real_image, tmp_path_factory):
     names = [spec.params["fault_name"] for spec in specs if spec and "fault_name" in spec.params]
     # All end in here: between tests pytest changes os.environ, which the Docker client walks.
     pool = ThreadPoolExecutor(2)
-    start = partial(pool.submit, verdict_on, docker_client, real_image)
+    start = partial(
+        pool.submit, verdict_on, docker_client, real_image, request.config.getoption("exhaustive")
+    )
     try:
         futures = {name: start(FAULTS[name], tmp_path_factory.mktemp("wheels")) for name in names}
         wait(futures.values())
@@ -211,12 +212,12 @@ def test_a_child_that_adds_packages_passes_every_check(docker_client, real_image
     # NVIDIA's base images have a second cudart, which is harmless as long as nothing maps it.
     script = f"mkdir /opt/cudart && cp {CUDART} /opt/cudart && ldconfig /opt/cudart"
     with child_image(docker_client, real_image, wheels, script) as image:
-        report = verify_image(docker_client, image, None, Progress())
-        [tag] = earned_tags(image, standing_report(image.fingerprint))
+        report = verified(image)
+        [tag] = tags_earned(image.fingerprint, image.labels)
     assert tag.startswith("cuda12.3-cudnn9.10-jax0.6.2-py3.12-") and tag.endswith("-candidate")
-    for check in report.checks:
-        assert check.status == ("skipped" if check.needs_gpu else "passed"), check
-    details = {check.name: check.detail for check in report.checks}
+    for check in report["checks"]:
+        assert check["status"] == ("skipped" if check["needs_gpu"] else "passed"), check
+    details = {check["name"]: check["detail"] for check in report["checks"]}
     assert "opencv-python-headless" in details["ownership"]
     assert f"{NVCC}/bin/ptxas" in details["compile:H100"]
 

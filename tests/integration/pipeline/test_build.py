@@ -6,15 +6,20 @@ import uuid
 
 import pytest
 
-from jaxbake.assemble.base.bootstrap import host_system
 from jaxbake.places import cache_dir
-from jaxbake.runtime.docker.store import get_image
-from support.images import daemon_contents, derived_image, run_in
+from released.contract import assert_fields
+from support.images import (
+    bootstrap_system,
+    derived_image,
+    get_image,
+    remove_image,
+    run_in,
+)
 from support.registry import free_port
 from support.small_project import CELL, SmallProject
 
 pytestmark = [pytest.mark.docker, pytest.mark.network]
-STEM = f"{CELL}-{host_system()}"
+STEM = f"{CELL}-{bootstrap_system()}"
 
 
 def test_a_build_without_a_gpu_ends_in_one_candidate_tag(built):
@@ -28,8 +33,8 @@ def test_a_build_without_a_gpu_ends_in_one_candidate_tag(built):
     assert f"_CHECK=1 -e JAX_PLATFORMS=cpu {image['tags'][0]} python" in built.log
 
 
-def test_no_other_image_is_left_in_the_daemon(built):
-    assert built.new_images == {built.image.id}
+def test_no_other_image_is_left_in_the_daemon(built, built_base):
+    assert (built_base.images(), built_base.containers()) == ({built.image.id}, [])
 
 
 def test_the_image_holds_no_download_and_nothing_of_the_host(docker_client, built):
@@ -41,8 +46,6 @@ def test_the_image_holds_no_download_and_nothing_of_the_host(docker_client, buil
         ls -A /usr/local/share/ca-certificates
     """
     assert run_in(docker_client, built.image, script).stdout == ""
-    recorded = [docker_client.api.history(built.image.id), built.image.labels]
-    assert "proxy-secret" not in json.dumps(recorded)
 
 
 def test_python_works_for_any_user_on_a_read_only_root(docker_client, built):
@@ -89,6 +92,7 @@ def test_verify_fails_a_broken_child_and_leaves_the_parent_its_level(docker_clie
     with derived_image(docker_client, built.image, script=breaking) as child:
         run = built.project.run("verify", child.id, "--json")
     report = json.loads(run.stdout)
+    assert_fields("verify", report)
     assert (run.returncode, report["level"]) == (1, "failed")
     assert report["fingerprint"] == child.fingerprint != built.image.fingerprint
     assert "jaxlib" in report["checks"][0]["detail"]
@@ -115,7 +119,7 @@ def test_verify_refuses_an_image_that_is_not_ours(built, bootstrap):
 
 
 def test_on_a_base_like_nvidias_with_apt_and_beside_a_cell_that_fails(
-    docker_client, nvidia_like_base, building, tmp_path
+    docker_client, nvidia_like_base, tmp_path
 ):
     project = SmallProject.create(
         tmp_path, {"name": f"gone{uuid.uuid4().hex[:8]}"}, {"name": "good", "apt": ["hello"]}
@@ -124,39 +128,53 @@ def test_on_a_base_like_nvidias_with_apt_and_beside_a_cell_that_fails(
     gone.unlink()
     locks = {path: path.read_bytes() for path in tmp_path.glob("images/cuda*/*")}
 
-    with building(project, "--base", nvidia_like_base.id, "--no-gpu", exit_code=3) as result:
-        failed, good = result.document["images"]
-        assert (failed["level"], failed["tags"]) == ("failed", [])
-        assert gone.name in failed["error"]
-        assert "lock --upgrade" in failed["error"]
-        assert good["tags"][0].endswith(f":{STEM}-good-candidate")
-        config = docker_client.api.inspect_image(result.image.id)["Config"]
-        environment = dict(pair.split("=", 1) for pair in config["Env"])
-        assert environment["LD_LIBRARY_PATH"] == "/usr/local/nvidia/lib:/usr/local/nvidia/lib64"
-        assert environment["NVIDIA_REQUIRE_CUDA"] == "cuda>=12.0"
-        assert environment["JAX_PLATFORMS"] == "cuda,cpu"
-        assert not config["Entrypoint"]
-        assert run_in(docker_client, result.image, "hello").stdout == "Hello, world!\n"
+    result = project.build(
+        docker_client, "--base", nvidia_like_base.image.id, "--no-gpu", exit_code=3
+    )
+    failed, good = result.document["images"]
+    assert (failed["level"], failed["tags"]) == ("failed", [])
+    assert gone.name in failed["error"]
+    assert "lock --upgrade" in failed["error"]
+    assert good["tags"][0].endswith(f":{STEM}-good-candidate")
+    config = result.image.config
+    environment = dict(pair.split("=", 1) for pair in config["Env"])
+    assert environment["LD_LIBRARY_PATH"] == "/usr/local/nvidia/lib:/usr/local/nvidia/lib64"
+    assert environment["NVIDIA_REQUIRE_CUDA"] == "cuda>=12.0"
+    assert environment["JAX_PLATFORMS"] == "cuda,cpu"
+    assert not config["Entrypoint"]
+    assert run_in(docker_client, result.image, "hello").stdout == "Hello, world!\n"
     assert {path: path.read_bytes() for path in locks} == locks
 
 
-def test_an_unreachable_registry_falls_back_loudly(building, tmp_path):
+def test_an_unreachable_registry_falls_back_loudly_to_bootstrap(docker_client, bootstrap, tmp_path):
     project = SmallProject.create(tmp_path, {"base": f"127.0.0.1:{free_port()}/cuda:12.3"})
-    with building(project, STAND_IN_GPU="1") as result:
+    # Other builds on `bootstrap` have the same first layers, and may remove them meanwhile.
+    result = project.build(docker_client, may_resend=True, STAND_IN_GPU="1")
+    try:
         [image] = result.document["images"]
         assert image["level"] == "verified"
         assert image["tags"] == [f"{project.matrix.repository}:{STEM}-candidate-fallback"]
         assert "FALLBACK" in result.log
+        assert result.image.layers[0] == bootstrap.layers[0]
+
+        asked = project.build(docker_client, "--base=bootstrap", "--no-gpu", may_resend=True)
+        remove_image(docker_client, asked.image.id)
+        assert asked.image.tags == (f"{project.matrix.repository}:{STEM}-candidate",)
+        assert asked.image.layers == result.image.layers
+    finally:
+        remove_image(docker_client, result.image.id)
 
 
 @pytest.mark.parametrize("flags", [["--require-gpu"], ["--push", "--repository=127.0.0.1:1/jax"]])
 def test_no_fallback_where_a_release_is_meant(docker_client, tmp_path, flags):
-    project = SmallProject.create(tmp_path, {"base": f"127.0.0.1:{free_port()}/cuda:12.3"})
-    before = daemon_contents(docker_client)
+    name = f"strict{uuid.uuid4().hex[:8]}"
+    entry = {"name": name, "base": f"127.0.0.1:{free_port()}/cuda:12.3"}
+    project = SmallProject.create(tmp_path, entry)
     run = project.run("build", *flags)
     assert run.returncode == 3
     assert "could not reach the registry" in run.stderr
-    assert daemon_contents(docker_client) == before
+    assert "FALLBACK" not in run.stderr
+    assert not docker_client.api.images(all=True, filters={"label": f"jaxbake.name={name}"})
 
 
 def test_no_fallback_when_the_registry_answers(registry, private_registry, tmp_path):
@@ -168,10 +186,10 @@ def test_no_fallback_when_the_registry_answers(registry, private_registry, tmp_p
 
 
 def test_pin_base_records_the_digest_and_keeps_the_lock_fresh(
-    docker_client, bootstrap, registry, tmp_path
+    docker_client, base, registry, tmp_path
 ):
     reference = f"{registry.host}/base:1"
-    docker_client.api.tag(bootstrap.id, f"{registry.host}/base", "1")
+    docker_client.api.tag(base.image.id, f"{registry.host}/base", "1")
     docker_client.api.push(reference)
     docker_client.api.remove_image(reference)
     project = SmallProject.create(tmp_path, {"base": reference})

@@ -9,8 +9,11 @@ import pytest
 from cyclonedx.schema import SchemaVersion
 from cyclonedx.validation.json import JsonStrictValidator
 
-from jaxbake.runtime.docker.store import get_image
-from support.images import daemon_contents, derived_image
+from released.contract import assert_fields
+from support.images import (
+    derived_image,
+    get_image,
+)
 from support.registry import free_port
 from support.registry_front import proxy_to
 from support.releases import gpu_report
@@ -42,22 +45,23 @@ def test_push_uses_the_users_login_and_reports_the_served_digest(built, private_
         DOCKER_CONFIG=private_registry.write_login(tmp_path / "docker"),
     )
     assert run.returncode == 0, run.stderr
+    assert_fields("push", json.loads(run.stdout))
     [image] = json.loads(run.stdout)["images"]
     assert private_registry.tags("team/jax") == [tag_of(built)]
     assert image["digest"] == private_registry.digest("team/jax", tag_of(built))
 
 
 def test_a_wrong_password_is_trouble_outside_and_leaves_no_tag(
-    docker_client, built, private_registry, tmp_path
+    built, built_base, private_registry, tmp_path
 ):
-    before = daemon_contents(docker_client)
+    before = built_base.contents()
     run = built.project.run(
         *("push", "--repository", f"{private_registry.host}/jax"),
         DOCKER_CONFIG=private_registry.write_login(tmp_path / "docker", password="wrong"),
     )
     assert run.returncode == 3
     assert "docker login" in run.stderr
-    assert daemon_contents(docker_client) == before
+    assert built_base.contents() == before
 
 
 def test_a_registry_that_is_down_is_trouble_outside(built):

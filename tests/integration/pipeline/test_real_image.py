@@ -2,24 +2,24 @@
 
 import pytest
 
-from jaxbake.assemble.base.bootstrap import host_system
-from jaxbake.progress import Progress
-from jaxbake.publish.tags import earned_tags
-from jaxbake.verify.runner import verify_image
-from jaxbake.verify.store import standing_report
-from support.images import run_in
+from released.internals import tags_earned
+from support.images import (
+    bootstrap_system,
+    run_in,
+)
+from support.real_images import verified
 from support.small_project import CELL
 
 pytestmark = [pytest.mark.docker, pytest.mark.network, pytest.mark.real_wheels]
 AS_ON_A_CLUSTER = {"user": "12345", "read_only": True, "tmpfs": {"/tmp": ""}}
 
 
-def test_it_is_inspected_and_tagged_by_what_it_holds(docker_client, real_image):
-    report = standing_report(real_image.fingerprint)  # there is none for a reused image
-    report = report or verify_image(docker_client, real_image, None, Progress())
-    assert report.level == "inspected", report.with_status("failed")
-    assert all(check.status == "skipped" for check in report.checks if check.needs_gpu)
-    assert earned_tags(real_image, report) == (f"{CELL}-{host_system()}-candidate",)
+def test_it_is_inspected_and_tagged_by_what_it_holds(real_image):
+    report = verified(real_image)
+    assert report["level"] == "inspected", report["checks"]
+    assert all(check["status"] == "skipped" for check in report["checks"] if check["needs_gpu"])
+    tags = tags_earned(real_image.fingerprint, real_image.labels)
+    assert tags == [f"{CELL}-{bootstrap_system()}-candidate"]
 
 
 def test_jax_computes_for_any_user_on_a_read_only_root(docker_client, real_image):

@@ -1,16 +1,31 @@
-"""Recipes built on real wheels. Each takes minutes and gigabytes, so they run only when asked."""
+"""Recipes built on real wheels. Each takes minutes and gigabytes."""
 
+import json
 import os
+import subprocess
+import sys
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
 
 import pytest
 
+from jaxbake.verify.store import standing_report
 from support import published
 from support.cuda_base import cuda_base, of_cuda_11_3, of_cuda_13_with_nvcc, of_default_cell
-from support.small_project import CELL
+from support.images import (
+    get_image,
+    remove_image,
+    run_in,
+)
+from support.index import Index
+from support.small_project import CELL, assert_ordinary
 
 pytestmark = [
-    *(pytest.mark.docker, pytest.mark.network, pytest.mark.real_wheels),
-    pytest.mark.skipif(not os.getenv("JAXBAKE_TEST_RECIPES"), reason="set JAXBAKE_TEST_RECIPES=1"),
+    pytest.mark.docker,
+    pytest.mark.network,
+    pytest.mark.real_wheels,
+    pytest.mark.exhaustive,
 ]
 ENTRY = {"cuda": "12.3", "cudnn": "9.10", "jax": "0.6.2", "python": "3.12", "gpus": ["A100"]}
 OLD_PYTHON = {"cuda": "11.8", "python": "3.8", "gpus": ["Quadro RTX 4000"]}
@@ -32,6 +47,48 @@ print(loss)
 # What the first convolution begins with, by the copy of cuDNN that is mapped.
 START_CUDNN = """python -c '{}; import ctypes
 exit(ctypes.CDLL("libcudnn.so.8").cudnnCnnInferVersionCheck())'"""
+
+
+@dataclass
+class Inspected:
+    tag: str
+    checks: dict
+    run: partial
+
+
+@pytest.fixture
+def page(tmp_path):
+    """JAX's release page and PyTorch's own index."""
+    with Index(tmp_path / "published") as page:
+        yield page
+    for wheel in page.folder.iterdir():  # pytest would keep gigabytes
+        wheel.unlink()
+
+
+@pytest.fixture
+def inspected(docker_client, base, page, tmp_path):
+    """Builds an entry as a user would, and holds it to the level `inspected`."""
+
+    @contextmanager
+    def build(**entry):
+        matrix = {"repository": f"{base.name}-recipe", "images": [{"base": base.name} | entry]}
+        (tmp_path / "matrix.yaml").write_text(json.dumps(matrix))
+        command = [sys.executable, "-m", "jaxbake", "build", "--json", "--no-gpu"]
+        env = os.environ | page.publishers
+        run = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True)
+        print(run.stderr)
+        assert_ordinary(run.stderr)
+        [built] = json.loads(run.stdout)["images"]
+        try:
+            assert built["level"] == "inspected"
+            checks = {check.name: check for check in standing_report(built["fingerprint"]).checks}
+            image = get_image(docker_client, built["image_id"])
+            yield Inspected(built["tags"][0], checks, partial(run_in, docker_client, image))
+        finally:
+            if built["image_id"]:
+                remove_image(docker_client, built["image_id"])
+
+    return build
 
 
 def test_flax_and_optax_train_a_model(inspected):
@@ -93,7 +150,7 @@ def test_a_cuda_11_1_jaxlib_on_a_later_base(docker_client, bootstrap, inspected,
     entry = {"cuda": "11.3", "jax": "0.2.19", "python": "3.9", "gpus": ["V100"]}
     with (
         cuda_base(docker_client, bootstrap, of_cuda_11_3(tmp_path / "cuda")) as base,
-        inspected(**entry, libraries="system", base=base) as image,
+        inspected(**entry, libraries="system", base=base.name) as image,
     ):
         assert ":cuda11.3-cudnn8.2-jax0.2.19-py3.9-" in image.tag
         without_a_gpu = image.run("python -c 'import jax; jax.devices()'")
@@ -113,7 +170,9 @@ def test_a_system_cell_is_tagged_with_what_its_base_holds(
 ):
     with (
         cuda_base(docker_client, bootstrap, of_default_cell(libraries_of)) as base,
-        inspected(**entry, python="3.12", gpus=["A100"], libraries="system", base=base) as image,
+        inspected(
+            **entry, python="3.12", gpus=["A100"], libraries="system", base=base.name
+        ) as image,
     ):
         assert found in image.tag
 
@@ -122,6 +181,6 @@ def test_a_devel_cell_compiles_with_the_nvcc_of_its_base(docker_client, bootstra
     entry = {"cuda": "13.2", "jax": "0.8.0", "python": "3.12", "gpus": ["A100"], "apt": ["g++"]}
     with (
         cuda_base(docker_client, bootstrap, of_cuda_13_with_nvcc()) as base,
-        inspected(**entry, flavor="devel", libraries="system", base=base) as image,
+        inspected(**entry, flavor="devel", libraries="system", base=base.name) as image,
     ):
         assert "links to cudart, cublas, cudnn" in image.checks["kernel:A100"].detail

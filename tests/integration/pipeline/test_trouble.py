@@ -1,38 +1,30 @@
 """Each ends with one message and its exit code, and leaves nothing behind."""
 
 import signal
+from pathlib import Path
 
 import pytest
 
-from jaxbake.cache.leases import gate, live_leases
-from jaxbake.places import cache_dir
-from jaxbake.runtime.docker.gpu import find_gpu_access
-from support.images import daemon_contents
+from support.internals import new_cache
 from support.registry import free_port
-from support.small_project import CELL, SmallProject
+from support.small_project import CELL, SmallProject, default_lock
 
 pytestmark = [pytest.mark.docker, pytest.mark.network]
 
 
 @pytest.fixture
-def project(docker_client, bootstrap, tmp_path):
-    def everything():
-        containers = {container["Id"] for container in docker_client.api.containers(all=True)}
-        with gate():  # other tests may be planning meanwhile
-            scratch = {*cache_dir().glob("scratch/*")} - live_leases().keys()
-            scratch = {folder for folder in scratch if any(folder.glob("tmp*"))}
-        scratch |= {*cache_dir().glob("downloads/*.part")}
-        return containers, daemon_contents(docker_client), scratch
-
-    before = everything()
-    yield SmallProject.create(tmp_path, {"name": "trouble"})
-    after = everything()
-    assert after[:2] == before[:2] and after[2] <= before[2]
+def project(base, tmp_path, monkeypatch):
+    """With a base and a cache of its own, in which other builds leave nothing."""
+    cache = tmp_path / "cache"
+    monkeypatch.setenv("JAXBAKE_CACHE", new_cache(cache, default_lock().python.packages))
+    before = base.contents()
+    yield SmallProject.create(tmp_path, {"name": "trouble"}, base=base)
+    assert base.contents() == before
+    assert not [*cache.glob("scratch/*"), *cache.glob("downloads/*.part")]
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
-def test_an_interrupt_while_docker_builds(docker_client, project, stop):
-    before = set(docker_client.api.images(quiet=True, all=True))
+def test_an_interrupt_while_docker_builds(project, stop):
     with project.start("build", "--no-gpu", "--engine=dockerfile") as process:
         for line in process.stderr:
             if ("RUN sh" if stop == signal.SIGINT else "COPY verify") in line:
@@ -42,22 +34,20 @@ def test_an_interrupt_while_docker_builds(docker_client, project, stop):
     assert process.returncode == 130
     assert "Interrupted" in rest
     assert "Traceback" not in rest
-    assert set(docker_client.api.images(quiet=True, all=True)) == before
 
 
 @pytest.mark.parametrize("engine", ["layers", "dockerfile"])
-def test_a_package_that_apt_does_not_know(docker_client, project, tmp_path_factory, engine):
-    before = set(docker_client.api.images(quiet=True, all=True))
-    project = SmallProject.create(tmp_path_factory.mktemp("apt"), {"apt": ["no-such-package"]})
+def test_a_package_that_apt_does_not_know(base, project, tmp_path, engine):
+    project = SmallProject.create(tmp_path / "apt", {"apt": ["no-such-package"]}, base=base)
     run = project.run("build", "--no-gpu", "--engine", engine)
     assert run.returncode == 2
     assert "apt finds no package no-such-package" in run.stderr
-    assert set(docker_client.api.images(quiet=True, all=True)) == before
 
 
-def test_require_gpu_stops_before_building(docker_client, bootstrap, project):
-    if find_gpu_access(docker_client, bootstrap.id):
-        pytest.skip("this machine has a GPU")
+@pytest.mark.skipif(
+    Path("/dev/nvidiactl").exists() or Path("/dev/dxg").exists(), reason="this machine has a GPU"
+)
+def test_require_gpu_stops_before_building(project):
     run = project.run("build", "--require-gpu")
     assert run.returncode == 3
     assert "A GPU is required" in run.stderr
@@ -67,11 +57,11 @@ def test_require_gpu_stops_before_building(docker_client, bootstrap, project):
 def test_no_network(project, tmp_path):
     dead = f"http://127.0.0.1:{free_port()}"
     proxies = dict.fromkeys(("HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy"), dead)
-    run = project.run("build", "--no-gpu", JAXBAKE_CACHE=str(tmp_path / "cache"), **proxies)
+    run = project.run("build", "--no-gpu", JAXBAKE_CACHE=str(tmp_path / "empty"), **proxies)
     assert run.returncode == 3
     assert run.stderr.count("error:") == 1
     assert "Check the network" in run.stderr
-    assert not list(tmp_path.glob("cache/downloads/*.part"))
+    assert not list(tmp_path.glob("empty/downloads/*.part"))
 
 
 @pytest.mark.parametrize("engine", ["layers", "dockerfile"])

@@ -12,8 +12,9 @@ import yaml
 
 from jaxbake.render.project import start_project
 from support.images import remove_image
+from support.internals import LAUNCHER
 from support.programs import conda_programs
-from support.small_project import CELL, LAUNCHER, ROOT, SmallProject
+from support.small_project import CELL, ROOT, SmallProject, assert_ordinary
 
 pytestmark = pytest.mark.network
 
@@ -67,18 +68,18 @@ class Actions:
             text=True,
         )
         assert (run.returncode, bool(script)) == (exit_code, True), run.stderr
+        assert_ordinary(run.stderr)
         return dict(re.findall("(.+?)=(.*)", (self.folder / "output").read_text()))
 
 
 @pytest.mark.docker
 def test_a_cell_goes_from_ci_matrix_to_a_release_and_is_then_left_out(
-    shelf, docker_client, bootstrap, tmp_path, request
+    shelf, docker_client, base, tmp_path
 ):
-    project = SmallProject.create(tmp_path / "project")
+    project = SmallProject.create(tmp_path / "project", base=base)
     matrix = json.loads((project.folder / "matrix.yaml").read_text())
     runners = [{"labels": ["gpu-a"], "gpu": "H100"}, {"labels": ["gpu-b"], "gpu": "B200"}]
     (project.folder / "matrix.yaml").write_text(json.dumps(matrix | {"runners": runners}))
-    # A verifier of its own, so that no other test's image is this one.
     verifier = "images/verify/__main__.py"
 
     def change_the_verifier():
@@ -86,7 +87,6 @@ def test_a_cell_goes_from_ci_matrix_to_a_release_and_is_then_left_out(
         shipped.write_text(shipped.read_text() + "# another release\n")
         shutil.copy(shipped, project.folder / verifier)
 
-    change_the_verifier()
     state = str(tmp_path / "state")
     actions = Actions(project.folder, REPOSITORY=shelf.repository, JAXBAKE_STATE=state)
 
@@ -96,7 +96,6 @@ def test_a_cell_goes_from_ci_matrix_to_a_release_and_is_then_left_out(
     actions.variables["DIGEST"] = actions.play("images-cell", "build", CELL=CELL)["digest"]
     [(candidate, reference)] = shelf.held().items()
     image_id = docker_client.images.get(f"{shelf.repository}:{candidate}").id
-    request.addfinalizer(lambda: remove_image(docker_client, image_id))
     assert candidate.endswith("-candidate")
     assert reference == f"{shelf.repository}@{actions.variables['DIGEST']}"
 
@@ -112,7 +111,7 @@ def test_a_cell_goes_from_ci_matrix_to_a_release_and_is_then_left_out(
     (project.folder / "reports").mkdir()
     elsewhere = {"JAXBAKE_STATE": str(tmp_path / "other-state"), "STAND_IN_GPU": "1"}
     actions.play("images-cell", "verify", REPORT="reports/0.json", **elsewhere)
-    assert image_id not in docker_client.api.images(quiet=True)
+    assert base.images() == set()
 
     actions.play("images-cell", "promote")
     assert {"cuda12.3", candidate.removesuffix("-candidate")} < set(shelf.held())

@@ -77,7 +77,8 @@ class Loader:
 
     def load_partial(self, layers: Sequence[Written]) -> str:
         environment = self.system.config.get("Env") or []
-        return self.load(layers, {"Env": environment, "Labels": {PARTIAL_LABEL: self._owner}})[0]
+        labels = {**(self.system.config.get("Labels") or {}), PARTIAL_LABEL: self._owner}
+        return self.load(layers, {"Env": environment, "Labels": labels})[0]
 
     def load(self, layers: Sequence[Written], runtime: Mapping[str, Any]) -> tuple[str, bytes]:
         """Returns the image's id and configuration."""

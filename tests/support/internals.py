@@ -1,0 +1,72 @@
+"""What the tests with a daemon take from inside jaxbake, where no command does as well.
+
+When that code moves, only this file follows it.
+"""
+
+import shutil
+
+from jaxbake.assemble.base.apt import install_packages
+from jaxbake.assemble.base.bootstrap import download_packages
+from jaxbake.assemble.base.choice import obtain_base
+from jaxbake.assemble.downloads import cached_path, download, missing_files
+from jaxbake.cache.stamps import DOWNLOADS, admit
+from jaxbake.doctor import probe_image
+from jaxbake.oci.blobs import find_layer
+from jaxbake.progress import Progress
+from jaxbake.runtime.docker.daemon import connect
+from support.world import cell
+
+# jaxbake with other shipped files, and with a made-up GPU if STAND_IN_GPU is set.
+LAUNCHER = """
+import os, pathlib, jaxbake.places
+jaxbake.places._PACKAGE = pathlib.Path(os.environ["STAND_IN_PACKAGE"])
+if os.environ.get("STAND_IN_GPU"):
+    from jaxbake.runtime.docker import gpu
+    gpu.find_gpu_access = lambda *_: gpu.GpuAccess("--gpus all", {})
+from jaxbake.cli.main import main
+main()
+"""
+
+
+def make_bootstrap():
+    """The id of the `bootstrap` base, which is made if Docker lacks it."""
+    return obtain_base(connect(), "bootstrap", False, Progress()).image.id
+
+
+def install_with_apt(image_id, packages):
+    """The id of a child with these packages, as a cell's `apt` installs them."""
+    return install_packages(connect(), image_id, packages)
+
+
+def doctors_evidence(image_id):
+    return probe_image(image_id, None, {})
+
+
+def download_debs(folder, packages):
+    return download_packages(folder, packages)
+
+
+def downloaded(files):
+    """The paths in the cache of these files of a lock, which are fetched if need be."""
+    download(missing_files(files), cell("12.3"), Progress())
+    return [cached_path(file) for file in files]
+
+
+def new_cache(folder, files):
+    """A folder for JAXBAKE_CACHE that holds these files of a lock and nothing else."""
+    (folder / DOWNLOADS).mkdir(parents=True)
+    for path in downloaded(files):
+        shutil.copy(path, folder / DOWNLOADS)
+    return str(folder)
+
+
+def rot_layer(diff_id):
+    """Damage a cached layer as a failing disk would, with its stamp still true.
+
+    Returns its path and the bytes that it had.
+    """
+    path = find_layer(diff_id).path
+    sound = path.read_bytes()
+    (rotten := path.with_suffix(".part")).write_bytes(sound[:-20] + bytes(20))
+    admit(rotten, path)
+    return path, sound
