@@ -14,22 +14,22 @@ from collections import Counter
 
 from jaxbake import compat
 from jaxbake.matrix import Cell, cell_from_entry
-from jaxbake.resolve.foundation import foundation_of
+from jaxbake.resolve.base import base_system
+from jaxbake.resolve.candidates.cells import listing_target
 from jaxbake.resolve.plan import Plan, plan_cells
-from jaxbake.resolve.prospects import listing_target
 from jaxbake.resolve.session import open_session
 
 
 def jax_releases() -> list[str]:
     with open_session() as session:
         cell = Cell(compat.cuda_versions()[0])
-        target = listing_target(session, cell, foundation_of(cell))
+        target = listing_target(session, cell, base_system(cell))
         plugins = {
             str(version)
             for major in compat.facts().cuda_majors
-            for version in session.offers.releases(target, f"jax-cuda{major}-plugin")
+            for version in session.finder.releases(target, f"jax-cuda{major}-plugin")
         }
-        releases = [str(version) for version in session.offers.releases(target, "jax")]
+        releases = [str(version) for version in session.finder.releases(target, "jax")]
     return [v for v in releases if (known := compat.jax_release(v)) and known.jaxlib in plugins]
 
 

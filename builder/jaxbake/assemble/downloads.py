@@ -13,6 +13,7 @@ from jaxbake.assemble.tally import Tally
 from jaxbake.cache.scratch import exclusive
 from jaxbake.cache.stamps import DOWNLOADS, admit, is_sound, keep, stamp_of
 from jaxbake.errors import OutsideTrouble
+from jaxbake.lock.locate import conda_url, locate_wheels
 from jaxbake.lock.model import CondaPackage, Lock, LockedFile, Wheel
 from jaxbake.matrix import Cell
 from jaxbake.net.addresses import local_path, redact
@@ -21,7 +22,6 @@ from jaxbake.oci.compression import read_chunks
 from jaxbake.pins.reading import own_addresses
 from jaxbake.places import cache_dir
 from jaxbake.progress import Advance, Progress
-from jaxbake.sources.locate import conda_url, locate_wheels
 
 _SIDE_BY_SIDE = 4
 _PAUSES = (0.5, 2, 4)  # seconds before each further try that follows one with no progress

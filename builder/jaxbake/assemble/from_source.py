@@ -28,7 +28,7 @@ from jaxbake.pins.reading import read_project
 from jaxbake.places import cache_dir
 from jaxbake.progress import Progress
 from jaxbake.runtime.docker.daemon import daemon_errors, daemon_trouble, finish, scratch_container
-from jaxbake.sources.git import Repository, archive_of
+from jaxbake.sources.git import GitSource, archive_of
 
 Built = dict[str, list[Wheel]]  # "main" or "torch" -> its new wheels
 
@@ -58,7 +58,7 @@ def git_archives(lock: Lock, cell: Cell) -> dict[str, Path]:
             f"The project names no repository for {', '.join(sorted(unknown))}.",
             "Run `jaxbake lock --upgrade`.",
         )
-    return {f"{c}.tar": archive_of(Repository(urls[name], c))[1] for name, c in commits.items()}
+    return {f"{c}.tar": archive_of(GitSource(urls[name], c))[1] for name, c in commits.items()}
 
 
 def source_failure(output: str) -> JaxbakeError | None:

@@ -19,7 +19,7 @@ from jaxbake.compat.freshness import TOOLKIT, Watched, toolkit_row, watched
 from jaxbake.errors import BadInput, CheckFailed, OutsideTrouble
 
 if TYPE_CHECKING:
-    from jaxbake.sources.catalog import Catalog
+    from jaxbake.sources.client import IndexClient
     from jaxbake.sources.listing import Link, Source
 
 
@@ -48,21 +48,21 @@ def facts(
 def _check_index() -> None:
     from jaxbake.net.addresses import redact
     from jaxbake.net.settings import index_settings
-    from jaxbake.sources.catalog import Catalog
+    from jaxbake.sources.client import IndexClient
     from jaxbake.sources.listing import Source
 
     url = index_settings().index
     if url is None:
         raise BadInput("Your pip or uv settings turn the index off.", "Name one in PIP_INDEX_URL.")
     index, rows = Source(url), watched()
-    with Catalog(refresh=True) as catalog, ThreadPoolExecutor() as pool:
-        listings = list(pool.map(lambda row: _published(catalog, index, row.package), rows))
+    with IndexClient(refresh=True) as client, ThreadPoolExecutor() as pool:
+        listings = list(pool.map(lambda row: _published(client, index, row.package), rows))
         if not any(listings):
             raise OutsideTrouble(
                 f"{redact(url)} has none of JAX's, PyTorch's or NVIDIA's packages.",
                 "Check the address: that of an index usually ends in /simple.",
             )
-        lacking = sum(_report(catalog, *pair) for pair in zip(rows, listings, strict=True))
+        lacking = sum(_report(client, *pair) for pair in zip(rows, listings, strict=True))
     if lacking:
         raise CheckFailed(
             f"The facts lack {lacking} release{'s' * (lacking > 1)}.",
@@ -71,9 +71,9 @@ def _check_index() -> None:
     say("The facts cover every release on the index.")
 
 
-def _published(catalog: "Catalog", index: "Source", package: str) -> dict[Version, "Link"]:
+def _published(client: "IndexClient", index: "Source", package: str) -> dict[Version, "Link"]:
     releases = {}
-    for link in catalog.links(index, package):
+    for link in client.links(index, package):
         is_wheel = link.file.endswith(".whl")
         with suppress(InvalidWheelFilename, InvalidSdistFilename):
             version = (parse_wheel_filename if is_wheel else parse_sdist_filename)(link.file)[1]
@@ -82,12 +82,12 @@ def _published(catalog: "Catalog", index: "Source", package: str) -> dict[Versio
     return releases
 
 
-def _report(catalog: "Catalog", row: Watched, published: dict[Version, "Link"]) -> int:
+def _report(client: "IndexClient", row: Watched, published: dict[Version, "Link"]) -> int:
     versions = row.uncovered(published)
     if versions:
         say(f"{row.package} {', '.join(versions)}: add to {row.file}")
     for version in versions if row.package == TOOLKIT else ():
         link = published[Version(version)]
         if link.file.endswith(".whl"):
-            say(f"  {toolkit_row(version, catalog.metadata(link))}")
+            say(f"  {toolkit_row(version, client.metadata(link))}")
     return len(versions)

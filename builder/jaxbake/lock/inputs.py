@@ -6,7 +6,7 @@ from dataclasses import fields
 
 from jaxbake.matrix.cell import Cell
 from jaxbake.pins.reading import project_checksum
-from jaxbake.pins.requirements import wanted_packages
+from jaxbake.pins.requirements import package_lines
 
 
 def inputs_checksum(cell: Cell) -> str:
@@ -23,7 +23,7 @@ def inputs_checksum(cell: Cell) -> str:
         inputs["packages"] = sorted(
             {
                 ("-c" * item.only_constrains) + "".join(item.text.split())
-                for item in wanted_packages(cell)
+                for item in package_lines(cell)
             }
         )
     if cell.project:

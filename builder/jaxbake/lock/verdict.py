@@ -20,7 +20,7 @@ def stack_of(cell: Cell, cudnn: str | None, packages: Iterable[tuple[str, str]])
     )
 
 
-def machines(cell: Cell, cudnn: str | None, python: str) -> tuple[Stack, Stack]:
+def empty_stacks(cell: Cell, cudnn: str | None, python: str) -> tuple[Stack, Stack]:
     """Without packages: the stack of the main environment, and that of a separate torch."""
     main = replace(stack_of(cell, cudnn, ()), python=python)
     return main, Stack(python=python, gpus=cell.gpus, driver=cell.driver)
@@ -59,5 +59,7 @@ def _stacks(
 ) -> list[Stack]:
     return [
         replace(machine, packages=environment.versions, complete=True)
-        for machine, environment in zip(machines(cell, cudnn, python), environments, strict=False)
+        for machine, environment in zip(
+            empty_stacks(cell, cudnn, python), environments, strict=False
+        )
     ]

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from jaxbake.sources.git import Repository
+from jaxbake.sources.git import GitSource
 from jaxbake.sources.listing import Link
 
 
@@ -14,12 +14,12 @@ class Pin:
     installs: bool = True  # else it holds only if something else brings the package
     hashes: frozenset[str] = frozenset()
     links: tuple[Link, ...] = ()  # where the project itself gets its files
-    git: Repository | None = None
+    git: GitSource | None = None
     needs: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
-class Pinned:
+class ProjectPins:
     """What the project installs on one Python, on Linux on x86_64."""
 
     pins: tuple[Pin, ...]
@@ -38,6 +38,6 @@ class Pinned:
 
 
 @dataclass(frozen=True)
-class Project:
-    on: Callable[[str], Pinned]  # takes a Python version
+class PinsFile:
+    on: Callable[[str], ProjectPins]  # takes a Python version
     requires_python: str = ""

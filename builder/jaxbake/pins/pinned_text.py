@@ -13,7 +13,7 @@ from packaging.version import InvalidVersion, Version
 
 from jaxbake.errors import BadInput
 from jaxbake.net.addresses import as_url, redact, with_variables
-from jaxbake.pins.model import Pin, Pinned, Project
+from jaxbake.pins.model import Pin, PinsFile, ProjectPins
 from jaxbake.pins.requirements import (
     ARCHIVE,
     INCLUDE,
@@ -23,8 +23,8 @@ from jaxbake.pins.requirements import (
     parse_requirement,
     shown,
 )
-from jaxbake.resolve.dependencies import applies
-from jaxbake.sources.git import parse_repository
+from jaxbake.resolve.wheels.metadata import applies
+from jaxbake.sources.git import parse_git_source
 from jaxbake.sources.listing import Link
 
 _HASH = re.compile(r"\s--hash[=\s]+(\w+):(\S+)")
@@ -41,7 +41,7 @@ class _Line:
     installs: bool
 
 
-def read_pinned_text(path: Path) -> Project:
+def read_pinned_text(path: Path) -> PinsFile:
     own: list[str] = []
     lines = list(_lines(path, "`project`", own))
     if not any(line.pin for line in lines):
@@ -50,7 +50,7 @@ def read_pinned_text(path: Path) -> Project:
             "Name a uv.lock or a file of `name==version` lines. Loose ones go in `packages`.",
         )
 
-    def on(python: str) -> Pinned:
+    def on(python: str) -> ProjectPins:
         ours = [line for line in lines if applies(line.requirement, python)]
         loose = [line.requirement for line in ours if line.installs and not line.pin]
         wanted = {canonicalize_name(line.requirement.name) for line in ours if line.installs}
@@ -69,9 +69,9 @@ def read_pinned_text(path: Path) -> Project:
             if line.pin and line.installs and line.requirement.extras
         ]
         unpinned = tuple(str(requirement).partition(";")[0] for requirement in loose)
-        return Pinned(tuple(pins.values()), unpinned, from_folders=tuple(own))
+        return ProjectPins(tuple(pins.values()), unpinned, from_folders=tuple(own))
 
-    return Project(on)
+    return PinsFile(on)
 
 
 def _lines(
@@ -127,7 +127,7 @@ def _requirement(text: str, folder: Path, place: str) -> Requirement:
 def _pin(requirement: Requirement, hashes: frozenset[str], place: str) -> Pin | None:
     name, url = canonicalize_name(requirement.name), requirement.url
     if url and url.startswith("git+"):
-        return Pin(name, None, git=parse_repository(url, place))
+        return Pin(name, None, git=parse_git_source(url, place))
     if url:
         parts = urlsplit(url)
         file = _FILE.fullmatch(unquote(parts.path.rpartition("/")[2]))

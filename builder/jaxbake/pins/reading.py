@@ -9,7 +9,7 @@ from jaxbake.compat.pythons import PYTHONS
 from jaxbake.errors import BadInput
 from jaxbake.matrix import Cell
 from jaxbake.matrix.source import as_text
-from jaxbake.pins.model import Project
+from jaxbake.pins.model import PinsFile
 from jaxbake.pins.pinned_text import read_pinned_text
 from jaxbake.pins.requirements import INCLUDE, included_file, logical_lines
 from jaxbake.pins.uv_lock import read_uv_lock
@@ -17,7 +17,7 @@ from jaxbake.pins.uv_lock import read_uv_lock
 _PYTHON_FILE = ".python-version"
 
 
-def read_project(cell: Cell) -> Project:
+def read_project(cell: Cell) -> PinsFile:
     path = _path(cell)
     try:
         text = as_text(path.read_bytes())

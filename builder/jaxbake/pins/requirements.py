@@ -24,15 +24,15 @@ _HASH = re.compile(r"\s--hash[=\s]\S+")
 
 
 @dataclass(frozen=True)
-class Wanted:
+class PackageLine:
     text: str
     entry: str  # the item of `packages` that it came from
     only_constrains: bool = False
 
 
-def wanted_packages(cell: Cell) -> tuple[Wanted, ...]:
+def package_lines(cell: Cell) -> tuple[PackageLine, ...]:
     return tuple(
-        Wanted(text, entry, only_constrains)
+        PackageLine(text, entry, only_constrains)
         for entry in cell.packages
         for text, only_constrains in _expand(
             f"-r {entry}" if is_requirements_file(entry) else entry,

@@ -14,9 +14,9 @@ from packaging.version import Version
 
 from jaxbake.errors import BadInput
 from jaxbake.net.addresses import as_url
-from jaxbake.pins.model import Pin, Pinned, Project
-from jaxbake.resolve.dependencies import applies
-from jaxbake.sources.git import parse_repository
+from jaxbake.pins.model import Pin, PinsFile, ProjectPins
+from jaxbake.resolve.wheels.metadata import applies
+from jaxbake.sources.git import parse_git_source
 from jaxbake.sources.listing import Link, is_useful
 
 Package = Mapping[str, Any]
@@ -27,7 +27,7 @@ _DAMAGE = (KeyError, TypeError, AttributeError, ValueError)
 
 
 @lru_cache(maxsize=8)
-def read_uv_lock(path: Path, text: str) -> Project:
+def read_uv_lock(path: Path, text: str) -> PinsFile:
     try:
         document = tomllib.loads(text)
         if "package" not in document or not isinstance(document.get("version"), int):
@@ -41,13 +41,13 @@ def read_uv_lock(path: Path, text: str) -> Project:
     links: dict[int, tuple[Link, ...]] = {}
 
     @cache
-    def on(python: str) -> Pinned:
+    def on(python: str) -> ProjectPins:
         try:
             return _Graph(path, document, python, links).pinned()
         except _DAMAGE as error:
             raise _damaged(path, error) from None
 
-    return Project(on, python)
+    return PinsFile(on, python)
 
 
 def _damaged(path: Path, error: Exception) -> BadInput:
@@ -74,9 +74,9 @@ class _Graph:
         for package in document["package"]:
             self._by_name.setdefault(canonicalize_name(package["name"]), []).append(package)
 
-    def pinned(self) -> Pinned:
+    def pinned(self) -> ProjectPins:
         if self._platforms and not any(map(self._holds, self._platforms)):
-            return Pinned(())
+            return ProjectPins(())
         reached = self._reached()
         own = sorted(name for name, (package, _) in reached.items() if _is_own(package))
         pins = [self._pin(*reached[name]) for name in sorted(reached) if name not in own]
@@ -84,7 +84,7 @@ class _Graph:
             fitting = [package for package in self._by_name[name] if self._is_for_us(package)]
             if len(fitting) == 1 and "registry" in fitting[0]["source"]:
                 pins.append(self._pin(fitting[0], set(), installs=False))
-        return Pinned(tuple(pins), overrides=tuple(self._overrides()), is_complete=True)
+        return ProjectPins(tuple(pins), overrides=tuple(self._overrides()), is_complete=True)
 
     def _reached(self) -> dict[str, tuple[Package, set[str]]]:
         """Name -> the package and the names that it needs."""
@@ -144,7 +144,7 @@ class _Graph:
             installs,
             frozenset(hashes if all(hashes) else ()),
             tuple(link for link in links if is_useful(link.file)),
-            parse_repository(source["git"], str(self._path)) if "git" in source else None,
+            parse_git_source(source["git"], str(self._path)) if "git" in source else None,
             tuple(sorted(needs)),
         )
 

@@ -28,7 +28,7 @@ def plan_cells(
     kept = {} if upgrade else {cell: _kept(cell, existing.get(cell.id)) for cell in cells}
     plans = {cell: plan for cell, plan in kept.items() if plan}
     if stale := [cell for cell in dict.fromkeys(cells) if cell not in plans]:
-        from jaxbake.resolve.assembly import resolve_cells  # fresh locks do without its imports
+        from jaxbake.resolve.to_lock import resolve_cells  # fresh locks do without its imports
 
         plans |= zip(stale, resolve_cells(stale, {} if upgrade else existing, upgrade), strict=True)
     return [plans[cell] for cell in cells]

@@ -7,33 +7,35 @@ from dataclasses import dataclass, field
 from jaxbake.cache.memo import Once
 from jaxbake.errors import OutsideTrouble
 from jaxbake.net.settings import IndexSettings, index_settings
-from jaxbake.resolve.offers import Offers
-from jaxbake.resolve.pythons import Pythons
-from jaxbake.resolve.resolver import Resolver
-from jaxbake.resolve.workshop import Workshop
-from jaxbake.sources.catalog import Catalog
+from jaxbake.resolve.conda.channel import CondaChannel
+from jaxbake.resolve.processes import Processes
+from jaxbake.resolve.wheels.finder import Finder
+from jaxbake.resolve.wheels.resolver import Resolver
+from jaxbake.sources.client import IndexClient
 
 
 @dataclass(frozen=True)
-class Session:
+class PlanSession:
     settings: IndexSettings
-    catalog: Catalog
-    offers: Offers
+    client: IndexClient
+    finder: Finder
     resolver: Resolver
-    pythons: Pythons
+    conda: CondaChannel
     allowed: Once[bool] = field(default_factory=Once)  # whether the rules leave a cell any stack
 
 
 @contextmanager
-def open_session(refresh: bool = False) -> Iterator[Session]:
+def open_session(refresh: bool = False) -> Iterator[PlanSession]:
     try:
         with ExitStack() as stack:
             settings = index_settings()
-            catalog = stack.enter_context(Catalog(refresh))
-            offers = Offers(catalog)
-            workshop = stack.enter_context(closing(Workshop()))
-            resolver = stack.enter_context(closing(Resolver(offers, workshop)))
-            yield Session(settings, catalog, offers, resolver, Pythons(catalog, workshop, refresh))
+            client = stack.enter_context(IndexClient(refresh))
+            finder = Finder(client)
+            processes = stack.enter_context(closing(Processes()))
+            resolver = stack.enter_context(closing(Resolver(finder, processes)))
+            yield PlanSession(
+                settings, client, finder, resolver, CondaChannel(client, processes, refresh)
+            )
     except OSError as error:
         raise OutsideTrouble(
             f"Planning stopped: {error}.", "Check the free space in the temporary folder."

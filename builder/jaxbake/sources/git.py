@@ -25,13 +25,13 @@ _OF_ANOTHER_REPOSITORY = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJ
 
 
 @dataclass(frozen=True)
-class Repository:
+class GitSource:
     url: str
     revision: str  # a commit, or from a requirements file also a tag or a branch
     subdirectory: str = ""
 
 
-def parse_repository(address: str, where: str) -> Repository:
+def parse_git_source(address: str, where: str) -> GitSource:
     """pip's `git+URL@REVISION#subdirectory=D`, or uv's `URL?subdirectory=D#COMMIT`."""
     parts = urlsplit(address.removeprefix("git+"))
     path, revision = parts.path, parts.fragment
@@ -49,10 +49,10 @@ def parse_repository(address: str, where: str) -> Repository:
             f"{where}: {redact(address)} is not a git pin that jaxbake can read.",
             "Write it like `name @ git+https://host/repository@COMMIT`.",
         )
-    return Repository(f"{parts.scheme}://{parts.netloc}{path}", revision, subdirectory)
+    return GitSource(f"{parts.scheme}://{parts.netloc}{path}", revision, subdirectory)
 
 
-def archive_of(repository: Repository) -> tuple[str, Path]:
+def archive_of(repository: GitSource) -> tuple[str, Path]:
     """The commit, and its files with those of its submodules, under one top folder."""
     hold_cache()
     stored = cache_dir() / "metadata" / "git-v1"
@@ -65,7 +65,7 @@ def archive_of(repository: Repository) -> tuple[str, Path]:
     return commit, stored / commit
 
 
-def _check_out(repository: Repository, folder: Path) -> str:
+def _check_out(repository: GitSource, folder: Path) -> str:
     def git(*arguments: str) -> subprocess.CompletedProcess[str]:
         return _git(repository, folder, arguments)
 
@@ -91,7 +91,7 @@ def _check_out(repository: Repository, folder: Path) -> str:
 
 
 def _git(
-    repository: Repository, folder: Path, arguments: tuple[str, ...]
+    repository: GitSource, folder: Path, arguments: tuple[str, ...]
 ) -> subprocess.CompletedProcess[str]:
     variables = {k: v for k, v in os.environ.items() if k not in _OF_ANOTHER_REPOSITORY}
     try:
@@ -112,7 +112,7 @@ def _git(
         raise _trouble(repository, f"no end after {_SECONDS} s") from None
 
 
-def _trouble(repository: Repository, reason: str) -> OutsideTrouble:
+def _trouble(repository: GitSource, reason: str) -> OutsideTrouble:
     return OutsideTrouble(
         redact(f"Cannot fetch {repository.url} ({reason.rstrip('.')})."),
         "Check that `git clone` works for it here. git's `url.MIRROR.insteadOf` names a mirror.",

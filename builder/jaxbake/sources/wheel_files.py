@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 from jaxbake.errors import OutsideTrouble
 from jaxbake.net.addresses import local_path, redact
 from jaxbake.net.http import opened, require_success
-from jaxbake.sources.source_archives import Statement, read_statement
+from jaxbake.sources.source_metadata import SourceMetadata, read_source_metadata
 
 if TYPE_CHECKING:
     import httpx
@@ -52,17 +52,17 @@ def read_metadata(client: "httpx.Client", url: str) -> str:
         raise _unreadable(url, error) from None
 
 
-def read_source(client: "httpx.Client", url: str) -> Statement:
+def read_source(client: "httpx.Client", url: str) -> SourceMetadata:
     """The whole archive is read: its side file is PKG-INFO, which often lists no requirements."""
     try:
         if path := local_path(url):
             with path.open("rb") as file:
-                return read_statement(file)
+                return read_source_metadata(file)
         with opened(client, url, _AS_STORED) as response, tempfile.TemporaryFile() as whole:
             require_success(response, url)
             whole.writelines(response.iter_bytes())
             whole.seek(0)
-            return read_statement(whole)
+            return read_source_metadata(whole)
     except (OSError, zipfile.BadZipFile, tarfile.TarError, zlib.error, EOFError) as error:
         raise _unreadable(url, error) from None
 

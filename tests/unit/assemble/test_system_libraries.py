@@ -7,7 +7,7 @@ import pytest
 from jaxbake.assemble.base.system_libraries import Holdings, objections
 from jaxbake.lock.verdict import envelope_of
 from jaxbake.net import addresses
-from jaxbake.resolve.foundation import foundation_of, newest_cudnn
+from jaxbake.resolve.base import base_system, newest_cudnn
 from support.small_project import ROOT, default_lock
 from support.world import cell
 
@@ -19,7 +19,7 @@ def causes(changes=None, absent=(), **keys):
     lock = default_lock()
     wheels = tuple(wheel for wheel in lock.main.wheels if not wheel.name.startswith("nvidia"))
     main = lock.main.model_copy(update={"wheels": wheels})
-    cudnn = newest_cudnn(asked, foundation_of(asked), "9.8")
+    cudnn = newest_cudnn(asked, base_system(asked), "9.8")
     envelope = envelope_of(asked, cudnn, lock.python.version, (main,))
     lock = lock.model_copy(update={"main": main, "cudnn": "9.8", "envelope": envelope})
     held = Holdings(versions=SOUND | (changes or {}), absent=list(absent))

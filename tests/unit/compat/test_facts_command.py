@@ -8,7 +8,7 @@ from jaxbake.compat import facts
 from jaxbake.compat.document import markdown
 from jaxbake.compat.freshness import TOOLKIT, toolkit_components
 from jaxbake.net.settings import index_settings
-from jaxbake.sources.catalog import Catalog
+from jaxbake.sources.client import IndexClient
 from jaxbake.sources.listing import Source
 from support.index import Index
 
@@ -67,7 +67,7 @@ def test_an_empty_or_refusing_index_is_no_verdict(index, status):
 
 @pytest.mark.network
 def test_toolkit_rows_equal_the_metadata_on_the_index():
-    with Catalog() as catalog:
+    with IndexClient() as catalog:
         links = catalog.links(Source(index_settings().index), TOOLKIT)
         for patch in facts().cuda_patches:
             names = (f"cuda_toolkit-{patch.version}-", f"cuda_toolkit-{patch.version}.0-")

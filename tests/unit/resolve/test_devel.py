@@ -1,7 +1,7 @@
 import pytest
 
 from jaxbake.lock.store import dump_lock
-from jaxbake.resolve.devel import architecture_for
+from jaxbake.resolve.environment.devel import architecture_for
 from jaxbake.spec.settings import image_environment
 
 

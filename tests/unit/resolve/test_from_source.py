@@ -7,7 +7,7 @@ import pytest
 from jaxbake.files import sha256_of
 from jaxbake.lock.store import dump_lock, read_lock
 from jaxbake.resolve.plan import plan_cells
-from jaxbake.sources.source_archives import read_statement
+from jaxbake.sources.source_metadata import read_source_metadata
 from support.sdists import add_backend, make_sdist
 from support.world import cell
 
@@ -80,6 +80,6 @@ def test_a_build_requirement_that_cannot_be_had_is_refused(index):
 )
 def test_requirements_are_read_from_wherever_they_stand(tmp_path, files, requires, tools):
     archive = make_sdist(tmp_path, "x", "1", files | {"src/kernel.cu": ""})
-    statement = read_statement(io.BytesIO(archive.read_bytes()))
+    statement = read_source_metadata(io.BytesIO(archive.read_bytes()))
     assert (statement["requires"], statement["build_requires"]) == (requires, tools)
     assert statement["compiles"]

@@ -6,7 +6,7 @@ import pytest
 from jaxbake.errors import BadInput
 from jaxbake.lock.inputs import inputs_checksum
 from jaxbake.lock.store import dump_lock, read_lock
-from jaxbake.pins.requirements import wanted_packages
+from jaxbake.pins.requirements import package_lines
 from support.world import cell
 
 
@@ -31,7 +31,7 @@ def test_the_checksum_follows_requirements_and_not_their_folder_or_layout(tmp_pa
 def test_files_may_include_requirements_and_constraints(tmp_path):
     (tmp_path / "more.txt").write_text("optax")
     (tmp_path / "caps.txt").write_text("numpy<2")
-    wanted = wanted_packages(with_file(tmp_path, b"-r more.txt\n--constraint=caps.txt"))
+    wanted = package_lines(with_file(tmp_path, b"-r more.txt\n--constraint=caps.txt"))
     assert [(each.text, each.only_constrains) for each in wanted] == [
         ("optax", False),
         ("numpy<2", True),
@@ -56,7 +56,7 @@ def test_files_may_include_requirements_and_constraints(tmp_path):
 )
 def test_a_bad_line_is_named(tmp_path, line, complaint):
     with pytest.raises(BadInput, match=complaint) as raised:
-        wanted_packages(with_file(tmp_path, b"optax\n" + line))
+        package_lines(with_file(tmp_path, b"optax\n" + line))
     assert "secret" not in str(raised.value)
 
 

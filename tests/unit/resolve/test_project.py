@@ -10,8 +10,8 @@ from jaxbake.files import sha256_of
 from jaxbake.lock.inputs import inputs_checksum
 from jaxbake.lock.store import dump_lock
 from jaxbake.pins.reading import read_project
-from jaxbake.resolve.assembly import plan_cell
 from jaxbake.resolve.plan import plan_cells
+from jaxbake.resolve.to_lock import plan_cell
 from support.index import Index
 from support.sdists import add_backend, commit, source_files
 from support.world import cell

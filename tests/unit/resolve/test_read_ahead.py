@@ -3,9 +3,9 @@ from threading import Barrier
 import pytest
 
 from jaxbake.errors import OutsideTrouble
-from jaxbake.resolve.foundation import foundation_of
-from jaxbake.resolve.prospects import candidates, listing_target
-from jaxbake.resolve.read_ahead import reading_ahead
+from jaxbake.resolve.base import base_system
+from jaxbake.resolve.candidates.cells import candidates, listing_target
+from jaxbake.resolve.candidates.prefetch import prefetching
 from support.world import cell
 
 
@@ -13,23 +13,23 @@ from support.world import cell
 def search(session):
     """The candidates of an open entry, and the same as a search meets them."""
     asked = cell("12.8", python="3.12")
-    ground = foundation_of(asked)
-    found = list(candidates(session, asked, ground))
-    target = listing_target(session, asked, ground)
-    return found, lambda *pythons: reading_ahead(session.offers, target, found, pythons)
+    system = base_system(asked)
+    found = list(candidates(session, asked, system))
+    target = listing_target(session, asked, system)
+    return found, lambda *pythons: prefetching(session.finder, target, found, pythons)
 
 
 def test_a_candidates_wheels_are_read_side_by_side(session, search, monkeypatch):
     found, meet = search
     both, read = Barrier(2, timeout=30), []
-    monkeypatch.setattr(session.catalog, "metadata", lambda link: read.append((link, both.wait())))
+    monkeypatch.setattr(session.client, "metadata", lambda link: read.append((link, both.wait())))
     assert next(meet("3.12.1")) == found[0]
     assert {link.file.split("-")[0] for link, _ in read} == {"jax", "jax_cuda12_plugin"}
 
 
 def test_nothing_is_read_until_a_candidate_has_failed(session, search, monkeypatch):
     found, meet = search
-    monkeypatch.setattr(session.catalog, "metadata", lambda link: pytest.fail(link.file))
+    monkeypatch.setattr(session.client, "metadata", lambda link: pytest.fail(link.file))
     assert list(meet()) == found
 
 
@@ -38,5 +38,5 @@ def test_a_file_that_cannot_be_read_does_not_end_the_search(session, search, mon
         raise OutsideTrouble("down", "wait")
 
     found, meet = search
-    monkeypatch.setattr(session.catalog, "metadata", fail)
+    monkeypatch.setattr(session.client, "metadata", fail)
     assert len(found) > 2 and list(meet("3.12.1")) == found

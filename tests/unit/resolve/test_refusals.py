@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 
 from jaxbake import compat
 from jaxbake.matrix import cell_from_entry, specifier
-from jaxbake.resolve import nearest
-from jaxbake.resolve.allowance import Allowance
-from jaxbake.resolve.assembly import plan_cell
+from jaxbake.resolve.nearest import search
+from jaxbake.resolve.to_lock import plan_cell
+from jaxbake.resolve.wheels.budget import Budget
 from support import world
 from support.wheels import make_wheel
 
@@ -80,18 +80,18 @@ def test_a_refusal_says_when_an_added_source_hides_the_main_index(plan, tmp_path
 
 
 def test_a_search_that_is_cut_short_says_so_and_still_ends_in_an_entry(plan, monkeypatch):
-    monkeypatch.setattr(nearest, "_FOR_ALL", 0)
+    monkeypatch.setattr(search, "_FOR_ALL", 0)
     refused = plan("12.8", jax="0.6.2", packages=["scipy", "trainer"])
     assert [finding.rule for finding in refused.findings][1:] == ["nearest-incomplete"]
     assert refused.nearest == {"cuda": "12.8", "jax": "0.6.2", "packages": ["scipy"]}
 
 
 def test_a_package_that_caps_jax_costs_few_resolutions(session):
-    allowance = Allowance()
-    counted = replace(session, resolver=session.resolver.within(allowance))
+    budget = Budget()
+    counted = replace(session, resolver=session.resolver.within(budget))
     lock = plan_cell(counted, world.cell("12.8", python="3.12", packages=["ancient"])).lock
     assert lock.main.versions["jax"] == "0.4.26"
-    assert allowance.spent < 10
+    assert budget.spent < 10
 
 
 def _axis(*values):

@@ -9,12 +9,12 @@ import pytest
 
 from jaxbake.errors import BadInput, OutsideTrouble
 from jaxbake.files import sha256_of
+from jaxbake.lock.locate import locate_wheels
 from jaxbake.lock.model import Wheel
 from jaxbake.net.http import http_client
-from jaxbake.sources import catalog
-from jaxbake.sources.catalog import Catalog
+from jaxbake.sources import client as client_module
+from jaxbake.sources.client import IndexClient
 from jaxbake.sources.listing import Link, Source
-from jaxbake.sources.locate import locate_wheels
 from support.index import Index
 from support.wheels import make_wheel
 from support.world import cell
@@ -113,7 +113,7 @@ def test_a_login_may_name_variables(index, tmp_path, monkeypatch, key, path):
 
 
 def test_pytorchs_index_may_be_added_though_it_forbids_what_it_lacks(index):
-    with Catalog() as opened:
+    with IndexClient() as opened:
         assert opened.links(Source(f"{index.root}/whl/cu118"), "flax") == []
 
 
@@ -128,7 +128,7 @@ def test_a_wrong_password_is_not_shown(index, monkeypatch):
 def test_a_server_that_is_gone_is_trouble(tmp_path):
     with Index(tmp_path / "gone") as gone:
         pass
-    with Catalog() as sources, pytest.raises(OutsideTrouble, match="Cannot reach"):
+    with IndexClient() as sources, pytest.raises(OutsideTrouble, match="Cannot reach"):
         sources.links(Source(gone.url), "numpy")
 
 
@@ -161,7 +161,7 @@ def test_metadata_and_size_cost_a_fraction_of_a_wheel_and_are_kept(index):
     path = index.add("big", "1.0", ["numpy>=2"], files={"blob": os.urandom(5_000_000)})
     for _ in range(2):
         index.requests.clear()
-        with Catalog() as sources:
+        with IndexClient() as sources:
             (link,) = sources.links(Source(index.url), "big")
             assert "Requires-Dist: numpy>=2" in sources.metadata(link)
             assert sources.hash_and_size(link) == (sha256_of(path), path.stat().st_size)
@@ -170,11 +170,11 @@ def test_metadata_and_size_cost_a_fraction_of_a_wheel_and_are_kept(index):
 
 
 def test_listings_are_kept_without_their_login_until_refreshed(index, home, monkeypatch):
-    monkeypatch.setattr(catalog, "is_on_this_machine", lambda url: False)
+    monkeypatch.setattr(client_module, "is_on_this_machine", lambda url: False)
     source = replace(Source(index.url), url=index.url.replace("//", "//me:s3cret@"))
 
     def count(refresh):
-        with Catalog(refresh) as sources:
+        with IndexClient(refresh) as sources:
             return len(sources.links(source, "numpy"))
 
     index.add("numpy", "1.0")
@@ -193,7 +193,7 @@ def test_a_source_archives_requirements_are_read_without_running_it(home):
     archive = home / "jax-0.4.13.tar.gz"
     with tarfile.open(archive, "w:gz") as tar:
         tar.add("jax-0.4.13")
-    with Catalog() as sources:
+    with IndexClient() as sources:
         metadata = sources.metadata(Link(archive.name, archive.as_uri()))
     assert "Requires-Dist: numpy>=1.21\n" in metadata
     assert 'nvidia-cudnn-cu11>=8.8; extra == "cuda11_pip"' in metadata

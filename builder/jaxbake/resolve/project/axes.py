@@ -9,22 +9,27 @@ from jaxbake.compat import component_of, cuda_versions, jax_builds, jax_versions
 from jaxbake.compat.components import TORCH_FAMILY
 from jaxbake.errors import BadInput
 from jaxbake.matrix import AUTO, Cell, specifier
-from jaxbake.pins.model import Pin, Pinned
-from jaxbake.resolve.foundation import ANY_GLIBC, Foundation, foundation_of
+from jaxbake.pins.model import Pin, ProjectPins
+from jaxbake.resolve.base import ANY_GLIBC, BaseSystem, base_system
+from jaxbake.resolve.candidates.cells import (
+    candidates,
+    has_candidates,
+    listing_target,
+    package_constraints,
+)
+from jaxbake.resolve.project.inputs import project_inputs, unpinned_constraints, with_project
 from jaxbake.resolve.project.moves import CHOSEN, PROJECT
-from jaxbake.resolve.project.orders import guide_for, loose_demands, with_project
-from jaxbake.resolve.prospects import candidates, has_candidates, listing_target, package_demands
 from jaxbake.resolve.refusal import Refusal, refusal
-from jaxbake.resolve.resolver import Demand, Resolution
-from jaxbake.resolve.session import Session
+from jaxbake.resolve.session import PlanSession
+from jaxbake.resolve.wheels.resolver import Constraint, Resolution
 
 _AXES = ("jax", "torch")
 
 
-def as_installed(cell: Cell, pinned: Pinned) -> Pinned:
+def as_installed(cell: Cell, pinned: ProjectPins) -> ProjectPins:
     """The image has JAX, and perhaps torch, even where only an extra or a constraint pins it."""
     brought = {"jax"}
-    if cell.torch or any(d.package in TORCH_FAMILY for d in loose_demands(pinned)):
+    if cell.torch or any(d.package in TORCH_FAMILY for d in unpinned_constraints(pinned)):
         brought.add("torch")
     pins = [_released(cell, pin) for pin in pinned.pins]
     pins = [replace(pin, installs=True) if pin.name in brought else pin for pin in pins]
@@ -34,55 +39,57 @@ def as_installed(cell: Cell, pinned: Pinned) -> Pinned:
     return replace(pinned, pins=tuple(pins))
 
 
-def fitting_first(
-    session: Session, cell: Cell, choices: Iterable[tuple[str, Pinned]]
-) -> Iterator[tuple[str, Pinned]]:
+def resolvable_first(
+    session: PlanSession, cell: Cell, choices: Iterable[tuple[str, ProjectPins]]
+) -> Iterator[tuple[str, ProjectPins]]:
     """Where the pins do not resolve, an open JAX would move them. Such Pythons come last."""
     last = []
     for choice in choices:
         is_open = cell.jax == AUTO and not choice[1].release("jax")
-        if is_open and resolve_apart_from_cuda(session, cell, *choice, with_packages=False) is None:
+        if is_open and resolve_without_cuda(session, cell, *choice, with_packages=False) is None:
             last.append(choice)
         else:
             yield choice
     yield from last
 
 
-def filled(
-    session: Session, cell: Cell, minor: str, pinned: Pinned
-) -> tuple[Cell, Pinned, dict[str, str]]:
+def fill_axes(
+    session: PlanSession, cell: Cell, minor: str, pinned: ProjectPins
+) -> tuple[Cell, ProjectPins, dict[str, str]]:
     """The cell with the project's JAX and torch, and the reason wherever it has another."""
     cell, pinned = _with_what_is_not_pinned(session, cell, minor, pinned)
     cell, reasons = _with_pins(session, cell, pinned)
     return cell, pinned, reasons
 
 
-def resolve_apart_from_cuda(
-    session: Session, cell: Cell, minor: str, pinned: Pinned, with_packages: bool = True
+def resolve_without_cuda(
+    session: PlanSession, cell: Cell, minor: str, pinned: ProjectPins, with_packages: bool = True
 ) -> Resolution | None:
     """What the project installs, with whichever builds the index has."""
-    guide = guide_for(session, pinned, {})
-    target = listing_target(session, cell, Foundation("", _glibc(cell)))
-    target = with_project(replace(target, python=f"{minor}.99"), guide)
-    pins = {pin.name: pin for pin in guide.pinned.pins if pin.name not in target.named}
-    demands = [Demand("jax", "")] * (not pinned.release("jax"))  # first, so that it is the newest
-    demands += [
-        Demand(f"{name}=={pin.version}", "", pin.installs)
+    inputs = project_inputs(session, pinned, {})
+    target = listing_target(session, cell, BaseSystem("", _glibc(cell)))
+    target = with_project(replace(target, python=f"{minor}.99"), inputs)
+    pins = {pin.name: pin for pin in inputs.pinned.pins if pin.name not in target.named}
+    constraints = [Constraint("jax", "")] * (
+        not pinned.release("jax")
+    )  # first, so that it is the newest
+    constraints += [
+        Constraint(f"{name}=={pin.version}", "", pin.installs)
         for name, pin in pins.items()
         if not _depends_on_cuda(cell, pin)
     ]
-    demands += [
-        Demand(f"{name}=={_public(pins[name])}", "", pins[name].installs)
+    constraints += [
+        Constraint(f"{name}=={_public(pins[name])}", "", pins[name].installs)
         for name in TORCH_FAMILY[1:]
         if name in pins and _depends_on_cuda(cell, pins[name]) and not pinned.release("torch")
     ]
-    demands += [
-        replace(d, installs=d.installs or d.package in _AXES) for d in loose_demands(pinned)
+    constraints += [
+        replace(d, installs=d.installs or d.package in _AXES) for d in unpinned_constraints(pinned)
     ]
-    demands += package_demands(cell) if with_packages else ()
+    constraints += package_constraints(cell) if with_packages else ()
     # Where a pin need not hold, its metadata is still the one that is at hand.
-    preferred = {pin.name: _public(pin) for pin in guide.pinned.pins}
-    return session.resolver.resolve(target, demands, preferred)
+    preferred = {pin.name: _public(pin) for pin in inputs.pinned.pins}
+    return session.resolver.resolve(target, constraints, preferred)
 
 
 def _released(cell: Cell, pin: Pin) -> Pin:
@@ -108,14 +115,14 @@ def _jax_of(jaxlib: str) -> str:
 
 
 def _with_what_is_not_pinned(
-    session: Session, cell: Cell, minor: str, pinned: Pinned
-) -> tuple[Cell, Pinned]:
+    session: PlanSession, cell: Cell, minor: str, pinned: ProjectPins
+) -> tuple[Cell, ProjectPins]:
     """A JAX or torch without a pin is no newer than the pins allow, so that none has to move."""
     needs_jax = cell.jax == AUTO and not pinned.release("jax")
     needs_torch = cell.torch in (AUTO, None) and not (pinned.release("torch") or pinned.is_complete)
     if not (needs_jax or needs_torch):
         return cell, pinned
-    found = resolve_apart_from_cuda(session, cell, minor, pinned, with_packages=False) or {}
+    found = resolve_without_cuda(session, cell, minor, pinned, with_packages=False) or {}
     if needs_torch and "torch" in found:
         torch = found["torch"].version.public
         if any(map(pinned.version, TORCH_FAMILY)):
@@ -124,7 +131,9 @@ def _with_what_is_not_pinned(
             capped = replace(cell, torch=f"<={torch}")
             is_allowed = _is_allowed(session, capped, cuda_versions())
             cell = capped if is_allowed else replace(cell, torch=AUTO)
-    elif needs_torch and any(demand.package == "torch" for demand in loose_demands(pinned)):
+    elif needs_torch and any(
+        constraint.package == "torch" for constraint in unpinned_constraints(pinned)
+    ):
         cell = replace(cell, torch=AUTO)
     if needs_jax and "jax" in found:
         capped = replace(cell, jax=f"<={found['jax'].version.public}")
@@ -137,7 +146,9 @@ def _public(pin: Pin) -> str:
     return (pin.version or "0").partition("+")[0]
 
 
-def _with_pins(session: Session, cell: Cell, pinned: Pinned) -> tuple[Cell, dict[str, str]]:
+def _with_pins(
+    session: PlanSession, cell: Cell, pinned: ProjectPins
+) -> tuple[Cell, dict[str, str]]:
     reasons, free = {}, []
     for axis in _AXES:
         asked, pin = getattr(cell, axis), pinned.release(axis)
@@ -167,14 +178,14 @@ def _with(cell: Cell, axes: dict[str, str]) -> Cell:
     return replace(cell, jax=axes.get("jax", cell.jax), torch=axes.get("torch", cell.torch))
 
 
-def _is_allowed(session: Session, cell: Cell, cudas: Collection[str]) -> bool:
+def _is_allowed(session: PlanSession, cell: Cell, cudas: Collection[str]) -> bool:
     own_first = sorted(cudas, key=lambda each: each != cell.cuda)
     return any(has_candidates(session, replace(cell, cuda=cuda)) for cuda in own_first)
 
 
-def _objection(session: Session, cell: Cell) -> str:
+def _objection(session: PlanSession, cell: Cell) -> str:
     try:
-        candidates(session, cell, foundation_of(cell))
+        candidates(session, cell, base_system(cell))
     except Refusal as refused:
         return refused.findings[0].message
     return ""
@@ -189,6 +200,6 @@ def _depends_on_cuda(cell: Cell, pin: Pin) -> bool:
 
 def _glibc(cell: Cell) -> str:
     try:
-        return foundation_of(cell).glibc
+        return base_system(cell).glibc
     except (Refusal, BadInput):
         return ANY_GLIBC

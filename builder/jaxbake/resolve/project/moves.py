@@ -10,57 +10,57 @@ from jaxbake.compat import STANDALONE, Stack, component_of
 from jaxbake.compat.components import TORCH_FAMILY
 from jaxbake.compat.versions import minor_of, numbers
 from jaxbake.lock.model import MovedPin
-from jaxbake.pins.model import Pin, Pinned
-from jaxbake.resolve.conflicts import Claim, Conflict
-from jaxbake.resolve.demands import Order
-from jaxbake.resolve.environments import resolve_environment
+from jaxbake.pins.model import Pin, ProjectPins
+from jaxbake.resolve.environment.conflicts import Cause, Conflict
+from jaxbake.resolve.environment.request import Request
+from jaxbake.resolve.environment.resolving import resolve_environment
 from jaxbake.resolve.refusal import sentence
-from jaxbake.resolve.resolver import Demand, Resolution
-from jaxbake.resolve.session import Session
+from jaxbake.resolve.session import PlanSession
+from jaxbake.resolve.wheels.resolver import Constraint, Resolution
 
 CHOSEN = re.compile(r"jax|jaxlib|jax-cuda\d+-(plugin|pjrt)|torch")  # by the recipe
 PROJECT = "the project's file"
 _SERVES_CUDA = re.compile(r"nvidia-.*-cu\d+|cuda-(toolkit|bindings|pathfinder)|(pytorch-)?triton")
 
 
-def pin_demands(pinned: Pinned, order: Order) -> Iterator[Demand]:
+def pin_constraints(pinned: ProjectPins, request: Request) -> Iterator[Constraint]:
     """All pins but those of JAX and torch themselves, and of another CUDA's libraries."""
     torch = pinned.version("torch")
-    same_torch = bool(order.torch and torch and _public(torch) == order.torch.version)
-    same_cuda = _is_of_the_cuda(pinned, order)
+    same_torch = bool(request.torch and torch and _public(torch) == request.torch.version)
+    same_cuda = _is_of_the_cuda(pinned, request)
     for pin in pinned.pins:
-        if CHOSEN.fullmatch(pin.name) or _foreign_cuda(pinned, order, pin):
+        if CHOSEN.fullmatch(pin.name) or _foreign_cuda(pinned, request, pin):
             continue
         installs = pin.installs
         if component_of(pin.name) or (torch and _SERVES_CUDA.fullmatch(pin.name)):
             # They are there for a JAX and a torch, and the image's bring what they need.
-            installs &= same_cuda and (same_torch or not torch) and bool(order.cuda)
+            installs &= same_cuda and (same_torch or not torch) and bool(request.cuda)
         follows_torch = pin.name in TORCH_FAMILY and not pin.git  # in its build for one CUDA
         version = _public(pin.version or "") if follows_torch else pin.version
         reason = f"The project pins {pin.name} {pin.version}"
-        yield Demand(f"{pin.name}=={version}", reason, installs, source=PROJECT)
+        yield Constraint(f"{pin.name}=={version}", reason, installs, source=PROJECT)
 
 
 def resolve_moving_pins(
-    session: Session, order: Order, machine: Stack, pinned: Pinned | None
-) -> tuple[Order, Resolution, list[Demand], dict[str, str]]:
+    session: PlanSession, request: Request, empty_stack: Stack, pinned: ProjectPins | None
+) -> tuple[Request, Resolution, list[Constraint], dict[str, str]]:
     """Also gives the reason for each pin that had to give way."""
     reasons: dict[str, str] = {}
     while True:
         try:
-            return order, *resolve_environment(session, order, machine), reasons
+            return request, *resolve_environment(session, request, empty_stack), reasons
         except Conflict as conflict:
-            if not pinned or not (loser := _loser(order, pinned, conflict.claims)):
+            if not pinned or not (moving := _pin_to_move(request, pinned, conflict.causes)):
                 raise
-            claims = conflict.claims
-        others = [claim for claim in claims if claim.origin != loser]
-        reasons[loser.package] = ". ".join(map(str, others))
-        order = _without(session, order, loser, others, reasons[loser.package])
+            causes = conflict.causes
+        others = [cause for cause in causes if cause.origin != moving]
+        reasons[moving.package] = ". ".join(map(str, others))
+        request = _with_pin_moved(session, request, moving, others, reasons[moving.package])
 
 
 def moves_of(
-    pinned: Pinned,
-    orders: Sequence[Order],
+    pinned: ProjectPins,
+    requests: Sequence[Request],
     versions: Sequence[Mapping[str, str]],
     reasons: Mapping[str, str],
 ) -> Iterator[MovedPin]:
@@ -71,84 +71,86 @@ def moves_of(
             continue
         now = locked[0] if locked else None
         if now or pin.installs:
-            reason = reasons.get(pin.name) or _foreign_cuda(pinned, orders[0], pin)
-            reason = reason or _follows(orders, pin, now)
+            reason = reasons.get(pin.name) or _foreign_cuda(pinned, requests[0], pin)
+            reason = reason or _default_reason(requests, pin, now)
             yield MovedPin(name=pin.name, pinned=pin.version, locked=now, reason=sentence(reason))
 
 
-def _follows(orders: Sequence[Order], pin: Pin, now: str | None) -> str:
+def _default_reason(requests: Sequence[Request], pin: Pin, now: str | None) -> str:
     if now and _public(now) == _public(pin.version or ""):
         return "It is the same release, in the build that suits the entry"
     if CHOSEN.fullmatch(pin.name) and pin.name != "torch":
-        chosen = f"jax {orders[0].pins['jax']} on the entry's CUDA"
+        chosen = f"jax {requests[0].pins['jax']} on the entry's CUDA"
         return f"JAX's packages come as one set, that of {chosen}"
     return "The image's builds of JAX and torch do not need it"
 
 
-def _is_of_the_cuda(pinned: Pinned, order: Order) -> bool:
+def _is_of_the_cuda(pinned: ProjectPins, request: Request) -> bool:
     runtimes = [pin for pin in pinned.pins if (component_of(pin.name) or ("",))[0] == "cudart"]
     # Those of an extra count too: they hold whichever of NVIDIA's wheels the image brings.
     runtimes = [pin for pin in runtimes if pin.installs] or runtimes
-    return not runtimes or order.cuda in [minor_of(pin.version or "") for pin in runtimes]
+    return not runtimes or request.cuda in [minor_of(pin.version or "") for pin in runtimes]
 
 
-def _foreign_cuda(pinned: Pinned, order: Order, pin: Pin) -> str:
+def _foreign_cuda(pinned: ProjectPins, request: Request, pin: Pin) -> str:
     """Why this one of NVIDIA's wheels cannot stay. Empty if it can."""
     component = component_of(pin.name)
     if not component and pin.name != "cuda-toolkit":
         return ""
-    if not order.cuda:
+    if not request.cuda:
         return "With `libraries: system` the base provides NVIDIA's libraries"
     if component and component[0] in STANDALONE:
-        fits = component[1] == numbers(order.cuda)[0]
+        fits = component[1] == numbers(request.cuda)[0]
     else:
-        fits = _is_of_the_cuda(pinned, order)
-        fits &= not component or component[1] == numbers(order.cuda)[0]
-    return "" if fits else f"The image has CUDA {order.cuda}, and the pin is of another release"
+        fits = _is_of_the_cuda(pinned, request)
+        fits &= not component or component[1] == numbers(request.cuda)[0]
+    return "" if fits else f"The image has CUDA {request.cuda}, and the pin is of another release"
 
 
-def _loser(order: Order, pinned: Pinned, claims: Sequence[Claim]) -> Demand | None:
+def _pin_to_move(
+    request: Request, pinned: ProjectPins, causes: Sequence[Cause]
+) -> Constraint | None:
     """The pin that gives way. None where the project is at odds with itself, or with a wish."""
-    pins = [claim for claim in claims if claim.origin.source == PROJECT]
-    others = [claim for claim in claims if claim not in pins]
-    named = {demand.package for demand in order.packages}
+    pins = [cause for cause in causes if cause.origin.source == PROJECT]
+    others = [cause for cause in causes if cause not in pins]
+    named = {constraint.package for constraint in request.packages}
 
-    def outranks(claim: Claim) -> bool:
-        name = claim.origin.package
-        if claim.origin in order.packages:
+    def outranks(cause: Cause) -> bool:
+        name = cause.origin.package
+        if cause.origin in request.packages:
             return any(pin.origin.package == name for pin in pins)
-        if name in order.pins and not claim.origin.rule:
-            return _public(order.pins[name]) != pinned.release(name)
-        return name not in named or bool(claim.origin.rule)
+        if name in request.pins and not cause.origin.rule:
+            return _public(request.pins[name]) != pinned.release(name)
+        return name not in named or bool(cause.origin.rule)
 
-    checkouts = order.target.project.checkouts if order.target.project else {}
-    movable = [claim for claim in pins if claim.origin.package not in checkouts]
+    checkouts = request.target.project.checkouts if request.target.project else {}
+    movable = [cause for cause in pins if cause.origin.package not in checkouts]
     if not movable or not any(map(outranks, others)):
         return None
-    return min(movable, key=lambda claim: len(claim.chain)).origin
+    return min(movable, key=lambda cause: len(cause.chain)).origin
 
 
-def _without(
-    session: Session, order: Order, loser: Demand, others: Sequence[Claim], reason: str
-) -> Order:
+def _with_pin_moved(
+    session: PlanSession, request: Request, moving: Constraint, others: Sequence[Cause], reason: str
+) -> Request:
     """The order with the closest release that the others admit in the place of the pin."""
-    name, pin = loser.package, Version(loser.text.partition("==")[2])
-    bounds = [claim.demand for claim in others if claim.demand.package == name]
+    name, pin = moving.package, Version(moving.text.partition("==")[2])
+    bounds = [cause.constraint for cause in others if cause.constraint.package == name]
     allowed = [
         version
-        for version in session.offers.of(order.target, name)
+        for version in session.finder.find(request.target, name)
         if not version.is_prerelease and all(bound.admits(version) for bound in bounds)
     ]
-    instead = [Demand(name, reason)] if loser.installs else []
+    instead = [Constraint(name, reason)] if moving.installs else []
     if bounds and allowed:
         later = [version for version in allowed if version > pin]
         closest = min(later) if later else max(allowed)
-        instead.append(Demand(f"{name}=={closest}", reason, False, yields=True))
-    overrides = [text for text in order.target.overrides if Demand(text, "").package != name]
+        instead.append(Constraint(f"{name}=={closest}", reason, False, soft=True))
+    overrides = [text for text in request.target.overrides if Constraint(text, "").package != name]
     return replace(
-        order,
-        target=replace(order.target, overrides=tuple(overrides)),
-        project=(*(demand for demand in order.project if demand != loser), *instead),
+        request,
+        target=replace(request.target, overrides=tuple(overrides)),
+        project=(*(constraint for constraint in request.project if constraint != moving), *instead),
     )
 
 

@@ -19,29 +19,31 @@ from jaxbake.net.addresses import is_on_this_machine, without_login
 from jaxbake.net.http import netrc_logins, unreachable
 from jaxbake.net.settings import conda_channel, network_settings
 from jaxbake.places import cache_dir
-from jaxbake.resolve.workshop import Workshop
-from jaxbake.sources.catalog import Catalog
+from jaxbake.resolve.processes import Processes
+from jaxbake.sources.client import IndexClient
 from jaxbake.sources.listing import Link
 
 _SOLUTION_AGE = 24 * 3600.0
 # NCCL opens libibverbs by name, and the loader then tries the lib folder of Python's own prefix.
 _BESIDE_PYTHON = ["rdma-core"]
-_SOLVER = Path(__file__).with_name("conda_solver.py")
+_SOLVER = Path(__file__).with_name("solver.py")
 
 
-class Pythons:
-    def __init__(self, catalog: Catalog, workshop: Workshop, refresh: bool) -> None:
-        self._catalog = catalog
-        self._workshop = workshop
+class CondaChannel:
+    def __init__(self, client: IndexClient, processes: Processes, refresh: bool) -> None:
+        self._client = client
+        self._processes = processes
         self._refresh = refresh
         self._answers: Once[tuple[CondaPackage, ...]] = Once()
         self._once: Once[str] = Once()
 
-    def solve(self, minor: str, specifier: str, glibc: str, old: Python | None) -> Python | None:
+    def solve_python(
+        self, minor: str, specifier: str, glibc: str, old: Python | None
+    ) -> Python | None:
         """The newest patch of `minor` within `specifier`, or the old one where it still fits."""
         keep = sorted(package.file for package in old.packages) if old else []
-        question = {"minor": minor, "specifier": specifier, "glibc": glibc, "keep": keep}
-        packages = self._packages({**question, "beside": _BESIDE_PYTHON})
+        query = {"minor": minor, "specifier": specifier, "glibc": glibc, "keep": keep}
+        packages = self._packages({**query, "beside": _BESIDE_PYTHON})
         version = next((package.version for package in packages if package.name == "python"), None)
         return Python(version=version, packages=packages) if version else None
 
@@ -55,25 +57,27 @@ class Pythons:
     def versions_of(self, name: str) -> list[str]:
         return [package.version for package in self._packages({"list": name})]
 
-    def _packages(self, question: dict[str, Any]) -> tuple[CondaPackage, ...]:
-        return self._answers.get(json.dumps(question), lambda: self._solve(question))
+    def _packages(self, query: dict[str, Any]) -> tuple[CondaPackage, ...]:
+        return self._answers.get(json.dumps(query), lambda: self._solve(query))
 
-    def _solve(self, question: dict[str, Any]) -> tuple[CondaPackage, ...]:
+    def _solve(self, query: dict[str, Any]) -> tuple[CondaPackage, ...]:
         channel = self._once.get("channel", conda_channel)
         age = 0.0 if self._refresh or is_on_this_machine(channel) else _SOLUTION_AGE
-        key = json.dumps([channel, question])
-        rows = remembered("python", key, lambda: self._ask(channel, question), age)
+        key = json.dumps([channel, query])
+        rows = remembered("python", key, lambda: self._ask(channel, query), age)
         return tuple(CondaPackage(**row) for row in rows)
 
-    def _ask(self, channel: str, question: dict[str, Any]) -> list[dict[str, Any]]:
+    def _ask(self, channel: str, query: dict[str, Any]) -> list[dict[str, Any]]:
         # rattler's own failures are vague and slow, so our client knocks first.
-        self._once.get("knock", lambda: self._catalog.knock(f"{channel}/noarch/repodata.json"))
+        self._once.get(
+            "knock", lambda: self._client.check_reachable(f"{channel}/noarch/repodata.json")
+        )
         address = urlsplit(channel)
         login = netrc_logins()(address.hostname or "")
         if address.username:
             login = unquote(address.username), unquote(address.password or "")
         token = login and base64.b64encode(":".join(login).encode()).decode()
-        whole = question | {
+        whole = query | {
             "channel": without_login(channel),
             "host": address.hostname,
             "headers": {"Authorization": f"Basic {token}"} if token else None,
@@ -82,7 +86,7 @@ class Pythons:
         }
         hold_cache()
         command = [sys.executable, "-P", str(_SOLVER)]
-        result = self._workshop.run(command, self._environment, json.dumps(whole))
+        result = self._processes.run(command, self._environment, json.dumps(whole))
         if result.returncode:
             raise OutsideTrouble(
                 f"The conda solver stopped: {result.stderr.strip()[-300:] or result.returncode}",
@@ -96,7 +100,7 @@ class Pythons:
             link = Link(
                 row["file"], f"{channel}/{row['subdir']}/{row['file']}", row["sha256"], row["size"]
             )
-            row["sha256"], row["size"] = self._catalog.hash_and_size(link)
+            row["sha256"], row["size"] = self._client.hash_and_size(link)
         return rows
 
     @cached_property
@@ -106,7 +110,7 @@ class Pythons:
             if system := ssl.get_default_verify_paths().cafile:
                 bundles.append(Path(system))
             text = "\n".join(path.read_text(errors="replace") for path in dict.fromkeys(bundles))
-            env["SSL_CERT_FILE"] = str(self._workshop.write(text))
+            env["SSL_CERT_FILE"] = str(self._processes.write(text))
         if settings.proxy:
             env |= {"HTTPS_PROXY": settings.proxy, "HTTP_PROXY": settings.proxy}
         return env

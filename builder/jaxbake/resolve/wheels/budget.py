@@ -7,11 +7,11 @@ _PER_LINE = 0.005
 _PER_REPEAT = 0.1
 
 
-class Exhausted(Exception):
+class BudgetExhausted(Exception):
     """The search has done as much as it may."""
 
 
-class Allowance:
+class Budget:
     def __init__(self) -> None:
         self.spent = 0.0
         self.limit = float("inf")
@@ -20,6 +20,6 @@ class Allowance:
     def spend(self, question: Hashable, lines: int) -> None:
         """An answer that another cell has already got costs the same."""
         if self.spent >= self.limit:
-            raise Exhausted
+            raise BudgetExhausted
         self.spent += _PER_REPEAT if question in self._asked else 1 + lines * _PER_LINE
         self._asked.add(question)

@@ -8,17 +8,17 @@ from itertools import islice
 from packaging.version import Version
 
 from jaxbake.errors import JaxbakeError
-from jaxbake.resolve.demands import pins_of, states_libraries
-from jaxbake.resolve.offers import Offers, Target
-from jaxbake.resolve.recipes import Recipe
+from jaxbake.resolve.candidates.pairing import Candidate
+from jaxbake.resolve.environment.request import names_nvidia_wheels, pins_of
+from jaxbake.resolve.wheels.finder import Finder, WheelTarget
 from jaxbake.threads import side_by_side
 
 _LONGEST_BATCH = 8
 
 
-def reading_ahead(
-    offers: Offers, target: Target, recipes: Iterable[Recipe], pythons: Collection[str]
-) -> Iterator[Recipe]:
+def prefetching(
+    finder: Finder, target: WheelTarget, found: Iterable[Candidate], pythons: Collection[str]
+) -> Iterator[Candidate]:
     """The same recipes, their metadata fetched in batches for the `pythons` of that moment.
 
     A batch is no longer than what has failed before it, so that little is read in vain.
@@ -27,19 +27,19 @@ def reading_ahead(
     def read(wheel: tuple[str, str, str]) -> None:
         python, name, pin = wheel
         with suppress(JaxbakeError):  # it is raised again if the search comes that far
-            if offer := offers.of(replace(target, python=python), name).get(Version(pin)):
-                offers.catalog.metadata(offer.link)
+            if dist := finder.find(replace(target, python=python), name).get(Version(pin)):
+                finder.client.metadata(dist.link)
 
-    remaining, failed = iter(recipes), 0
+    remaining, failed = iter(found), 0
     while batch := list(islice(remaining, min(max(failed, 1), _LONGEST_BATCH))):
         wheels = {
             (python, name, pin)
-            for recipe in batch
-            if not recipe.builds
+            for candidate in batch
+            if not candidate.builds
             for python in pythons
-            if python.rpartition(".")[0] in recipe.pythons
-            for name, pin in pins_of(recipe.jax, recipe.torch).items()
-            if states_libraries(name)
+            if python.rpartition(".")[0] in candidate.pythons
+            for name, pin in pins_of(candidate.jax, candidate.torch).items()
+            if names_nvidia_wheels(name)
         }
         side_by_side(read, sorted(wheels))
         yield from batch

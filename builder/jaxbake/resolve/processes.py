@@ -13,7 +13,7 @@ from pathlib import Path
 from jaxbake.errors import OutsideTrouble
 
 
-class Workshop:
+class Processes:
     def __init__(self) -> None:
         self.folder = Path(tempfile.mkdtemp(prefix="jaxbake-plan-"))
         self._children: set[subprocess.Popen[str]] = set()

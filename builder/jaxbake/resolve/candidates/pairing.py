@@ -26,9 +26,9 @@ from jaxbake.compat.versions import numbers
 from jaxbake.lock.verdict import stack_of
 from jaxbake.matrix import AUTO, Cell, specifier
 from jaxbake.net.addresses import JAX_RELEASES, TORCH_PREFIX
-from jaxbake.resolve.foundation import Foundation
-from jaxbake.resolve.offers import Build
+from jaxbake.resolve.base import BaseSystem
 from jaxbake.resolve.refusal import Refusal
+from jaxbake.resolve.wheels.finder import ExternalBuild
 
 _NO_CUDA = ""  # a separate torch is not held to the cell's
 
@@ -36,93 +36,99 @@ Pins = tuple[tuple[str, str], ...]
 
 
 @dataclass(frozen=True)
-class Recipe:
+class Candidate:
     jax: JaxBuild
     torch: TorchBuild | None
     pythons: tuple[str, ...]  # newest first
 
     @property
-    def builds(self) -> tuple[Build, ...]:
+    def builds(self) -> tuple[ExternalBuild, ...]:
         """Those that are not on the index."""
-        return (*jax_outside(self.jax), *torch_outside(self.torch))
+        return (*external_jax(self.jax), *external_torch(self.torch))
 
 
-def jax_outside(jax: JaxBuild) -> tuple[Build, ...]:
-    return (Build(("jaxlib",), Version(jax.jaxlib), jax.local, JAX_RELEASES),) if jax.local else ()
+def external_jax(jax: JaxBuild) -> tuple[ExternalBuild, ...]:
+    return (
+        (ExternalBuild(("jaxlib",), Version(jax.jaxlib), jax.local, JAX_RELEASES),)
+        if jax.local
+        else ()
+    )
 
 
-def torch_outside(torch: TorchBuild | None) -> tuple[Build, ...]:
+def external_torch(torch: TorchBuild | None) -> tuple[ExternalBuild, ...]:
     if not torch or torch.on_index:
         return ()
     label = TORCH_PREFIX + torch.variant
-    return (Build(TORCH_FAMILY, Version(torch.version), torch.variant, label),)
+    return (ExternalBuild(TORCH_FAMILY, Version(torch.version), torch.variant, label),)
 
 
-def recipes(
-    cell: Cell, ground: Foundation, jaxes: Sequence[JaxBuild], torches: Sequence[TorchBuild | None]
-) -> Iterator[Recipe]:
+def pair_builds(
+    cell: Cell, system: BaseSystem, jaxes: Sequence[JaxBuild], torches: Sequence[TorchBuild | None]
+) -> Iterator[Candidate]:
     """Only those that need the fewest sources beyond the index. Refuses if the rules allow none."""
-    if _faults(cell, ground, None, None):  # CUDA or cuDNN does not suit the hardware
+    if _error_count(cell, system, None, None):  # CUDA or cuDNN does not suit the hardware
         raise Refusal(
             lambda: (
-                _against(cell, ground, jaxes[0], torches[0])
+                _pair_errors(cell, system, jaxes[0], torches[0])
                 if len(jaxes) == 1
-                else objections(cell, ground, None, None)
+                else objections(cell, system, None, None)
             )
         )
 
     def good_jaxes() -> Iterator[JaxBuild]:
-        return (jax for jax in jaxes if not _faults(cell, ground, jax, None))
+        return (jax for jax in jaxes if not _error_count(cell, system, jax, None))
 
     def good_torches() -> Iterator[TorchBuild | None]:
-        return (torch for torch in torches if not _faults(cell, ground, None, torch))
+        return (torch for torch in torches if not _error_count(cell, system, None, torch))
 
-    def needing(outside: int) -> Iterator[Recipe]:
+    def needing(outside: int) -> Iterator[Candidate]:
         return (
-            Recipe(jax, torch, pythons)
+            Candidate(jax, torch, pythons)
             for jax in good_jaxes()
             for torch in good_torches()
             if bool(jax.local) + bool(torch and not torch.on_index) == outside
             if (pythons := tuple(_shared_pythons(cell, jax, torch)))
-            if not _faults(cell, ground, jax, torch)
+            if not _error_count(cell, system, jax, torch)
         )
 
     for found in map(needing, range(3)):
         if best := next(found, None):
             return chain([best], found)  # the rest are judged only if the best fails
     raise Refusal(
-        lambda: _closest(cell, ground, [*good_jaxes()] or jaxes, [*good_torches()] or torches)
+        lambda: _closest(cell, system, [*good_jaxes()] or jaxes, [*good_torches()] or torches)
     )
 
 
 def objections(
     cell: Cell,
-    ground: Foundation,
+    system: BaseSystem,
     jax: JaxBuild | None,
     torch: TorchBuild | None,
     python: str | None = None,
 ) -> tuple[Finding, ...]:
     """What the rules hold against these builds before anything is resolved."""
-    stacks = [_stack(*question) for question in _questions(cell, ground, jax, torch)]
+    stacks = [_stack(*question) for question in _stack_keys(cell, system, jax, torch)]
     return errors_in(each for stack in stacks for each in judge(replace(stack, python=python)))
 
 
-def _faults(cell: Cell, ground: Foundation, jax: JaxBuild | None, torch: TorchBuild | None) -> int:
+def _error_count(
+    cell: Cell, system: BaseSystem, jax: JaxBuild | None, torch: TorchBuild | None
+) -> int:
     """How many objections there are. It is quicker than wording them and finding their fixes."""
-    return sum(_count(*question) for question in _questions(cell, ground, jax, torch))
+    return sum(_count(*question) for question in _stack_keys(cell, system, jax, torch))
 
 
-def _questions(
-    cell: Cell, ground: Foundation, jax: JaxBuild | None, torch: TorchBuild | None
+def _stack_keys(
+    cell: Cell, system: BaseSystem, jax: JaxBuild | None, torch: TorchBuild | None
 ) -> list[tuple[Cell, str | None, Pins]]:
     jax_pins = tuple(jax.pins.items()) if jax else ()
     torch_pins = (("torch", torch.pin),) if torch else ()
     # The rules see nothing else of a cell, so that many cells share their verdicts.
     seen = Cell(cell.cuda, cell.cudnn, gpus=cell.gpus, driver=cell.driver, libraries=cell.libraries)
     if cell.torch_mode != "separate" or not torch:
-        return [(seen, ground.cudnn, jax_pins + torch_pins)]
+        return [(seen, system.cudnn, jax_pins + torch_pins)]
     alone = Cell(_NO_CUDA, gpus=cell.gpus, driver=cell.driver)
-    return [(seen, ground.cudnn, jax_pins), (alone, None, torch_pins)]
+    return [(seen, system.cudnn, jax_pins), (alone, None, torch_pins)]
 
 
 def python_minors(cell: Cell) -> tuple[str, ...]:
@@ -178,14 +184,14 @@ def _best_cudnn(axis: str, major: int, bounds: frozenset[str]) -> str | None:
 
 
 def _closest(
-    cell: Cell, ground: Foundation, jaxes: Sequence[JaxBuild], torches: Sequence[TorchBuild | None]
+    cell: Cell, system: BaseSystem, jaxes: Sequence[JaxBuild], torches: Sequence[TorchBuild | None]
 ) -> list[Finding]:
     """The objections to the pair that meets the fewest."""
 
     def faults(pair: tuple[JaxBuild, TorchBuild | None]) -> int:
-        return _faults(cell, ground, *pair) + (not any(_shared_pythons(cell, *pair)))
+        return _error_count(cell, system, *pair) + (not any(_shared_pythons(cell, *pair)))
 
-    first, *rest = _against(cell, ground, *min(product(jaxes, torches), key=faults))
+    first, *rest = _pair_errors(cell, system, *min(product(jaxes, torches), key=faults))
     tried: dict[str, set[str]] = {
         "jax": {jax.jax for jax in jaxes},
         "torch": {torch.version for torch in torches if torch},
@@ -195,10 +201,10 @@ def _closest(
     return [replace(first, message=first.message + note), *rest]
 
 
-def _against(
-    cell: Cell, ground: Foundation, jax: JaxBuild, torch: TorchBuild | None
+def _pair_errors(
+    cell: Cell, system: BaseSystem, jax: JaxBuild, torch: TorchBuild | None
 ) -> tuple[Finding, ...]:
-    found = objections(cell, ground, jax, torch)
+    found = objections(cell, system, jax, torch)
     if any(_shared_pythons(cell, jax, torch)):
         return found
     sides = f"jax {jax.jax} has wheels for Python {jax.python}"

@@ -32,30 +32,30 @@ _INSTALLED_AS_WHEEL = "pip"
 _SUBDIRS: Any = ["linux-64", "noarch"]
 
 
-class _Asking:
-    def __init__(self, question: dict[str, Any]) -> None:
+class _Query:
+    def __init__(self, query: dict[str, Any]) -> None:
         def login(host: str, path: str) -> dict[str, str] | None:
-            return question["headers"] if host == question["host"] else None
+            return query["headers"] if host == query["host"] else None
 
-        client = Client([AddHeadersMiddleware(login)], timeout=question["timeout"])
-        self._gateway = Gateway(cache_dir=Path(question["cache"]), client=client)
-        self._channels = [Channel(question["channel"])]
-        self._question = question
+        client = Client([AddHeadersMiddleware(login)], timeout=query["timeout"])
+        self._gateway = Gateway(cache_dir=Path(query["cache"]), client=client)
+        self._channels = [Channel(query["channel"])]
+        self._query = query
 
     async def answer(self) -> list[RepoDataRecord]:
-        if "minor" in self._question:
+        if "minor" in self._query:
             return await self._python()
-        if "specs" in self._question:
+        if "specs" in self._query:
             return await self._prefix()
-        return await self._records([self._question["list"]], recursive=False)
+        return await self._records([self._query["list"]], recursive=False)
 
     async def _python(self) -> list[RepoDataRecord]:
-        question, beside = self._question, self._question["beside"]
-        records = await self._records([f"python {question['minor']}.*", *beside])
+        query, beside = self._query, self._query["beside"]
+        records = await self._records([f"python {query['minor']}.*", *beside])
         if absent := set(beside) - {record.name.normalized for record in records}:
             raise LookupError(f"it has no {', '.join(sorted(absent))}, which every image holds")
         kept = self._kept(records)
-        pythons = [record for record in records if _is_wanted(record, question)]
+        pythons = [record for record in records if _is_wanted(record, query)]
         pythons.sort(key=lambda record: (record in kept, record.version), reverse=True)
         for spec in dict.fromkeys(f"python =={each.version} *_{_kind(each)}" for each in pythons):
             if solution := await self._solve([spec, *beside], kept):
@@ -64,7 +64,7 @@ class _Asking:
 
     async def _prefix(self) -> list[RepoDataRecord]:
         """All of `specs`, with each of `optional` that fits."""
-        specs, optional = self._question["specs"], self._question["optional"]
+        specs, optional = self._query["specs"], self._query["optional"]
         kept = self._kept(await self._records([*specs, *optional]))
         solution = await self._solve(specs, kept)
         for spec in optional if solution else ():
@@ -77,10 +77,10 @@ class _Asking:
         return [record for subdir in found for record in subdir]
 
     def _kept(self, records: list[RepoDataRecord]) -> list[RepoDataRecord]:
-        return [record for record in records if record.file_name in self._question["keep"]]
+        return [record for record in records if record.file_name in self._query["keep"]]
 
     async def _solve(self, specs: list[str], kept: list[RepoDataRecord]) -> list[RepoDataRecord]:
-        machine = {"__unix": "0", "__linux": "4.18", "__glibc": self._question["glibc"]}
+        machine = {"__unix": "0", "__linux": "4.18", "__glibc": self._query["glibc"]}
         virtual = [
             GenericVirtualPackage(PackageName(n), Version(v), BuildString("0"))
             for n, v in machine.items()
@@ -102,16 +102,16 @@ def _kind(record: RepoDataRecord) -> str:
     return str(record.build).rpartition("_")[2]
 
 
-def _is_wanted(record: RepoDataRecord, question: dict[str, Any]) -> bool:
+def _is_wanted(record: RepoDataRecord, query: dict[str, Any]) -> bool:
     """A final release of CPython with the GIL: not `cp313t`, PyPy or a debug build."""
     version = str(record.version)
     return (
         record.name.normalized == "python"
-        and version.startswith(f"{question['minor']}.")
+        and version.startswith(f"{query['minor']}.")
         and version.replace(".", "").isdigit()
-        and _kind(record) in ("cpython", "cp" + question["minor"].replace(".", ""))
+        and _kind(record) in ("cpython", "cp" + query["minor"].replace(".", ""))
         and "debug" not in str(record.build)
-        and SpecifierSet(question["specifier"]).contains(version)
+        and SpecifierSet(query["specifier"]).contains(version)
     )
 
 
@@ -140,7 +140,7 @@ def _described(record: RepoDataRecord) -> dict[str, Any]:
 def main() -> None:
     reply: dict[str, object]
     try:
-        records = asyncio.run(_Asking(json.load(sys.stdin)).answer())
+        records = asyncio.run(_Query(json.load(sys.stdin)).answer())
         reply = {"packages": [_described(record) for record in records]}
     except Exception as error:
         reply = {"failure": str(error)}

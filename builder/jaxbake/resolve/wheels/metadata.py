@@ -6,19 +6,19 @@ from functools import cache
 
 from packaging.requirements import InvalidRequirement, Requirement
 
-from jaxbake.resolve.offers import Offer
-from jaxbake.sources.catalog import Catalog
+from jaxbake.resolve.wheels.finder import Distribution
+from jaxbake.sources.client import IndexClient
 
 
 def requirements_of(
-    catalog: Catalog, offer: Offer, python: str, extras: Collection[str] = ()
+    client: IndexClient, dist: Distribution, python: str, extras: Collection[str] = ()
 ) -> list[Requirement]:
     """Without their markers, which have been applied."""
-    return list(_applying(catalog.metadata(offer.link), python, tuple(extras)))
+    return list(_applying(client.metadata(dist.link), python, tuple(extras)))
 
 
-def extras_of(catalog: Catalog, offer: Offer) -> list[str]:
-    return _field(catalog.metadata(offer.link), "provides-extra")
+def extras_of(client: IndexClient, dist: Distribution) -> list[str]:
+    return _field(client.metadata(dist.link), "provides-extra")
 
 
 def applies(requirement: Requirement, python: str, extras: Collection[str] = ()) -> bool:

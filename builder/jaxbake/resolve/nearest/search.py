@@ -22,14 +22,14 @@ from jaxbake.compat.versions import minor_of, numbers
 from jaxbake.errors import BadInput
 from jaxbake.matrix import AUTO, Cell, is_requirements_file, specifier
 from jaxbake.net.addresses import JAX_RELEASES
-from jaxbake.resolve.allowance import Allowance, Exhausted
-from jaxbake.resolve.foundation import foundation_of
-from jaxbake.resolve.project.solving import project_resolves, solve_cell
-from jaxbake.resolve.prospects import candidates, listing_target, packages_resolve
-from jaxbake.resolve.recipes import python_minors
+from jaxbake.resolve.base import base_system
+from jaxbake.resolve.candidates.cells import candidates, listing_target, packages_resolve
+from jaxbake.resolve.candidates.pairing import python_minors
+from jaxbake.resolve.project.pythons import project_resolves, solve_cell
 from jaxbake.resolve.refusal import Refusal
-from jaxbake.resolve.session import Session
-from jaxbake.sources.catalog import PublisherTrouble
+from jaxbake.resolve.session import PlanSession
+from jaxbake.resolve.wheels.budget import Budget, BudgetExhausted
+from jaxbake.sources.client import PublisherTrouble
 
 _VERSION_AXES = ("jax", "torch", "python", "cudnn")
 # Runs of the resolver: for one set of changes, for all sets, and for narrowing the one that works.
@@ -51,7 +51,7 @@ class _Edit:
     value: Any = AUTO
 
 
-def find_nearest(session: Session, cell: Cell) -> tuple[Cell | None, list[Finding]]:
+def find_nearest(session: PlanSession, cell: Cell) -> tuple[Cell | None, list[Finding]]:
     """The nearest cell, and a warning if part of the search could not be made."""
     bare = replace(cell, python=AUTO, packages=())
     if cell.project and not project_resolves(session, bare):
@@ -61,9 +61,9 @@ def find_nearest(session: Session, cell: Cell) -> tuple[Cell | None, list[Findin
 
 
 class _Search:
-    def __init__(self, session: Session, cell: Cell) -> None:
-        self._allowance = Allowance()
-        self._session = replace(session, resolver=session.resolver.within(self._allowance))
+    def __init__(self, session: PlanSession, cell: Cell) -> None:
+        self._budget = Budget()
+        self._session = replace(session, resolver=session.resolver.within(self._budget))
         self._cell = cell
         self._publishers: set[str] | None = None
         self._verdicts: dict[Cell, bool] = {}
@@ -100,7 +100,7 @@ class _Search:
     def _allow(self, cell: Cell, runs: int) -> None:
         # The stack alone resolves at the first try, or the rules have refused it before.
         is_limited = cell.packages or cell.project
-        self._allowance.limit = self._allowance.spent + (runs if is_limited else math.inf)
+        self._budget.limit = self._budget.spent + (runs if is_limited else math.inf)
 
     def _publishers_in_use(self) -> set[str]:
         """Those that the entry's JAX or torch needs, whatever else is wrong with it."""
@@ -117,7 +117,7 @@ class _Search:
             for python in (cell.python, AUTO):
                 try:
                     tried = replace(probe, python=python)
-                    best = next(candidates(self._session, tried, foundation_of(tried)))
+                    best = next(candidates(self._session, tried, base_system(tried)))
                 except Refusal:
                     continue
                 found |= {build.publisher for build in best.builds if package in build.packages}
@@ -135,7 +135,7 @@ class _Search:
 
     def _is_allowed(self, cell: Cell) -> bool:
         try:
-            best = next(candidates(self._session, cell, foundation_of(cell)))
+            best = next(candidates(self._session, cell, base_system(cell)))
         except (Refusal, BadInput):
             return False
         return self._publishers is None or all(b.publisher in self._publishers for b in best.builds)
@@ -152,7 +152,7 @@ class _Search:
             moves_cuda = any(edit.key == "cuda" for edit in edits)
             try:
                 found = self._on_a_cuda(opened, _cudas_near(start.cuda) if moves_cuda else ())
-            except Exhausted:
+            except BudgetExhausted:
                 self.warnings.append(_CUT_SHORT)
                 continue
             if found:
@@ -162,8 +162,8 @@ class _Search:
     def _is_affordable(self, cell: Cell) -> bool:
         """What is left at the end goes to the entries that need no `packages` to resolve."""
         if cell.packages:
-            return self._allowance.spent < _FOR_ALL
-        return not cell.project or self._allowance.spent < _FOR_ALL + 2 * _FOR_ONE
+            return self._budget.spent < _FOR_ALL
+        return not cell.project or self._budget.spent < _FOR_ALL + 2 * _FOR_ONE
 
     def _on_a_cuda(self, cell: Cell, cudas: Sequence[str]) -> Cell | None:
         resolves = project_resolves if cell.project else packages_resolve
@@ -203,7 +203,7 @@ class _Search:
     def _first(self, fallback: Cell, cells: Sequence[Cell]) -> Cell:
         try:
             return next(filter(self._works, cells), fallback)
-        except Exhausted:
+        except BudgetExhausted:
             self.warnings.append(_CUT_SHORT)
             return fallback
 
@@ -214,8 +214,8 @@ class _Search:
             if cell.libraries == "system":
                 return []
             return [minor_of(v) for v in component_versions("cudnn", numbers(cell.cuda)[0])]
-        target = listing_target(self._session, cell, foundation_of(cell))
-        return [str(v) for v in self._session.offers.releases(target, axis) if not v.is_prerelease]
+        target = listing_target(self._session, cell, base_system(cell))
+        return [str(v) for v in self._session.finder.releases(target, axis) if not v.is_prerelease]
 
 
 def _hardware(cell: Cell) -> Iterator[Cell]:

@@ -12,9 +12,9 @@ from packaging.version import Version
 
 from jaxbake.cache.memo import Once
 from jaxbake.compat.components import STACK, TORCH_FAMILY
-from jaxbake.resolve.foundation import ANY_GLIBC, UNKNOWN_GLIBC
-from jaxbake.resolve.project.files import ProjectFiles
-from jaxbake.sources.catalog import Catalog
+from jaxbake.resolve.base import ANY_GLIBC, UNKNOWN_GLIBC
+from jaxbake.resolve.wheels.pinned import PinnedFiles
+from jaxbake.sources.client import IndexClient
 from jaxbake.sources.listing import Link, Source
 from jaxbake.sources.routes import Routes, publisher
 
@@ -24,7 +24,7 @@ _OLD_MANYLINUX = {17: "manylinux2014", 12: "manylinux2010", 5: "manylinux1"}
 
 
 @dataclass(frozen=True)
-class Offer:
+class Distribution:
     name: str
     version: Version
     link: Link
@@ -36,7 +36,7 @@ class Offer:
 
 
 @dataclass(frozen=True)
-class Build:
+class ExternalBuild:
     """A build that its makers publish outside the index, such as torch `+cu118`."""
 
     packages: tuple[str, ...]
@@ -46,15 +46,15 @@ class Build:
 
 
 @dataclass(frozen=True)
-class Target:
+class WheelTarget:
     """All that decides which files a resolver may see."""
 
     routes: Routes
     python: str
     glibc: str
     named: frozenset[str] = frozenset()  # in the entry's `packages`
-    builds: tuple[Build, ...] = ()
-    project: ProjectFiles | None = None
+    builds: tuple[ExternalBuild, ...] = ()
+    project: PinnedFiles | None = None
     overrides: tuple[str, ...] = ()  # they replace all that metadata asks of their packages
     wheels_only: bool = False
 
@@ -66,34 +66,36 @@ class Target:
         return bool(pin and pin.version == str(version))
 
 
-class Offers:
-    def __init__(self, catalog: Catalog) -> None:
-        self.catalog = catalog
-        self._offers: Once[dict[Version, Offer]] = Once()
+class Finder:
+    def __init__(self, client: IndexClient) -> None:
+        self.client = client
+        self._dists: Once[dict[Version, Distribution]] = Once()
         self._releases: Once[list[Version]] = Once()
 
-    def of(self, target: Target, package: str) -> dict[Version, Offer]:
-        return self._offers.get((target, package), lambda: self._choose(target, package))
+    def find(self, target: WheelTarget, package: str) -> dict[Version, Distribution]:
+        return self._dists.get((target, package), lambda: self._choose(target, package))
 
-    def releases(self, target: Target, package: str) -> list[Version]:
+    def releases(self, target: WheelTarget, package: str) -> list[Version]:
         """Newest first, with a wheel for any Python, and not yanked."""
 
         def read() -> list[Version]:
             links = [link for _, link in self._usable(target, package) if not link.yanked]
-            return sorted({each[0] for link in links if (each := _wheel(link.file))}, reverse=True)
+            return sorted(
+                {each[0] for link in links if (each := _parse_name(link.file))}, reverse=True
+            )
 
         return self._releases.get((target, package), read)
 
-    def pythons(self, target: Target, package: str, version: Version) -> set[str]:
+    def pythons(self, target: WheelTarget, package: str, version: Version) -> set[str]:
         """The Python releases that a compiled wheel's file names mention."""
         return {
             f"3.{match[1]}"
             for _, link in self.files(target, package)
-            if (parsed := _wheel(link.file)) and parsed[0] == version
+            if (parsed := _parse_name(link.file)) and parsed[0] == version
             if (match := re.search(r"-cp3(\d+)-", link.file))
         }
 
-    def files(self, target: Target, package: str) -> list[tuple[Source, Link]]:
+    def files(self, target: WheelTarget, package: str) -> list[tuple[Source, Link]]:
         """An added source serves what the entry names, and what the main index lacks."""
         build = next((build for build in target.builds if package in build.packages), None)
         if build:
@@ -103,22 +105,24 @@ class Offers:
             groups = [*groups[1:], groups[0]]
         homes = [publisher(build.publisher) for build in target.builds]
         groups += [(home,) for home in homes if home and not home.flat]  # torch's own triton
-        listings = (_plain(package, self.listed(group, package)) for group in groups)
+        listings = (_without_cuda_builds(package, self.listed(group, package)) for group in groups)
         if target.project and package in target.project.pins:
             is_stack = bool(STACK.fullmatch(package))
-            return _plain(package, target.project.choose(self.catalog, package, listings, is_stack))
+            return _without_cuda_builds(
+                package, target.project.choose(self.client, package, listings, is_stack)
+            )
         return next(filter(None, listings), [])
 
     def listed(self, sources: Iterable[Source], package: str) -> list[tuple[Source, Link]]:
-        return [(each, link) for each in sources for link in self.catalog.links(each, package)]
+        return [(each, link) for each in sources for link in self.client.links(each, package)]
 
-    def _usable(self, target: Target, package: str) -> list[tuple[Source, Link]]:
+    def _usable(self, target: WheelTarget, package: str) -> list[tuple[Source, Link]]:
         """Wheels, and the source of each release that has no wheel for Linux on any Python."""
         files = self.files(target, package)
         wheels = [(source, link) for source, link in files if link.file.endswith(".whl")]
         if package != "jax" and (target.wheels_only or STACK.fullmatch(package)):
             return wheels
-        built = [(parsed[0], link) for _, link in wheels if (parsed := _wheel(link.file))]
+        built = [(parsed[0], link) for _, link in wheels if (parsed := _parse_name(link.file))]
         have_wheels = {version for version, _ in built}
         # A resolver that backtracks must not end at the years before a package had binaries.
         compiled = [version for version, link in built if not link.file.endswith("-any.whl")]
@@ -126,28 +130,30 @@ class Offers:
         return wheels + [
             (source, link)
             for source, link in files
-            if not link.file.endswith(".whl") and (parsed := _wheel(link.file))
+            if not link.file.endswith(".whl") and (parsed := _parse_name(link.file))
             if parsed[0] not in have_wheels
             if parsed[0] >= floor or target.asks_for(package, parsed[0])
         ]
 
-    def _built(self, target: Target, package: str, build: Build) -> list[tuple[Source, Link]]:
+    def _built(
+        self, target: WheelTarget, package: str, build: ExternalBuild
+    ) -> list[tuple[Source, Link]]:
         def matching(sources: Iterable[Source]) -> list[tuple[Source, Link]]:
             return [
                 (source, link)
                 for source, link in self.listed(sources, package)
-                if (parsed := _wheel(link.file)) and parsed[0].local == build.local
+                if (parsed := _parse_name(link.file)) and parsed[0].local == build.local
                 if package != build.packages[0] or parsed[0].public == build.release.public
             ]
 
         nearby = matching((*target.routes.main, *target.routes.added))
         return nearby or matching(filter(None, [publisher(build.publisher)]))
 
-    def _choose(self, target: Target, package: str) -> dict[Version, Offer]:
+    def _choose(self, target: WheelTarget, package: str) -> dict[Version, Distribution]:
         ranks = _tag_ranks(target.python, target.glibc)
-        best: dict[Version, tuple[tuple[object, ...], Offer]] = {}
+        best: dict[Version, tuple[tuple[object, ...], Distribution]] = {}
         for position, (source, link) in enumerate(self._usable(target, package)):
-            parsed = _wheel(link.file)
+            parsed = _parse_name(link.file)
             if not parsed or (link.yanked and not target.asks_for(package, parsed[0])):
                 continue
             version, build_number, tags = parsed
@@ -161,11 +167,13 @@ class Offers:
                 is_wheel = link.file.endswith(".whl")
                 merit = (not link.yanked, is_wheel, -min(fitting), build_number, position)
                 if version not in best or merit > best[version][0]:
-                    best[version] = merit, Offer(package, version, link, source)
-        return {version: offer for version, (_, offer) in best.items()}
+                    best[version] = merit, Distribution(package, version, link, source)
+        return {version: dist for version, (_, dist) in best.items()}
 
 
-def _plain(package: str, files: list[tuple[Source, Link]]) -> list[tuple[Source, Link]]:
+def _without_cuda_builds(
+    package: str, files: list[tuple[Source, Link]]
+) -> list[tuple[Source, Link]]:
     return [each for each in files if package not in BUILT_PER_CUDA or "+" not in each[1].file]
 
 
@@ -178,7 +186,7 @@ def wheel_name_of(file: str) -> str:
 
 
 @lru_cache(maxsize=50_000)
-def _wheel(file: str) -> tuple[Version, tuple[object, ...], frozenset[Tag]] | None:
+def _parse_name(file: str) -> tuple[Version, tuple[object, ...], frozenset[Tag]] | None:
     try:
         return parse_wheel_filename(wheel_name_of(file))[1:]
     except ValueError:

@@ -14,9 +14,9 @@ from jaxbake.net import addresses
 from jaxbake.net.addresses import is_on_this_machine, local_path, with_login_of
 from jaxbake.net.http import http_client, opened, require_success
 from jaxbake.sources import wheel_files
-from jaxbake.sources.git import Repository, archive_of
+from jaxbake.sources.git import GitSource, archive_of
 from jaxbake.sources.listing import Link, Source, read_links
-from jaxbake.sources.source_archives import Statement, as_metadata, read_statement
+from jaxbake.sources.source_metadata import SourceMetadata, as_metadata, read_source_metadata
 
 LISTING_AGE = 600.0  # what PyPI asks for; mirrors often send no caching headers at all
 
@@ -25,7 +25,7 @@ class PublisherTrouble(OutsideTrouble):
     """JAX's release page or PyTorch's own index failed, while the user's sources may be fine."""
 
 
-class Catalog:
+class IndexClient:
     def __init__(self, refresh: bool = False) -> None:
         self._listing_age = 0.0 if refresh else LISTING_AGE
         self._client = http_client()
@@ -53,22 +53,22 @@ class Catalog:
         if link.file.endswith(".whl"):
             return str(self._about(link, "wheel", wheel_files.read_metadata))
         name, version = parse_sdist_filename(link.file)
-        return as_metadata(name, str(version), self.statement(link)["requires"])
+        return as_metadata(name, str(version), self.source_metadata(link)["requires"])
 
-    def statement(self, link: Link) -> Statement:
+    def source_metadata(self, link: Link) -> SourceMetadata:
         """What a source distribution says of itself."""
-        statement: Statement = self._about(link, "source", wheel_files.read_source)
-        return statement
+        source_metadata: SourceMetadata = self._about(link, "source", wheel_files.read_source)
+        return source_metadata
 
-    def checkout(self, repository: Repository) -> tuple[str, Statement]:
+    def checkout(self, repository: GitSource) -> tuple[str, SourceMetadata]:
         """The commit that a git pin names, and what its source says of itself."""
 
-        def read() -> tuple[str, Statement]:
+        def read() -> tuple[str, SourceMetadata]:
             commit, archive = archive_of(repository)
             with archive.open("rb") as file:
-                return commit, read_statement(file, repository.subdirectory)
+                return commit, read_source_metadata(file, repository.subdirectory)
 
-        answer: tuple[str, Statement] = self._answers.get(repository, read)
+        answer: tuple[str, SourceMetadata] = self._answers.get(repository, read)
         return answer
 
     def hash_and_size(self, link: Link) -> tuple[str, int]:
@@ -79,7 +79,7 @@ class Catalog:
         sha256, size = self._about(link, "hash", wheel_files.read_hash_and_size)
         return sha256, size
 
-    def knock(self, url: str) -> str:
+    def check_reachable(self, url: str) -> str:
         """Fail plainly if the server of `url` is down or refuses us. The file may be absent."""
         if not local_path(url):
             with opened(self._client, url, {"Range": "bytes=0-0"}) as response:

@@ -7,11 +7,11 @@ from jaxbake.compat import Envelope, Finding, TorchBuild, facts, wheel_name
 from jaxbake.compat.versions import minor_of, numbers
 from jaxbake.lock.model import CondaPackage, Devel, Lock
 from jaxbake.matrix import Cell
-from jaxbake.resolve.demands import Order
-from jaxbake.resolve.foundation import Foundation
+from jaxbake.resolve.base import BaseSystem
+from jaxbake.resolve.environment.request import Request
 from jaxbake.resolve.refusal import Refusal, refusal
-from jaxbake.resolve.resolver import Demand
-from jaxbake.resolve.session import Session
+from jaxbake.resolve.session import PlanSession
+from jaxbake.resolve.wheels.resolver import Constraint
 
 _NVCC = "cuda-nvcc-impl"  # `cuda-nvcc` adds only scripts for `conda activate`
 # The driver's stubs, headers that no wheel has, and the tool that lists a binary's device code.
@@ -21,7 +21,7 @@ _TORCH_NEEDS_PKG_RESOURCES_BEFORE = (2, 3)
 
 
 def solve_toolchain(
-    session: Session, cell: Cell, ground: Foundation, old: Lock | None
+    session: PlanSession, cell: Cell, system: BaseSystem, old: Lock | None
 ) -> tuple[CondaPackage, ...]:
     """Raises Refusal. Empty for `runtime`, and where the base has the compilers."""
     if cell.flavor != "devel" or cell.libraries == "system":
@@ -29,31 +29,34 @@ def solve_toolchain(
     # An extension may run against the base's libstdc++, so a newer GCC is no better. 11 is that
     # of Ubuntu 22.04, and what 12 emits needs no later libstdc++ than that release has.
     gcc = 11 if numbers(cell.cuda) < (13,) else 12
-    sysroot = "2.28" if numbers(ground.glibc) >= _OLDEST_SYSROOT else "2.17"
+    sysroot = "2.28" if numbers(system.glibc) >= _OLDEST_SYSROOT else "2.17"
     specs = [f"{_NVCC} {cell.cuda}.*", f"cuda-version {cell.cuda}.*", f"gxx {gcc}.*"]
     specs += [f"sysroot_linux-64 {sysroot}.*", "make"]
     kept = old.toolchain if old else ()
-    packages = session.pythons.solve_prefix(specs, _WHERE_PUBLISHED, ground.glibc, kept)
+    packages = session.conda.solve_prefix(specs, _WHERE_PUBLISHED, system.glibc, kept)
     if not packages:
-        raise _no_toolchain(cell, gcc, session.pythons.versions_of(_NVCC))
+        raise _no_toolchain(cell, gcc, session.conda.versions_of(_NVCC))
     return packages
 
 
-def with_build_tools(cell: Cell, orders: list[Order]) -> list[Order]:
+def with_build_tools(cell: Cell, requests: list[Request]) -> list[Request]:
     if cell.flavor != "devel":
-        return orders
-    return [replace(order, packages=(*order.packages, *_build_tools(order))) for order in orders]
+        return requests
+    return [
+        replace(request, packages=(*request.packages, *_build_tools(request)))
+        for request in requests
+    ]
 
 
-def _build_tools(order: Order) -> list[Demand]:
-    names = ["setuptools", "wheel", "packaging", *(["ninja"] if order.jax else [])]
-    if order.jax and order.cuda:  # JAX does without cuRAND, but many kernels include it
-        names.append(wheel_name("curand", numbers(order.cuda)[0]))
-    demands = [Demand(name, "`flavor: devel` compiles with it") for name in names]
-    if order.torch and numbers(order.torch.version) < _TORCH_NEEDS_PKG_RESOURCES_BEFORE:
-        reason = f"torch {order.torch.version} builds extensions with a part of pkg_resources"
-        demands.append(Demand("setuptools<70", f"{reason} that setuptools 70 removed"))
-    return demands
+def _build_tools(request: Request) -> list[Constraint]:
+    names = ["setuptools", "wheel", "packaging", *(["ninja"] if request.jax else [])]
+    if request.jax and request.cuda:  # JAX does without cuRAND, but many kernels include it
+        names.append(wheel_name("curand", numbers(request.cuda)[0]))
+    constraints = [Constraint(name, "`flavor: devel` compiles with it") for name in names]
+    if request.torch and numbers(request.torch.version) < _TORCH_NEEDS_PKG_RESOURCES_BEFORE:
+        reason = f"torch {request.torch.version} builds extensions with a part of pkg_resources"
+        constraints.append(Constraint("setuptools<70", f"{reason} that setuptools 70 removed"))
+    return constraints
 
 
 def devel_of(cell: Cell, packages: Sequence[CondaPackage], envelope: Envelope) -> Devel | None:

@@ -12,26 +12,26 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 from urllib.parse import quote, unquote
 
-from jaxbake.resolve.offers import Offers, Target, wheel_name_of
+from jaxbake.resolve.wheels.finder import Finder, WheelTarget, wheel_name_of
 
 
 @dataclass
-class Window:
+class Endpoint:
     """The index of one target, and what went wrong while serving it."""
 
     url: str
-    target: Target
+    target: WheelTarget
     failures: list[Exception] = field(default_factory=list)
 
 
-class Relay(ThreadingHTTPServer):
+class IndexProxy(ThreadingHTTPServer):
     request_queue_size = 256
 
-    def __init__(self, offers: Offers) -> None:
+    def __init__(self, finder: Finder) -> None:
         super().__init__(("127.0.0.1", 0), _Handler)
-        self._offers = offers
-        self._by_token: dict[str, Window] = {}
-        self._by_target: dict[Target, Window] = {}
+        self._finder = finder
+        self._by_token: dict[str, Endpoint] = {}
+        self._by_target: dict[WheelTarget, Endpoint] = {}
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
 
     def server_bind(self) -> None:
@@ -43,24 +43,24 @@ class Relay(ThreadingHTTPServer):
         self.shutdown()
         self.server_close()
 
-    def window(self, target: Target) -> Window:
+    def endpoint(self, target: WheelTarget) -> Endpoint:
         token = secrets.token_hex(12)  # other users of this machine must not read private indexes
-        fresh = Window(f"http://127.0.0.1:{self.server_port}/{token}", target)
+        fresh = Endpoint(f"http://127.0.0.1:{self.server_port}/{token}", target)
         self._by_token[token] = fresh
         return self._by_target.setdefault(target, fresh)
 
     def answer(self, path: str) -> tuple[int, bytes]:
         token, package, file = [*unquote(path).strip("/").split("/"), "", ""][:3]
-        window = self._by_token.get(token)
-        if not window:
+        endpoint = self._by_token.get(token)
+        if not endpoint:
             return 404, b""
         try:
-            links = [offer.link for offer in self._offers.of(window.target, package).values()]
+            links = [dist.link for dist in self._finder.find(endpoint.target, package).values()]
             for link in links:
                 if file == f"{wheel_name_of(link.file)}.metadata":
-                    return 200, self._offers.catalog.metadata(link).encode()
+                    return 200, self._finder.client.metadata(link).encode()
         except Exception as error:
-            window.failures.append(error)
+            endpoint.failures.append(error)
             return 400, b""  # uv neither retries this nor takes it for a missing package
         if file or not links:
             return 404, b""
@@ -84,7 +84,7 @@ class _Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
     wbufsize = -1
-    server: Relay
+    server: IndexProxy
 
     def do_GET(self) -> None:
         status, body = self.server.answer(self.path)

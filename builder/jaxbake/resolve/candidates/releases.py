@@ -23,25 +23,27 @@ from jaxbake.compat.versions import minor_of, numbers
 from jaxbake.errors import OutsideTrouble
 from jaxbake.matrix import AUTO, Cell, specifier
 from jaxbake.net.addresses import redact
-from jaxbake.resolve.dependencies import extras_of, requirements_of
-from jaxbake.resolve.foundation import Foundation
-from jaxbake.resolve.offers import Offer, Target
+from jaxbake.resolve.base import BaseSystem
 from jaxbake.resolve.refusal import Refusal, refusal
-from jaxbake.resolve.session import Session
+from jaxbake.resolve.session import PlanSession
+from jaxbake.resolve.wheels.finder import Distribution, WheelTarget
+from jaxbake.resolve.wheels.metadata import extras_of, requirements_of
 
 _INDEX = "the package index"
 
 
-def jax_choices(session: Session, target: Target, cell: Cell, ground: Foundation) -> list[JaxBuild]:
+def jax_choices(
+    session: PlanSession, target: WheelTarget, cell: Cell, system: BaseSystem
+) -> list[JaxBuild]:
     """Newest first: of each release, the one build for the cell's CUDA."""
-    releases = session.offers.releases(target, "jax")
+    releases = session.finder.releases(target, "jax")
     if not releases:
         sources = ", ".join(redact(source.url) for source in target.routes.main) or "none"
         raise OutsideTrouble(
             f"Your sources of wheels ({sources}) hold no jax at all.",
             "Check the index in your pip or uv settings: its address usually ends in /simple.",
         )
-    cudnn = ground.cudnn or (cell.cudnn if cell.cudnn[0].isdigit() else None)
+    cudnn = system.cudnn or (cell.cudnn if cell.cudnn[0].isdigit() else None)
     admitted = _admitted("jax", cell.jax, releases)
     builds = [
         _as_released(session, target, build, version)
@@ -53,10 +55,10 @@ def jax_choices(session: Session, target: Target, cell: Cell, ground: Foundation
     return builds
 
 
-def torch_choices(session: Session, target: Target, cell: Cell) -> list[TorchBuild | None]:
+def torch_choices(session: PlanSession, target: WheelTarget, cell: Cell) -> list[TorchBuild | None]:
     if cell.torch is None:
         return [None]
-    releases = session.offers.releases(target, "torch")
+    releases = session.finder.releases(target, "torch")
     if cell.torch_mode == "cpu" or not releases:  # PyTorch's own index may have what ours lacks
         releases = sorted({*releases, *map(Version, facts().torch)}, reverse=True)
     versions = [str(version) for version in _admitted("torch", cell.torch, releases)]
@@ -81,24 +83,24 @@ def torch_choices(session: Session, target: Target, cell: Cell) -> list[TorchBui
     return [*fitting]
 
 
-def cuda_patches(session: Session, target: Target, cuda: str) -> Sequence[CudaPatch]:
+def cuda_patches(session: PlanSession, target: WheelTarget, cuda: str) -> Sequence[CudaPatch]:
     """Newest first. A release that is newer than the facts is read from NVIDIA's own metadata."""
     release = cuda_release(cuda)
     if release and release.known:
         return release.patches
-    offers = session.offers.of(target, "cuda-toolkit")
+    dists = session.finder.find(target, "cuda-toolkit")
     return [
-        _patch_from(session, target, offers[version])
-        for version in sorted(offers, reverse=True)
+        _patch_from(session, target, dists[version])
+        for version in sorted(dists, reverse=True)
         if minor_of(str(version)) == minor_of(cuda)
     ]
 
 
-def _patch_from(session: Session, target: Target, toolkit: Offer) -> CudaPatch:
-    extras = extras_of(session.catalog, toolkit)
+def _patch_from(session: PlanSession, target: WheelTarget, toolkit: Distribution) -> CudaPatch:
+    extras = extras_of(session.client, toolkit)
     pins = {
         component[0]: clause.version.removesuffix(".*")
-        for needed in requirements_of(session.catalog, toolkit, target.python, extras)
+        for needed in requirements_of(session.client, toolkit, target.python, extras)
         if (component := component_of(needed.name))
         for clause in needed.specifier
         if clause.operator in ("==", ">=")
@@ -123,12 +125,14 @@ def _admitted(package: str, axis: str, releases: Sequence[Version]) -> list[Vers
     return found
 
 
-def _as_released(session: Session, target: Target, build: JaxBuild, version: Version) -> JaxBuild:
+def _as_released(
+    session: PlanSession, target: WheelTarget, build: JaxBuild, version: Version
+) -> JaxBuild:
     """The facts only guess which jaxlib goes with a release that they do not list."""
     release = jax_release(str(version))
     if build.local or (release and release.known and str(version) == build.jax):
         return build
-    jaxlibs = session.offers.releases(target, "jaxlib")
+    jaxlibs = session.finder.releases(target, "jaxlib")
     jaxlib = next((str(other) for other in jaxlibs if other <= version), build.jaxlib)
     same = (b for b in jaxlib_builds(jaxlib) if b.cuda_major == build.cuda_major and not b.local)
     return replace(next(same, build), jax=str(version), jaxlib=jaxlib)

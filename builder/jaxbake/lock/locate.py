@@ -7,7 +7,7 @@ from jaxbake.errors import OutsideTrouble
 from jaxbake.matrix.cell import Cell
 from jaxbake.net.addresses import local_path
 from jaxbake.net.settings import conda_channel, index_settings
-from jaxbake.sources.catalog import Catalog
+from jaxbake.sources.client import IndexClient
 from jaxbake.sources.routes import Routes, publisher, routes_for
 from jaxbake.threads import side_by_side
 
@@ -41,12 +41,12 @@ def locate_wheels(wheels: Iterable[LockedWheel], cell: Cell) -> dict[str, str]:
         return {}
     routes = routes_for(cell, index_settings())
     # A cached listing could name a file that is gone, or a signed address that has expired.
-    with Catalog(refresh=True) as catalog:
-        urls = side_by_side(lambda wheel: _locate(wheel, routes, catalog), wanted)
+    with IndexClient(refresh=True) as client:
+        urls = side_by_side(lambda wheel: _locate(wheel, routes, client), wanted)
         return {wheel.sha256: url for wheel, url in zip(wanted, urls, strict=True)}
 
 
-def _locate(wheel: LockedWheel, routes: Routes, catalog: Catalog) -> str:
+def _locate(wheel: LockedWheel, routes: Routes, client: IndexClient) -> str:
     # The hash settles which file it is, so any source will do, and the nearest is best.
     sources = sorted((*routes.main, *routes.added), key=lambda source: not local_path(source.url))
     trouble, unhashed, differs = None, None, False
@@ -54,12 +54,12 @@ def _locate(wheel: LockedWheel, routes: Routes, catalog: Catalog) -> str:
         if unhashed and source.label != "index":
             break
         try:
-            links = [link for link in catalog.links(source, wheel.name) if link.file == wheel.file]
+            links = [link for link in client.links(source, wheel.name) if link.file == wheel.file]
         except OutsideTrouble as error:
             trouble = trouble or error
             continue
         for link in links:
-            sha256 = catalog.hash_and_size(link)[0] if local_path(link.url) else link.sha256
+            sha256 = client.hash_and_size(link)[0] if local_path(link.url) else link.sha256
             if sha256 == wheel.sha256:
                 return link.url
             differs = differs or sha256 is not None

@@ -9,17 +9,17 @@ from jaxbake.lock.inputs import inputs_checksum
 from jaxbake.lock.model import Base, Environment, Lock, MovedPin, NamedGpu
 from jaxbake.lock.verdict import envelope_of, judge_lock
 from jaxbake.matrix import Cell
-from jaxbake.resolve.devel import devel_of, devel_warnings
-from jaxbake.resolve.foundation import newest_cudnn
-from jaxbake.resolve.nearest import find_nearest
+from jaxbake.resolve.base import newest_cudnn
+from jaxbake.resolve.candidates.pairing import objections
+from jaxbake.resolve.candidates.releases import jax_choices, torch_choices
+from jaxbake.resolve.environment.devel import devel_of, devel_warnings
+from jaxbake.resolve.environment.record import extra_warnings, record_environment, source_warnings
+from jaxbake.resolve.nearest.search import find_nearest
 from jaxbake.resolve.plan import Plan
 from jaxbake.resolve.project.moves import moves_of
-from jaxbake.resolve.project.solving import solve_cell
-from jaxbake.resolve.recipes import objections
-from jaxbake.resolve.record import extra_warnings, record, source_warnings
+from jaxbake.resolve.project.pythons import solve_cell
 from jaxbake.resolve.refusal import Refusal
-from jaxbake.resolve.releases import jax_choices, torch_choices
-from jaxbake.resolve.session import Session, open_session
+from jaxbake.resolve.session import PlanSession, open_session
 from jaxbake.resolve.solver import Solution
 from jaxbake.threads import side_by_side
 
@@ -35,7 +35,7 @@ def resolve_cells(cells: Sequence[Cell], old: Mapping[str, Lock], refresh: bool)
         )
 
 
-def plan_cell(session: Session, cell: Cell, old: Lock | None = None) -> Plan:
+def plan_cell(session: PlanSession, cell: Cell, old: Lock | None = None) -> Plan:
     try:
         solution = solve_cell(session, cell, old)
     except Refusal as refused:
@@ -46,27 +46,30 @@ def plan_cell(session: Session, cell: Cell, old: Lock | None = None) -> Plan:
         warning
         for each in solution.environments
         for warnings_of in (source_warnings, extra_warnings)
-        for warning in warnings_of(session, each.order, each.resolution)
+        for warning in warnings_of(session, each.request, each.resolution)
     ]
-    warnings += devel_warnings(lock, solution.recipe.torch)
-    warnings += solution.guide.warnings if solution.guide else []
+    warnings += devel_warnings(lock, solution.candidate.torch)
+    warnings += solution.inputs.warnings if solution.inputs else []
     return Plan(cell, lock, (*judge_lock(cell, lock), *warnings))
 
 
-def _lock(session: Session, asked: Cell, solution: Solution) -> Lock:
-    cell, ground, jax = solution.cell, solution.ground, solution.recipe.jax
+def _lock(session: PlanSession, asked: Cell, solution: Solution) -> Lock:
+    cell, system, jax = solution.cell, solution.system, solution.candidate.jax
     environments = tuple(
         _with_open_axes(
-            session, cell, solution, record(session, each.order, each.resolution, each.demands)
+            session,
+            cell,
+            solution,
+            record_environment(session, each.request, each.resolution, each.constraints),
         )
         for each in solution.environments
     )
     versions = environments[0].versions
     # Where nothing says which cuDNN the base holds, the lock names the oldest that would do.
-    cudnn = versions.get(wheel_name("cudnn", jax.cuda_major)) or ground.cudnn or jax.cudnn
+    cudnn = versions.get(wheel_name("cudnn", jax.cuda_major)) or system.cudnn or jax.cudnn
     has_torch = any("torch" in environment.versions for environment in environments)
     envelope = envelope_of(
-        cell, newest_cudnn(cell, ground, cudnn), solution.python.version, environments
+        cell, newest_cudnn(cell, system, cudnn), solution.python.version, environments
     )
     return Lock(
         id=asked.id,
@@ -81,7 +84,7 @@ def _lock(session: Session, asked: Cell, solution: Solution) -> Lock:
             NamedGpu(name=g.name, compute_capability=g.compute_capability) for g in cell.gpus
         ),
         envelope=envelope,
-        base=Base(reference=ground.base),
+        base=Base(reference=system.base),
         apt=cell.apt,
         python=solution.python,
         devel=devel_of(cell, solution.toolchain, envelope),
@@ -92,33 +95,33 @@ def _lock(session: Session, asked: Cell, solution: Solution) -> Lock:
 
 
 def _moves(solution: Solution, environments: tuple[Environment, ...]) -> tuple[MovedPin, ...]:
-    if not solution.guide:
+    if not solution.inputs:
         return ()
-    reasons = dict(solution.guide.reasons)
+    reasons = dict(solution.inputs.reasons)
     for each in solution.environments:
         reasons |= each.moved
-    orders = [each.order for each in solution.environments]
+    requests = [each.request for each in solution.environments]
     versions = [environment.versions for environment in environments]
-    return tuple(moves_of(solution.guide.pinned, orders, versions, reasons))
+    return tuple(moves_of(solution.inputs.pinned, requests, versions, reasons))
 
 
 def _with_open_axes(
-    session: Session, cell: Cell, solution: Solution, environment: Environment
+    session: PlanSession, cell: Cell, solution: Solution, environment: Environment
 ) -> Environment:
     """Say why jax or torch is not the newest that the entry allows."""
-    ground, recipe = solution.ground, solution.recipe
-    target = replace(solution.environments[0].order.target, builds=())
+    system, candidate = solution.system, solution.candidate
+    target = replace(solution.environments[0].request.target, builds=())
     python = solution.python.version
     held = dict(environment.held)
-    jaxes = jax_choices(session, target, cell, ground)
-    if "jax" in held and (newer := jaxes[: jaxes.index(recipe.jax)]):
-        against = objections(cell, ground, newer[-1], recipe.torch, python)
+    jaxes = jax_choices(session, target, cell, system)
+    if "jax" in held and (newer := jaxes[: jaxes.index(candidate.jax)]):
+        against = objections(cell, system, newer[-1], candidate.torch, python)
         held["jax"] = _passed_over(f"jax {newer[-1].jax}", against)
     torches = torch_choices(session, target, cell)
-    if "torch" in environment.versions and recipe.torch:
-        earlier = torches[: torches.index(recipe.torch)]
-        if others := [t for t in earlier if t and t.version != recipe.torch.version]:
-            against = objections(cell, ground, recipe.jax, others[-1], python)
+    if "torch" in environment.versions and candidate.torch:
+        earlier = torches[: torches.index(candidate.torch)]
+        if others := [t for t in earlier if t and t.version != candidate.torch.version]:
+            against = objections(cell, system, candidate.jax, others[-1], python)
             held["torch"] = _passed_over(f"torch {others[-1].pin}", against)
     return environment.model_copy(update={"held": dict(sorted(held.items()))})
 

@@ -19,14 +19,14 @@ _LARGEST_READ = 4_000_000
 _WITHOUT_PYPROJECT = ["setuptools", "wheel"]
 
 
-class Statement(TypedDict):
+class SourceMetadata(TypedDict):
     version: str | None  # None where only running the source would tell
     requires: list[str]
     build_requires: list[str]
     compiles: bool
 
 
-def read_statement(file: IO[bytes], subdirectory: str = "") -> Statement:
+def read_source_metadata(file: IO[bytes], subdirectory: str = "") -> SourceMetadata:
     """Of a tar or zip with one top folder. Raises what `tarfile` and `zipfile` raise."""
     texts, compiles = {}, False
     prefix = f"{subdirectory}/" if subdirectory else ""
@@ -50,7 +50,7 @@ def read_statement(file: IO[bytes], subdirectory: str = "") -> Statement:
         or _lines(setup.get("install_requires"))
     )
     tools = pyproject.get("build-system", {}).get("requires", _WITHOUT_PYPROJECT)
-    return Statement(
+    return SourceMetadata(
         version=next((each for each in versions if isinstance(each, str)), None),
         requires=[" ".join(line.split()) for line in requires],
         build_requires=[*_lines(tools), *_lines(setup.get("setup_requires"))],

@@ -30,13 +30,13 @@ _IMAGES_SOURCE = "https://gitlab.com/nvidia/container-images/cuda"
 
 
 @dataclass(frozen=True)
-class Foundation:
+class BaseSystem:
     base: str
     glibc: str
     cudnn: str | None = None  # the base's own, where it provides the libraries and is known
 
 
-def foundation_of(cell: Cell) -> Foundation:
+def base_system(cell: Cell) -> BaseSystem:
     release = cuda_release(cell.cuda)
     if release is None:
         raise refusal(
@@ -50,7 +50,7 @@ def foundation_of(cell: Cell) -> Foundation:
     named_os = re.search(r"(ubuntu|debian|rockylinux|ubi)[:-]?([0-9]+(?:\.04)?)", cell.os or base)
     glibc = _GLIBC.get("".join(named_os.groups()) if named_os else "", UNKNOWN_GLIBC)
     if cell.libraries == "wheels":
-        return Foundation(base, glibc)
+        return BaseSystem(base, glibc)
     _require_one_provider(cell)
     asked = cell.cudnn if cell.cudnn[0].isdigit() and "." in cell.cudnn else None
     held = None if cell.base else release.image.cudnn
@@ -62,12 +62,12 @@ def foundation_of(cell: Cell) -> Foundation:
             "Leave `cudnn` out, name another `base`, or use `libraries: wheels`.",
             _IMAGES_SOURCE,
         )
-    return Foundation(base, glibc, held or asked)
+    return BaseSystem(base, glibc, held or asked)
 
 
-def newest_cudnn(cell: Cell, ground: Foundation, locked: str) -> str:
+def newest_cudnn(cell: Cell, system: BaseSystem, locked: str) -> str:
     """The newest that the image may turn out to have, which runs on the fewest GPUs."""
-    if cell.libraries == "wheels" or ground.cudnn:
+    if cell.libraries == "wheels" or system.cudnn:
         return locked
     known = specifier(cell.cudnn).filter(component_versions("cudnn", numbers(cell.cuda)[0]))
     possible = [

@@ -1,0 +1,1 @@
+"""The builds of JAX and torch that a cell could use, before anything is resolved."""

@@ -1,0 +1,1 @@
+"""Python and the compilers, solved on conda-forge."""

@@ -1,0 +1,1 @@
+"""Resolving one environment of an image, and explaining its conflicts."""

@@ -1,0 +1,1 @@
+"""The smallest change to a refused entry that locks."""

@@ -1,0 +1,1 @@
+"""Finding the files that fit an image, and resolving them with uv."""
