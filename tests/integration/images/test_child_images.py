@@ -7,10 +7,7 @@ import shutil
 import pytest
 from uv import find_uv_bin
 
-from support.images import (
-    get_image,
-    run_in,
-)
+from support.images import get_image, remove_image, run_in
 from support.small_project import ROOT
 from support.wheels import make_wheel
 
