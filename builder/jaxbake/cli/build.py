@@ -20,7 +20,9 @@ from jaxbake.publish.signing import signing_key
 from jaxbake.runtime.docker.daemon import connect
 
 
+@options.with_selectors
 def build(
+    selectors: Selectors,
     matrix_file: options.MatrixFile = None,
     base: Annotated[
         str | None,
@@ -42,16 +44,8 @@ def build(
     no_gpu: options.NoGpu = False,
     push: Annotated[bool, typer.Option("--push", help="Push the tags that are earned.")] = False,
     as_json: options.AsJson = False,
-    cuda: options.Cuda = None,
-    cudnn: options.Cudnn = None,
-    jax: options.Jax = None,
-    torch: options.Torch = None,
-    python: options.Python = None,
-    flavor: options.Flavor = None,
-    cell_id: options.CellId = None,
 ) -> None:
     """Lock the cells if they are stale, then build, verify and tag their images."""
-    selectors = Selectors(cuda, cudnn, jax, torch, python, flavor, cell_id)
     matrix, cells = options.selection(matrix_file, selectors)
     options.check_gpu_flags(require_gpu, no_gpu)
     outputs = [check_output(text) for text in output or ()]

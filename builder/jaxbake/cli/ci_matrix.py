@@ -20,7 +20,9 @@ from jaxbake.render.store import is_fresh, stored_locks
 _MOST_JOBS = 256  # in one matrix of GitHub's
 
 
+@options.with_selectors
 def ci_matrix(
+    selectors: Selectors,
     matrix_file: options.MatrixFile = None,
     repository: options.Repository = None,
     since: Annotated[
@@ -31,16 +33,8 @@ def ci_matrix(
     ] = None,
     everything: Annotated[bool, typer.Option("--all", help="Released cells too.")] = False,
     as_json: Annotated[bool, typer.Option("--json", hidden=True)] = False,
-    cuda: options.Cuda = None,
-    cudnn: options.Cudnn = None,
-    jax: options.Jax = None,
-    torch: options.Torch = None,
-    python: options.Python = None,
-    flavor: options.Flavor = None,
-    cell_id: options.CellId = None,
 ) -> None:
     """Print the cells that are not released yet, with their runners, as a GitHub Actions matrix."""
-    selectors = Selectors(cuda, cudnn, jax, torch, python, flavor, cell_id)
     matrix, cells = options.selection(matrix_file, selectors)
     if since is not None and (everything or repository):
         raise BadInput("--since cannot go with --all or --repository.", "Give one of them.")

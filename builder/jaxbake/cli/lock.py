@@ -11,7 +11,9 @@ from jaxbake.matrix import Cell, Matrix, Selectors
 from jaxbake.render.store import find_drift, find_orphans, remove_orphan
 
 
+@options.with_selectors
 def lock(
+    selectors: Selectors,
     matrix_file: options.MatrixFile = None,
     upgrade: options.Upgrade = False,
     pin: Annotated[
@@ -24,16 +26,8 @@ def lock(
         bool, typer.Option("--prune", help="Remove the folders of cells that are gone.")
     ] = False,
     as_json: options.AsJson = False,
-    cuda: options.Cuda = None,
-    cudnn: options.Cudnn = None,
-    jax: options.Jax = None,
-    torch: options.Torch = None,
-    python: options.Python = None,
-    flavor: options.Flavor = None,
-    cell_id: options.CellId = None,
 ) -> None:
     """Resolve the cells and write images/<id>/. Existing pins stay unless the cell has changed."""
-    selectors = Selectors(cuda, cudnn, jax, torch, python, flavor, cell_id)
     matrix, cells = options.selection(matrix_file, selectors)
     if check and (upgrade or pin or prune):
         raise BadInput(

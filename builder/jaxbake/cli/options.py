@@ -1,7 +1,10 @@
 """Options that several commands share."""
 
+import functools
+import inspect
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -10,13 +13,16 @@ from jaxbake.matrix import BOOTSTRAP, Cell, Matrix, Selectors, load_matrix, sele
 from jaxbake.oci.references import check_reference, check_repository
 from jaxbake.places import shipped_dir
 
-
-def _selector(name: str, text: str) -> typer.models.OptionInfo:
-    option: typer.models.OptionInfo = typer.Option(
-        name, help=text, metavar="VALUE", rich_help_panel="Selecting cells"
-    )
-    return option
-
+# A field of `Selectors` -> the help of its option.
+_SELECTORS = {
+    "cuda": "CUDA release, such as 12.3.",
+    "cudnn": "cuDNN version or prefix.",
+    "jax": "JAX version or prefix.",
+    "torch": "PyTorch version or prefix, or none.",
+    "python": "Python version.",
+    "flavor": "runtime or devel.",
+    "id": "A cell's id; * matches any text.",
+}
 
 MatrixFile = Annotated[
     Path | None,
@@ -24,13 +30,6 @@ MatrixFile = Annotated[
         "--matrix", metavar="FILE", help="Default: ./matrix.yaml, else the one in jaxbake."
     ),
 ]
-Cuda = Annotated[str | None, _selector("--cuda", "CUDA release, such as 12.3.")]
-Cudnn = Annotated[str | None, _selector("--cudnn", "cuDNN version or prefix.")]
-Jax = Annotated[str | None, _selector("--jax", "JAX version or prefix.")]
-Torch = Annotated[str | None, _selector("--torch", "PyTorch version or prefix, or none.")]
-Python = Annotated[str | None, _selector("--python", "Python version.")]
-Flavor = Annotated[str | None, _selector("--flavor", "runtime or devel.")]
-CellId = Annotated[str | None, _selector("--id", "A cell's id; * matches any text.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 Upgrade = Annotated[bool, typer.Option("--upgrade", help="Move pins to the newest that work.")]
 Repository = Annotated[
@@ -52,6 +51,28 @@ SigningKey = Annotated[
 ReplaceParent = Annotated[
     bool, typer.Option("--replace-parent", help="Let a child image take its parent's tags.")
 ]
+
+
+def with_selectors(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the selector options, which reach it as its parameter `selectors`."""
+
+    @functools.wraps(command)
+    def run(**given: Any) -> None:
+        selectors = Selectors(**{name: given.pop(name) for name in _SELECTORS})
+        command(selectors=selectors, **given)
+
+    own = [it for it in inspect.signature(command).parameters.values() if it.name != "selectors"]
+    # typer makes its options from the signature.
+    vars(run)["__signature__"] = inspect.Signature([*own, *map(_selector, _SELECTORS)])
+    return run
+
+
+def _selector(name: str) -> inspect.Parameter:
+    option = typer.Option(
+        f"--{name}", help=_SELECTORS[name], metavar="VALUE", rich_help_panel="Selecting cells"
+    )
+    kind = inspect.Parameter.KEYWORD_ONLY
+    return inspect.Parameter(name, kind, default=None, annotation=Annotated[str | None, option])
 
 
 def open_matrix(path: Path | None) -> Matrix:

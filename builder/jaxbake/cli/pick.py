@@ -16,7 +16,9 @@ from jaxbake.picking import Offer, Target, best, entry_to_add
 _BY_HAND = "Name the machine with --gpu and --driver, such as --gpu A100 --driver 535.104.05."
 
 
+@options.with_selectors
 def pick(
+    selectors: Selectors,
     gpu: Annotated[
         list[str] | None,
         typer.Option("--gpu", metavar="NAME", help="Instead of this machine's; may be repeated."),
@@ -30,17 +32,9 @@ def pick(
     ] = None,
     matrix: options.MatrixFile = None,
     repository: options.Repository = None,
-    cuda: options.Cuda = None,
-    cudnn: options.Cudnn = None,
-    jax: options.Jax = None,
-    torch: options.Torch = None,
-    python: options.Python = None,
-    flavor: options.Flavor = None,
-    cell_id: options.CellId = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Print the best image for a GPU and driver, as in `docker run $(jaxbake pick)`."""
-    selectors = Selectors(cuda, cudnn, jax, torch, python, flavor, cell_id)
     if catalog and (matrix or repository):
         raise BadInput(
             "A catalog names its own images and repository.",

@@ -18,21 +18,15 @@ from jaxbake.resolve.plan import Plan
 Explain = Annotated[bool, typer.Option("--explain", help="Say why each held package is held.")]
 
 
+@options.with_selectors
 def plan(
+    selectors: Selectors,
     matrix_file: options.MatrixFile = None,
-    cuda: options.Cuda = None,
-    cudnn: options.Cudnn = None,
-    jax: options.Jax = None,
-    torch: options.Torch = None,
-    python: options.Python = None,
-    flavor: options.Flavor = None,
-    cell_id: options.CellId = None,
     explain: Explain = False,
     upgrade: options.Upgrade = False,
     as_json: options.AsJson = False,
 ) -> None:
     """Resolve and judge every cell. Writes nothing, and needs no Docker."""
-    selectors = Selectors(cuda, cudnn, jax, torch, python, flavor, cell_id)
     matrix, cells = options.selection(matrix_file, selectors)
     plans = plan_matrix(matrix, cells, upgrade)
     if as_json:

@@ -21,7 +21,9 @@ from jaxbake.spec.settings import CELL_LABEL
 from jaxbake.verify.store import standing_report
 
 
+@options.with_selectors
 def push(
+    selectors: Selectors,
     image: Annotated[
         str | None,
         typer.Argument(
@@ -36,16 +38,8 @@ def push(
     sign: options.SigningKey = None,
     replace_parent: options.ReplaceParent = False,
     as_json: options.AsJson = False,
-    cuda: options.Cuda = None,
-    cudnn: options.Cudnn = None,
-    jax: options.Jax = None,
-    torch: options.Torch = None,
-    python: options.Python = None,
-    flavor: options.Flavor = None,
-    cell_id: options.CellId = None,
 ) -> None:
     """Push the tags that built images have earned. Cells that are not built are left out."""
-    selectors = Selectors(cuda, cudnn, jax, torch, python, flavor, cell_id)
     terms = Terms(replace_parent=replace_parent, signing_key=signing_key(sign))
     if image:
         if not repository or base or selectors != Selectors():
