@@ -35,6 +35,11 @@ class BadInput(JaxbakeError):
 class BadValue(BadInput, ValueError):
     """A wrong value whose place in the file is not known yet. Pydantic adds that."""
 
+    def __init__(self, reason: str, way_out: str = "", name: str = "", as_list: str = "") -> None:
+        """`name` is its flag or key. `as_list` shows several values, which only a file takes."""
+        super().__init__(f"{name}: {reason}" if name else reason, way_out)
+        self.reason, self.as_list = reason, as_list
+
 
 class OutsideTrouble(JaxbakeError):
     """The daemon, network, disk or credentials failed: no verdict on the cell."""

@@ -10,16 +10,10 @@ function isOlder(version, floor) {
   return place >= 0 && version[place] < floor[place];
 }
 
-function supports(image, capability) {
-  const [major, minor] = numbers(capability);
-  return image.dataset.capabilities.split(" ").map(numbers)
-    .some((each) => each[0] === major && each[1] <= minor);
-}
-
 function fits(image) {
   const capability = gpu.selectedOptions[0].dataset.capability;
   const passes = [...image.querySelectorAll(".run.passed")];
-  return (!capability || supports(image, capability))
+  return (!capability || image.dataset.capabilities.split(" ").includes(capability))
     && !isOlder(numbers(driver.value), numbers(image.dataset.driver))
     && (!ran.checked || passes.some((run) => !gpu.value || run.dataset.gpu === gpu.value));
 }

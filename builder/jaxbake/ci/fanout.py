@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from jaxbake.compat import misfits
 from jaxbake.lock.model import Lock
 from jaxbake.matrix import Runner
 from jaxbake.oci.registry.repository import Repository
 from jaxbake.publish.catalog.gather import gather_catalog
 from jaxbake.render.cell_files import recipe_checksum
-from jaxbake.spec.envelope import outside
 from jaxbake.spec.names import CANDIDATE, FALLBACK
 
 
@@ -24,15 +24,13 @@ def released_cells(repository: Repository, locks: Sequence[Lock], project: Path)
 
 def runners_for(lock: Lock, runners: Sequence[Runner]) -> tuple[list[Runner], list[str]]:
     """The runners to send the cell to, and why not each of the others."""
-    envelope = lock.envelope
-    unfit = [(each, why) for each in runners if (why := outside(envelope, each.gpu, each.driver))]
+    objections = [(each, misfits(lock.envelope, [each.gpu], each.driver)) for each in runners]
+    unfit = [runner for runner, why in objections if why]
+    reasons = [reason for _, why in objections for reason in why]
     chosen: dict[frozenset[str], Runner] = {}
-    reasons = [why for _, why in unfit]
-    for runner in runners:
-        if any(runner is other for other, _ in unfit):
-            continue
+    for runner in (each for each in runners if each not in unfit):
         # GitHub gives a job to any runner that has all of its labels.
-        if rival := next((it for it, _ in unfit if _labels(runner) <= _labels(it)), None):
+        if rival := next((it for it in unfit if _labels(runner) <= _labels(it)), None):
             reasons.append(
                 f"the labels of the {runner.gpu.name} runner also match the {rival.gpu.name} "
                 "runner, so give it one of its own"

@@ -1,6 +1,5 @@
 """Jobs that verify one digest on a cluster's GPU."""
 
-import difflib
 import re
 import shlex
 from collections.abc import Mapping
@@ -9,13 +8,14 @@ from dataclasses import dataclass, field
 import jinja2
 import yaml
 
-from jaxbake.compat import Gpu, find_gpu, gpu_candidates, gpu_names
-from jaxbake.errors import BadInput, CheckFailed
+from jaxbake.compat import Gpu, misfits
+from jaxbake.errors import CheckFailed
+from jaxbake.matrix.gpus import named_gpu
 from jaxbake.oci.references import Reference
 from jaxbake.places import shipped_dir
 from jaxbake.publish.remote import RemoteImage
 from jaxbake.runtime.docker.gpu import GPU_ENVIRONMENT
-from jaxbake.spec.envelope import labelled_envelope, outside
+from jaxbake.spec.envelope import labelled_envelope
 from jaxbake.verify.runner import VERIFIER
 
 # How NVIDIA's GPU feature discovery spells a model: NVIDIA-H100-80GB-HBM3, Tesla-T4.
@@ -29,9 +29,10 @@ class JobOrder:
     count: int = 1
 
     def __post_init__(self) -> None:
-        if why := outside(labelled_envelope(self.image.labels), self.known_gpu, None):
+        gpus = [self.known_gpu] if self.known_gpu else []
+        if why := misfits(labelled_envelope(self.image.labels), gpus, None):
             raise CheckFailed(
-                f"The image is not for that GPU: {why}.", "Choose another, or another cell."
+                f"The image is not for that GPU: {why[0]}.", "Choose another, or another cell."
             )
 
     @property
@@ -63,18 +64,6 @@ class Slurm:
     account: str | None = None
     gres: str | None = None
     scratch: str | None = None
-
-
-def named_gpu(text: str) -> Gpu:
-    if gpu := find_gpu(text):
-        return gpu
-    close = [gpu.name for gpu in gpu_candidates(text)]
-    close = close or difflib.get_close_matches(text.upper(), gpu_names())
-    hint = f"Did you mean {' or '.join(close)}? " if close else ""
-    raise BadInput(
-        f"--gpu: {text!r} is not one GPU that jaxbake knows.",
-        f"{hint}An architecture such as sm_90 names any.",
-    )
 
 
 def kubernetes_job(order: JobOrder, cluster: Kubernetes) -> str:

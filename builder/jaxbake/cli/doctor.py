@@ -12,6 +12,7 @@ from typing import Annotated
 import typer
 
 from jaxbake.cli.console import print_json, say
+from jaxbake.compat.versions import driver_version
 from jaxbake.doctor import (
     MAX_BYTES,
     Diagnosis,
@@ -72,7 +73,8 @@ def doctor(
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON document.")] = False,
 ) -> None:
     """Say why an environment fails, and how to fix it. Exits with 1 if it is broken."""
-    variables, driver = _variables(env or []), _driver(driver) if driver else None
+    variables = _variables(env or [])
+    driver = driver_version(driver, "--driver") if driver else None
     evidence = _gather(file, image, python, variables)
     gpus = tuple(seen_gpu(name) for text in gpu or () for name in text.split(",") if name.strip())
     machine = replace(evidence.machine, gpus=gpus or evidence.machine.gpus)
@@ -151,17 +153,6 @@ def _variables(settings: list[str]) -> dict[str, str]:
     return dict(setting.partition("=")[::2] for setting in settings)
 
 
-def _driver(text: str) -> str:
-    if re.fullmatch(r"[1-9][0-9]{2}(\.[0-9]{1,3}){0,2}", text):
-        return text
-    from jaxbake.matrix.versions import driver_version
-
-    try:
-        return driver_version(text.strip())
-    except BadInput as error:
-        raise BadInput(f"--driver: {error.cause}", error.way_out) from None
-
-
 def _print(diagnosis: Diagnosis) -> None:
     _line("Understood")
     _line("\n".join(f"  {key:<10} {text}" for key, text in diagnosis.understood.items()))
@@ -171,8 +162,8 @@ def _print(diagnosis: Diagnosis) -> None:
         _line(f"\n{number}. {finding.severity}: {finding.rule}{culprits}", finding.severity)
         first = numbers.setdefault(finding.fix, number)
         fix = finding.fix if first == number else f"the same as for {first}"
-        message = finding.message.replace(" Symptom: ", "\n   Symptom: ")
-        _line(f"   {message}\n   Fix: {fix}\n   Source: {finding.source}")
+        symptom = f"\n   Symptom: {finding.symptom}" if finding.symptom else ""
+        _line(f"   {finding.cause}{symptom}\n   Fix: {fix}\n   Source: {finding.source}")
     _line(f"\nVerdict: {_VERDICTS[diagnosis.verdict]}.", diagnosis.verdict)
     if diagnosis.unchecked:
         _line(f"Not checked: {'; '.join(diagnosis.unchecked)}.")

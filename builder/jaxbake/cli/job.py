@@ -7,9 +7,10 @@ from typing import Annotated
 
 import typer
 
-from jaxbake.ci.jobs import JobOrder, Kubernetes, Slurm, kubernetes_job, named_gpu, slurm_job
+from jaxbake.ci.jobs import JobOrder, Kubernetes, Slurm, kubernetes_job, slurm_job
 from jaxbake.cli import options
 from jaxbake.errors import BadInput
+from jaxbake.matrix.gpus import named_gpu
 from jaxbake.oci.references import Reference
 from jaxbake.oci.registry.repository import Repository
 from jaxbake.publish.remote import get_remote
@@ -21,7 +22,7 @@ class Scheduler(StrEnum):
     SLURM = "slurm"
 
 
-class Runtime(StrEnum):
+class SlurmRuntime(StrEnum):
     APPTAINER = "apptainer"
     PYXIS = "pyxis"
 
@@ -61,7 +62,7 @@ def job(
     ] = None,
     count: Annotated[int, typer.Option(min=1, help="GPUs to ask for. Two also test NCCL.")] = 1,
     runtime: Annotated[
-        Runtime | None, _option("NAME", "apptainer (the default) or pyxis.", "Slurm")
+        SlurmRuntime | None, _option("NAME", "apptainer (the default) or pyxis.", "Slurm")
     ] = None,
     partition: Annotated[str | None, _option("NAME", "The partition.", "Slurm")] = None,
     account: Annotated[str | None, _option("NAME", "The account to charge.", "Slurm")] = None,
@@ -82,7 +83,8 @@ def job(
     given += [("scratch", scratch), ("namespace", namespace), ("pull-secret", pull_secret)]
     for option, value in [*given, *(("node-selector", pair) for pair in node_selector or ())]:
         _check(option, value, scheduler)
-    if gpu and is_architecture(named_gpu(gpu).name) and scheduler == Scheduler.SLURM and not gres:
+    names_no_model = gpu and is_architecture(named_gpu(gpu, "--gpu").name)
+    if names_no_model and scheduler == Scheduler.SLURM and not gres:
         raise BadInput(
             f"Slurm cannot choose GPUs by an architecture such as {gpu}.",
             "Name a model, or give --gres: `sinfo -o %G` lists the cluster's types.",
@@ -94,7 +96,7 @@ def job(
         selector = dict(pair.split("=") for pair in node_selector or ())
         sys.stdout.write(kubernetes_job(order, Kubernetes(namespace, pull_secret, selector)))
     else:
-        cluster = Slurm(runtime or Runtime.APPTAINER, partition, account, gres, scratch)
+        cluster = Slurm(runtime or SlurmRuntime.APPTAINER, partition, account, gres, scratch)
         sys.stdout.write(slurm_job(order, cluster, repository.is_plain_http))
 
 

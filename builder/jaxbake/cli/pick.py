@@ -6,12 +6,12 @@ import typer
 
 from jaxbake.cli import options
 from jaxbake.cli.console import print_json, say
+from jaxbake.compat.versions import driver_version
 from jaxbake.doctor import local_machine
 from jaxbake.errors import BadInput, CheckFailed
 from jaxbake.matrix import Selectors, format_entry
 from jaxbake.matrix.gpus import named_gpu
-from jaxbake.matrix.versions import driver_version
-from jaxbake.picking import Offer, Target, best, entry_to_add
+from jaxbake.picking import Offer, TargetMachine, best, entry_to_add
 
 _BY_HAND = "Name the machine with --gpu and --driver, such as --gpu A100 --driver 535.104.05."
 
@@ -61,14 +61,9 @@ def pick(
         typer.echo(chosen.reference)
 
 
-def _target(names: list[str], driver: str | None) -> Target:
-    flag = "--gpu"
-    try:
-        gpus = [named_gpu(name.strip()) for text in names for name in text.split(",")]
-        flag = "--driver"
-        driver = driver_version(driver.strip()) if driver else None
-    except BadInput as error:
-        raise BadInput(f"{flag}: {error.cause}", error.way_out) from None
+def _target(names: list[str], driver: str | None) -> TargetMachine:
+    gpus = [named_gpu(name.strip(), "--gpu") for text in names for name in text.split(",")]
+    driver = driver_version(driver, "--driver") if driver else None
     # With --gpu the machine is another one, and this one's driver says nothing of it.
     if not gpus:
         machine, said = local_machine()
@@ -78,10 +73,10 @@ def _target(names: list[str], driver: str | None) -> Target:
             why = f"nvidia-smi: {said.splitlines()[0]}" if said else "there is no nvidia-smi"
             raise BadInput(f"No GPU was found on this machine ({why}).", _BY_HAND)
         gpus, driver = [seen.gpu for seen in machine.gpus if seen.gpu], driver or machine.driver
-    return Target(tuple(dict.fromkeys(gpus)), driver)
+    return TargetMachine(tuple(dict.fromkeys(gpus)), driver)
 
 
-def _nothing_fits(offers: list[Offer], target: Target, selectors: Selectors) -> CheckFailed:
+def _nothing_fits(offers: list[Offer], target: TargetMachine, selectors: Selectors) -> CheckFailed:
     reasons = "".join(f"\n  {offer.name}: {'; '.join(offer.objections)}" for offer in offers)
     entry = entry_to_add(target, selectors)
     return CheckFailed(

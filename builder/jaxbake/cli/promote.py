@@ -9,7 +9,7 @@ from jaxbake.cli.console import print_json, say
 from jaxbake.cli.progress import choose_progress
 from jaxbake.oci.references import Reference
 from jaxbake.oci.registry.repository import Repository
-from jaxbake.publish.promotion import Move, Terms
+from jaxbake.publish.promotion import TagUpdate, Terms
 from jaxbake.publish.promotion import promote as move_tags
 from jaxbake.publish.remote import get_remote
 from jaxbake.publish.signing import signing_key
@@ -41,7 +41,7 @@ def promote(
         print_json(found | {"tags": [tag for tag, _ in rows], "before": before})
 
 
-def _change(move: Move, digest: str) -> str:
+def _change(move: TagUpdate, digest: str) -> str:
     if move.after != digest:
         return f"immutable: stays on {move.after}, which has the same contents"
     if move.before is None:

@@ -23,8 +23,8 @@ def print_report(report: Report) -> None:
 
 def print_faults(report: Report) -> None:
     for check in report.with_status("passed"):
-        for line in check.warning_lines:
-            say(f"  {check.name}: {line}", "yellow", stderr=True)
+        for warning in check.warnings or ():
+            say(f"  {check.name}: warning: {warning}", "yellow", stderr=True)
     for check in report.with_status("failed"):
         say(f"  failed: {check.name}: {check.detail}", "red", stderr=True)
 

@@ -1,5 +1,6 @@
 """The facts as constraints for a resolver, and the hardware that a resolved stack runs on."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 from jaxbake.compat import lookup
@@ -7,9 +8,9 @@ from jaxbake.compat.claims import Demand
 from jaxbake.compat.components import COMPONENTS, STANDALONE, prose_name, wheel_name
 from jaxbake.compat.gpus import architecture_gpu
 from jaxbake.compat.inspection import Inspection, inspect
-from jaxbake.compat.model import Envelope, Limit, Stack
+from jaxbake.compat.model import Envelope, Gpu, Limit, Stack
 from jaxbake.compat.tables import facts
-from jaxbake.compat.versions import numbers
+from jaxbake.compat.versions import below, numbers
 
 
 def limits(stack: Stack) -> tuple[Limit, ...]:
@@ -77,6 +78,24 @@ def envelope(stack: Stack) -> Envelope:
         tuple(sorted({*capabilities, *asked}, key=numbers)),
         max(floors, key=numbers, default=oldest_known),
     )
+
+
+def misfits(envelope: Envelope, gpus: Iterable[Gpu], driver: str | None) -> list[str]:
+    """Why a machine lies outside the envelope. An unknown driver is no objection.
+
+    A compute capability must be listed itself, as `jaxbake-verify` demands: `envelope` leaves out
+    10.3 where the stack fails there, even though it lists 10.0.
+    """
+    supported = envelope.compute_capabilities
+    reasons = [
+        f"{gpu.name} has compute capability {gpu.compute_capability}, and the image supports "
+        f"{', '.join(supported) or 'none'}"
+        for gpu in gpus
+        if gpu.compute_capability not in supported
+    ]
+    if driver and below(driver, envelope.driver):
+        reasons.append(f"the driver is {driver}, and the image needs {envelope.driver} or newer")
+    return reasons
 
 
 def _within_reach(inspection: Inspection, demand: Demand) -> bool:

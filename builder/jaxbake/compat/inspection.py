@@ -88,7 +88,8 @@ def _found(seen: Reading, demand: Demand) -> str:
     if not listed:
         return f"{_name(demand.subject)} {version}"
     dated = dotted(numbers(version)) != dotted(numbers(listed))
-    return f"{demand.package} {listed}" + (", a date on a much older library" if dated else "")
+    name = seen.stack.shown_as.get(demand.package, demand.package)
+    return f"{name} {listed}" + (", a date on a much older library" if dated else "")
 
 
 def _name(subject: str) -> str:

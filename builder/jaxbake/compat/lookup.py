@@ -5,12 +5,12 @@ from dataclasses import replace
 from functools import lru_cache
 
 from jaxbake.compat.rows import (
-    BaseImage,
     CudaMajor,
     CudaRelease,
     JaxBuild,
     JaxPackaging,
     JaxRelease,
+    NvidiaImage,
     PythonRange,
     TorchBuild,
 )
@@ -135,7 +135,7 @@ def cuda_release(cuda: str) -> CudaRelease | None:
     kin = [row for row in rows.values() if (row.major,) == wanted[:1]] or list(rows.values())
     if len(wanted) < 2 or wanted < numbers(kin[-1].version):
         return None
-    image = BaseImage(
+    image = NvidiaImage(
         tag=f"{version}.0", oses=kin[-1].image.oses, cudnn_tag="cudnn", confirmed=False
     )
     return replace(kin[-1], version=version, patches=(), image=image, known=False)

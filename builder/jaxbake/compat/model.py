@@ -1,7 +1,7 @@
 """What the rules take and give."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 Severity = Literal["error", "warning"]
@@ -29,19 +29,32 @@ class Stack:
     cuda: str | None = None
     cudnn: str | None = None
     libraries: Literal["wheels", "system"] = "wheels"
+    # A wheel's name that stands for another provider's library -> what findings call that one.
+    shown_as: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class Finding:
     rule: str
     severity: Severity
-    message: str
+    cause: str  # whole sentences
     culprits: tuple[str, ...]
     fix: str
     source: str
     # `fix` as data: (name, new value), where None removes. A name is a package, an environment
     # variable, "python" or "driver". It is no part of the JSON form.
     pins: tuple[tuple[str, str | None], ...] = ()
+    symptom: str = ""  # what the user would see, if that is known
+
+    @property
+    def message(self) -> str:
+        return f"{self.cause} Symptom: {self.symptom}" if self.symptom else self.cause
+
+    def with_note(self, sentence: str) -> "Finding":
+        """The finding with one more sentence at the end of its message."""
+        if self.symptom:
+            return replace(self, symptom=f"{self.symptom} {sentence}")
+        return replace(self, cause=f"{self.cause} {sentence}")
 
     def as_json(self) -> dict[str, str | list[str]]:
         return {

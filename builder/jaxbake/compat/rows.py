@@ -75,7 +75,9 @@ class CudaPatch:
 
 
 @dataclass(frozen=True, kw_only=True)
-class BaseImage:
+class NvidiaImage:
+    """The tags of NVIDIA's base images for one CUDA release."""
+
     tag: str
     oses: Sequence[str]
     cudnn_tag: str | None = None
@@ -90,7 +92,7 @@ class CudaRelease(Sourced):
     oldest_driver: str  # the oldest that runs it, by minor-version compatibility
     compute_capabilities: tuple[str, ...]
     patches: tuple[CudaPatch, ...]  # usable ones, newest first; none means no wheels are known
-    image: BaseImage
+    image: NvidiaImage
     nccl: str | None = None  # what to lock where torch pins no other
     nvshmem: str | None = None
     known: bool = True  # False: newer than the facts, and modelled on the newest row

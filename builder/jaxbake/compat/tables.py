@@ -8,13 +8,13 @@ from typing import Any
 from jaxbake.compat.datafiles import read_data
 from jaxbake.compat.rows import (
     Architecture,
-    BaseImage,
     CudaMajor,
     CudaPatch,
     CudaRelease,
     JaxPackaging,
     JaxRelease,
     KnownBad,
+    NvidiaImage,
     PythonRange,
     Shadowing,
     TorchBuild,
@@ -81,7 +81,7 @@ def _cuda_release(
     architectures: Mapping[str, Architecture],
 ) -> CudaRelease:
     version = row["version"]
-    fields: dict[str, Any] = row | {"image": BaseImage(**row["image"])}
+    fields: dict[str, Any] = row | {"image": NvidiaImage(**row["image"])}
     return CudaRelease(
         **fields,
         oldest_driver=min(row["driver"], majors[numbers(version)[0]].driver, key=numbers),

@@ -56,7 +56,8 @@ def _finding(inspection: Inspection, problem: Problem, pins: Pins, move: Move) -
     return Finding(
         rule=problem.rule,
         severity=problem.severity,
-        message=f"{problem.cause}. Symptom: {problem.symptom}.",
+        cause=f"{problem.cause}.",
+        symptom=f"{problem.symptom}.",
         culprits=tuple(dict.fromkeys(problem.culprits)),
         fix=command(inspection.seen, pins, move) if pins else problem.advice,
         source=problem.source,

@@ -6,9 +6,13 @@ from functools import lru_cache
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
+from jaxbake.errors import BadValue
+from jaxbake.text import quoted
+
 Numbers = tuple[int, ...]
 
 _LEADING = re.compile(r"\s*[vV]?([0-9]{1,9}(?:\.[0-9]{1,9}){0,5})(?![0-9!])")
+_DRIVER = re.compile(r"(?:>= *)?[rv]?([1-9][0-9]{2,3}(?:\.[0-9]{1,4}){0,2})\+?")
 _ANY_LATER = 10**9
 
 
@@ -31,6 +35,18 @@ def minor_of(text: str) -> str:
 def local_of(text: str) -> str:
     """The local version: cu118 for 2.1.2+cu118."""
     return text.partition("+")[2].strip().lower()
+
+
+def driver_version(text: str, flag: str = "") -> str:
+    """The version in a driver as a user writes it, such as `R535` or `>=535.104.05`."""
+    found = _DRIVER.fullmatch(text.strip().lower())
+    if not found:
+        raise BadValue(
+            f"{quoted(text)} is not a driver version",
+            'Write what nvidia-smi shows as "Driver Version", such as "535.104.05" or "535".',
+            flag,
+        )
+    return found[1]
 
 
 def below(version: str, floor: str) -> bool:

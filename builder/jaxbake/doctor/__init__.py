@@ -3,13 +3,13 @@
 from jaxbake.doctor.diagnosis import diagnose
 from jaxbake.doctor.entry import working_entry
 from jaxbake.doctor.live import local_machine, probe_image, probe_interpreter
-from jaxbake.doctor.model import Diagnosis, Entry, Evidence
+from jaxbake.doctor.model import Diagnosis, EntryKeys, Evidence
 from jaxbake.doctor.paste import MAX_BYTES, read_paste, seen_gpu
 
 __all__ = [
     "MAX_BYTES",
     "Diagnosis",
-    "Entry",
+    "EntryKeys",
     "Evidence",
     "diagnose",
     "local_machine",

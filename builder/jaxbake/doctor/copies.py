@@ -93,17 +93,19 @@ def _shadowing(stack: Stack, copies: dict[str, Copy], spare: set[str], variable:
         f"{wheel} {stack.packages[wheel]}"
         for wheel, copy in copies.items()
     )
+    cause = f"{what}."
     if harm:
-        why = f"Then {harm[0].message}"
+        cause, symptom = f"{cause} Then {harm[0].cause}", harm[0].symptom
     elif refused:
-        why = "Symptom: that copy is refused, though the wheel would do."
+        symptom = "that copy is refused, though the wheel would do."
     else:
-        why = "Symptom: a copy older than the wheel can fail with `undefined symbol`."
+        symptom = "a copy older than the wheel can fail with `undefined symbol`."
     fix, pins = _without_them(stack, list(copies.values()), variable)
     return Finding(
         rule=SHADOWED,
         severity="error" if harm or refused else "warning",
-        message=f"{what}. {why}",
+        cause=cause,
+        symptom=symptom,
         culprits=(variable, *copies),
         fix=fix,
         source=facts().shadowing.source,

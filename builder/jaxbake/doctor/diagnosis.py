@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import Literal
 
 from jaxbake.compat import Finding, Stack, apply_pins, component_of, jax_builds, judge, prose_name
 from jaxbake.compat.versions import minor_of
@@ -10,7 +11,7 @@ from jaxbake.doctor import questions
 from jaxbake.doctor.copies import SHADOWED, Copies, shadowing_findings, sort_copies
 from jaxbake.doctor.entry import working_entry
 from jaxbake.doctor.explaining import explain
-from jaxbake.doctor.model import Diagnosis, Entry, Evidence, Symptom, Verdict
+from jaxbake.doctor.model import Diagnosis, EntryKeys, Evidence, Symptom, Verdict
 from jaxbake.doctor.packages import Translation, extra_build, has_cuda_build, translate
 from jaxbake.doctor.summary import summarise
 from jaxbake.doctor.symptoms import find_symptoms
@@ -27,7 +28,7 @@ def diagnose(evidence: Evidence) -> Diagnosis:
     stack = _with_system_libraries(stack, copies, translation)
 
     findings = _with_what_is_loaded(list(judge(stack)), evidence, stack, copies)
-    findings = [_reworded(each, stack, copies, translation.from_conda) for each in findings]
+    findings = [_for_real_provider(each, copies, translation.from_conda) for each in findings]
     doubts = toolkit_findings(stack, evidence.machine.toolkit)
     findings, has_loose_sign = explain(findings + doubts, evidence.symptoms, stack)
 
@@ -56,7 +57,7 @@ def diagnose(evidence: Evidence) -> Diagnosis:
     )
 
 
-def _entry(mended: Stack, driver: str | None) -> Entry | None:
+def _entry(mended: Stack, driver: str | None) -> EntryKeys | None:
     """An image can change all but the driver, which is often out of its owner's hands too."""
     return working_entry(replace(mended, driver=driver)) or working_entry(mended)
 
@@ -109,7 +110,10 @@ def _with_system_libraries(stack: Stack, copies: Copies, translation: Translatio
     packages = {**stack.packages, **system}
     wheels = {key[0] for name in packages.keys() - stand_ins if (key := component_of(name))}
     from_outside = stand_ins and not wheels & set(_ESSENTIAL)
-    return replace(stack, packages=packages, libraries="system" if from_outside else "wheels")
+    libraries: Literal["system", "wheels"] = "system" if from_outside else "wheels"
+    names = {wheel: f"conda's {name}" for wheel, name in translation.from_conda.items()}
+    names |= {wheel: f"a loaded {prose_name(c.component)}" for wheel, c in copies.system.items()}
+    return replace(stack, packages=packages, libraries=libraries, shown_as=names)
 
 
 def _with_what_is_loaded(
@@ -141,30 +145,22 @@ def _as_probed(findings: list[Finding], evidence: Evidence, stack: Stack) -> lis
     for finding in findings:
         if finding.rule == "libraries-missing" and absent:
             names = ", ".join(map(prose_name, absent))
-            message = f"{finding.message} The loader finds no copy of {names}."
-            finding = replace(finding, severity="error", message=message)
+            note = f"The loader finds no copy of {names}."
+            finding = replace(finding.with_note(note), severity="error")
         if finding.rule != "library-path-shadows" or on_path:
             probed.append(finding)
     return probed
 
 
-def _reworded(
-    finding: Finding, stack: Stack, copies: Copies, from_conda: Mapping[str, str]
-) -> Finding:
-    """A stand-in goes back to its real name, and conda mends what conda installed."""
+def _for_real_provider(finding: Finding, copies: Copies, from_conda: Mapping[str, str]) -> Finding:
+    """The rules' fix installs wheels. Adapt it to a library that conda or the system provides."""
     if finding.rule == SHADOWED:
         return finding
-    message, fix, pins = finding.message, finding.fix, dict(finding.pins)
-    real = {wheel: f"conda's {name}" for wheel, name in from_conda.items()}
-    real |= {wheel: f"a loaded {prose_name(c.component)}" for wheel, c in copies.system.items()}
-    for wheel, name in real.items():
-        message = message.replace(
-            f"{wheel} {stack.packages[wheel]}", f"{name} {stack.packages[wheel]}"
-        )
+    fix, pins = finding.fix, dict(finding.pins)
     if pins and pins.keys() <= from_conda.keys() and all(pins.values()):
         wanted = (f"{from_conda[wheel]}={minor_of(pin or '')}" for wheel, pin in pins.items())
         fix = f"conda install {' '.join(wanted)}"
     elif pins.keys() & copies.system.keys():
-        fix += f"{';' if '#' in fix else '  #'} and keep the older copy off LD_LIBRARY_PATH"
+        fix += "  # and keep the older copy off LD_LIBRARY_PATH"
     named = [from_conda[name] for name in finding.culprits if name in from_conda]
-    return replace(finding, message=message, fix=fix, culprits=(*named, *finding.culprits))
+    return replace(finding, fix=fix, culprits=(*named, *finding.culprits))

@@ -24,13 +24,13 @@ from jaxbake.compat.inspection import inspect
 from jaxbake.compat.pythons import USUAL_PYTHON, suggested_pythons
 from jaxbake.compat.reading import Reading
 from jaxbake.compat.versions import below, minor_of, numbers, outside
-from jaxbake.doctor.model import Entry
+from jaxbake.doctor.model import EntryKeys
 
 _USUAL_MAJOR = 12  # it runs on the most GPUs and drivers
 _MOST_TRIES = 40  # of each way to hold torch
 
 
-def working_entry(stack: Stack) -> Entry | None:
+def working_entry(stack: Stack) -> EntryKeys | None:
     """Keeps what it can of torch, JAX and Python, in that order. `stack.cuda` is a wish too."""
     seen = inspect(replace(stack, cuda=None)).seen
     torches = _torches(seen)
@@ -133,7 +133,7 @@ def _releases(
 
 def _entry(
     stack: Stack, jax: JaxBuild, torch: TorchBuild | None, release: CudaRelease, mode: str
-) -> Entry | None:
+) -> EntryKeys | None:
     python = _python(stack, jax, torch)
     gpus = tuple(dict.fromkeys(stack.gpus))
     packages = jax.pins | ({"torch": torch.pin} if torch and mode == "shared" else {})
@@ -142,7 +142,7 @@ def _entry(
         cell = replace(cell, libraries="system", cudnn=release.image.cudnn)
     if not (python and _resolves(cell, release.major)):
         return None
-    entry: Entry = {"cuda": release.version, "jax": jax.jax, "python": python}
+    entry: EntryKeys = {"cuda": release.version, "jax": jax.jax, "python": python}
     if torch:
         entry["torch"] = torch.version
     if torch and (mode != "shared" or not torch.cuda):

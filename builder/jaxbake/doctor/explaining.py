@@ -30,8 +30,8 @@ def explain(
         cause = next(iter(errors or ([] if settled and symptom.weight == "sign" else causes)), None)
         if cause:
             rest.remove(cause)
-            message = f"{cause.message} The output shows it: `{symptom.quote}`."
-            explaining.append(replace(cause, severity="error", message=message))
+            shown = cause.with_note(f"The output shows it: `{symptom.quote}`.")
+            explaining.append(replace(shown, severity="error"))
         elif symptom.weight == "proof":
             if all(each.rule != symptom.name for each in explaining):
                 explaining.append(_alone(symptom, stack))
@@ -48,7 +48,7 @@ def _alone(symptom: Symptom, stack: Stack) -> Finding:
     major = _major(symptom, stack)
     wheels = {component: wheel_name(component, major) for component in COMPONENTS}
     culprits = [wheels.get(name, name) for name in symptom.culprits]
-    message, fix = f"`{symptom.quote}`: {symptom.meaning}.", symptom.fix.format(**wheels)
+    cause, fix = f"`{symptom.quote}`: {symptom.meaning}.", symptom.fix.format(**wheels)
     pins: tuple[tuple[str, str | None], ...] = ()
     if (copy := symptom.copy) and copy.needed:
         wheel, needed = wheels[copy.component], copy.needed
@@ -56,13 +56,13 @@ def _alone(symptom: Symptom, stack: Stack) -> Finding:
         kin = [v for v in component_versions(copy.component, major) if not below(v, floor)]
         pin = next((v for v in kin if numbers(v)[0] == numbers(needed)[0]), None)
         wanted = f"{wheel}=={pin}" if pin else f"'{wheel}>={floor}'"
-        message += f" {prose_name(copy.component)} is {copy.version}, and {floor} is needed."
+        cause += f" {prose_name(copy.component)} is {copy.version}, and {floor} is needed."
         fix = f"pip install {wanted}  # and keep older copies off LD_LIBRARY_PATH"
         culprits, pins = [wheel, *culprits[1:]], ((wheel, pin),) if pin else ()
     return Finding(
         rule=symptom.name,
         severity="error" if symptom.weight == "proof" else "warning",
-        message=message,
+        cause=cause,
         culprits=tuple(culprits),
         fix=fix or EVERYTHING,
         source=symptom.source,

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 from jaxbake.compat import Finding, Gpu, Stack
 
 Verdict = Literal["broken", "ok", "unknown"]
-Entry = dict[str, str | list[str]]
+EntryKeys = dict[str, str | list[str]]  # a matrix entry, as it would be written
 
 
 class Package(NamedTuple):
@@ -90,7 +90,7 @@ class Diagnosis:
     stack: Stack
     understood: Mapping[str, str]
     unchecked: tuple[str, ...]
-    entry: Entry | None
+    entry: EntryKeys | None
 
     def as_json(self) -> dict[str, object]:
         return {

@@ -33,7 +33,7 @@ def unknown_gpus(evidence: Evidence) -> Iterator[Finding]:
         yield Finding(
             rule="unknown-gpu",
             severity="warning",
-            message=f"The GPU {name!r} {why}, so nothing was checked against it.",
+            cause=f"The GPU {name!r} {why}, so nothing was checked against it.",
             culprits=("gpu",),
             fix=f"{SMI}  # or name it with --gpu, such as --gpu sm_89",
             source="https://developer.nvidia.com/cuda-gpus",
@@ -110,5 +110,5 @@ def _is_fair_excerpt(evidence: Evidence, seen: Reading) -> bool:
     return unfiltered and beyond_jax and bool(stack.gpus and stack.driver)
 
 
-def _thin(message: str, command: str, culprits: tuple[str, ...] = ()) -> Finding:
-    return Finding("too-little-input", "warning", message, culprits, command, _SOURCE)
+def _thin(cause: str, command: str, culprits: tuple[str, ...] = ()) -> Finding:
+    return Finding("too-little-input", "warning", cause, culprits, command, _SOURCE)

@@ -27,7 +27,7 @@ def toolkit_findings(stack: Stack, toolkit: str | None) -> list[Finding]:
         replace(
             finding,
             severity="warning",
-            message=f"If the system's CUDA is that of its nvcc: {finding.message}",
+            cause=f"If the system's CUDA is that of its nvcc: {finding.cause}",
             fix=fix,
             pins=tuple(pins.items()),
         )

@@ -7,7 +7,7 @@ from pathlib import Path
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from jaxbake.errors import BadInput
+from jaxbake.errors import BadValue
 from jaxbake.matrix.cell import AXES
 from jaxbake.matrix.document import MAX_CELLS, Items, Table, Value, line_of
 from jaxbake.matrix.models import (
@@ -69,8 +69,9 @@ def explain(fault: ErrorDetails, section: str | None = None) -> tuple[str, str]:
     """The cause of a validation error, and the way out."""
     keys = [step for step in (section, *fault["loc"]) if isinstance(step, str)]
     key, example = keys[-1], _EXAMPLES.get(keys[0], '{cuda: "12.8", jax: "0.6.2"}')
-    if isinstance(cause := fault.get("ctx", {}).get("error"), BadInput):
-        return f"{key}: {cause.cause.removeprefix(f'{key}: ')}", cause.way_out
+    if isinstance(cause := fault.get("ctx", {}).get("error"), BadValue):
+        several = f"\nSeveral go in a list: {cause.as_list}." if cause.as_list else ""
+        return f"{key}: {cause.reason}", cause.way_out + several
     match fault["type"]:
         case "extra_forbidden":
             return _unknown_key(

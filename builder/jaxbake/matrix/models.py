@@ -7,6 +7,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, FailFast, Field
 from pydantic import WithJsonSchema as Schema
 
 from jaxbake.compat.model import Gpu
+from jaxbake.compat.versions import driver_version
 from jaxbake.matrix import text
 from jaxbake.matrix.cell import BOOTSTRAP
 from jaxbake.matrix.fields import (
@@ -20,14 +21,7 @@ from jaxbake.matrix.fields import (
     optional,
 )
 from jaxbake.matrix.gpus import named_gpu, oldest_first
-from jaxbake.matrix.versions import (
-    AUTO,
-    NONE,
-    axis_version,
-    cuda_prefix,
-    cuda_release,
-    driver_version,
-)
+from jaxbake.matrix.versions import AUTO, NONE, axis_version, cuda_prefix, cuda_release
 from jaxbake.oci.references import check_reference, check_repository
 
 MATRIX_VERSION = 1

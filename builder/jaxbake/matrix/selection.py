@@ -56,9 +56,7 @@ def normalised(axis: str, text: str) -> str:
             return choice(*FLAVORS)(text)
         return cuda_prefix(text) if axis == "cuda" else axis_version(text, axis)
     except BadInput as error:
-        # The advice on lists is for the file: a flag takes one value.
-        way_out = error.way_out.partition("\n")[0]
-        raise BadInput(f"--{axis}: {error.cause}", way_out) from None
+        raise BadInput(f"--{axis}: {error.cause}", error.way_out) from None
 
 
 def _with_id(matrix: Matrix, pattern: str) -> tuple[Cell, ...]:

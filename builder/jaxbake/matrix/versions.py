@@ -38,7 +38,8 @@ def cuda_prefix(text: str) -> str:
     if not clause or clause[1] not in ("", "=", "==") or not re.fullmatch(_RELEASE, clause[2]):
         raise BadValue(
             f"{quoted(text)} is not a CUDA release",
-            'Name one release, such as "12.8".\nSeveral go in a list: ["12.8", "12.9"].',
+            'Name one release, such as "12.8".',
+            as_list='["12.8", "12.9"]',
         )
     return ".".join(map(str, Version(clause[2]).release[:2]))
 
@@ -71,17 +72,7 @@ def axis_version(text: str, axis: str) -> str:
             return _range([(clause[1], Version(clause[2])) for clause in clauses])
         if len(clauses) == 1:
             return str(Version(clauses[0][2]))
-    raise BadValue(f"{quoted(text)} is not a version or a range", _advice(bare, axis))
-
-
-def driver_version(text: str) -> str:
-    found = re.fullmatch(r"(?:>= *)?[rv]?([1-9][0-9]{2,3}(?:\.[0-9]{1,4}){0,2})\+?", text.lower())
-    if not found:
-        raise BadValue(
-            f"{quoted(text)} is not a driver version",
-            'Write what nvidia-smi shows as "Driver Version", such as "535.104.05" or "535".',
-        )
-    return found[1]
+    raise _not_a_version(text, bare, axis)
 
 
 def specifier(text: str) -> SpecifierSet:
@@ -137,14 +128,14 @@ def _after(release: tuple[int, ...]) -> Version:
     return Version(".".join(map(str, (*release[:-1], release[-1] + 1))))
 
 
-def _advice(bare: str, axis: str) -> str:
+def _not_a_version(text: str, bare: str, axis: str) -> BadValue:
+    cause = f"{quoted(text)} is not a version or a range"
     if local := re.fullmatch(rf"v?({_VERSION})\+[a-z0-9.]+", bare):
-        return f'Write "{local[1]}": the build follows from `cuda` and `torch_mode`.'
+        advice = f'Write "{local[1]}": the build follows from `cuda` and `torch_mode`.'
+        return BadValue(cause, advice)
     if bare in ("latest", "newest", "any", "*", "true", "yes", "on"):
-        return "Did you mean `auto`, the newest that works?"
+        return BadValue(cause, "Did you mean `auto`, the newest that works?")
     example = _EXAMPLES[axis]
     words = "`auto` or `none`" if axis == "torch" else "or `auto`"
-    return (
-        f'Write a version such as "{example}", a range such as ">={example}", {words}.\n'
-        "Several go in a list: [a, b]."
-    )
+    advice = f'Write a version such as "{example}", a range such as ">={example}", {words}.'
+    return BadValue(cause, advice, as_list="[a, b]")

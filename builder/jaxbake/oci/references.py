@@ -36,7 +36,7 @@ class Reference:
         if found := _match(text):
             return cls(*found.groups())
         example = "registry.example.org/team/base:1.0"
-        raise BadValue(f"{what}: {quoted(text)} is not an image reference", _advice(text, example))
+        raise BadValue(f"{quoted(text)} is not an image reference", _advice(text, example), what)
 
     @classmethod
     def parse_pushed(cls, text: str) -> Self:
@@ -106,11 +106,12 @@ def check_repository(text: str, what: str) -> str:
     """Return `text` if it names a repository, with no tag or digest."""
     if not (found := _match(text)):
         example = "registry.example.org/team/jax"
-        raise BadValue(f"{what}: {quoted(text)} is not a repository name", _advice(text, example))
+        raise BadValue(f"{quoted(text)} is not a repository name", _advice(text, example), what)
     if found[1] != text:
         raise BadValue(
-            f"{what}: {quoted(text)} has a tag or digest, and jaxbake makes the tags",
+            f"{quoted(text)} has a tag or digest, and jaxbake makes the tags",
             f"Write {found[1]}.",
+            what,
         )
     return text
 

@@ -1,5 +1,5 @@
 """The best image for one machine, from a matrix or from a published catalog."""
 
-from jaxbake.picking.choice import Offer, Target, best, entry_to_add
+from jaxbake.picking.choice import Offer, TargetMachine, best, entry_to_add
 
-__all__ = ["Offer", "Target", "best", "entry_to_add"]
+__all__ = ["Offer", "TargetMachine", "best", "entry_to_add"]

@@ -3,16 +3,24 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from jaxbake.compat import Envelope, Gpu, Stack, jax_versions, judge, torch_versions
+from jaxbake.compat import (
+    Envelope,
+    Finding,
+    Gpu,
+    Stack,
+    jax_versions,
+    judge,
+    misfits,
+    torch_versions,
+)
 from jaxbake.compat.pythons import suggested_pythons
-from jaxbake.compat.versions import below
-from jaxbake.doctor import Entry, working_entry
+from jaxbake.doctor import EntryKeys, working_entry
 from jaxbake.matrix import AUTO, Selectors, specifier
 from jaxbake.matrix.selection import normalised
 
 
 @dataclass(frozen=True)
-class Target:
+class TargetMachine:
     gpus: tuple[Gpu, ...]
     driver: str | None
 
@@ -33,28 +41,16 @@ class Offer:
     made_for: tuple[str, ...] = ()  # the GPUs that its cell names
 
 
-def objections_of(envelope: Envelope, target: Target) -> list[str]:
-    capabilities = envelope.compute_capabilities
-    span = f"{capabilities[0]} to {capabilities[-1]}" if capabilities else "none"
-    found = [
-        f"it runs on compute capabilities {span}, and {gpu.name} is {gpu.compute_capability}"
-        for gpu in target.gpus
-        if gpu.compute_capability not in capabilities
-    ]
-    if below(target.driver or "", envelope.driver):
-        found.append(f"it needs driver {envelope.driver} or later, not {target.driver}")
-    return found + causes(Stack(gpus=target.gpus, driver=target.driver))
+def objections_of(envelope: Envelope, target: TargetMachine) -> list[str]:
+    findings = judge(Stack(gpus=target.gpus, driver=target.driver))
+    return misfits(envelope, target.gpus, target.driver) + error_causes(findings)
 
 
-def causes(stack: Stack) -> list[str]:
-    return [cause_in(each.message) for each in judge(stack) if each.severity == "error"]
+def error_causes(findings: Iterable[Finding]) -> list[str]:
+    return [each.cause.rstrip(".") for each in findings if each.severity == "error"]
 
 
-def cause_in(message: str) -> str:
-    return message.partition(" Symptom: ")[0].rstrip(".")
-
-
-def best(offers: Iterable[Offer], target: Target) -> Offer | None:
+def best(offers: Iterable[Offer], target: TargetMachine) -> Offer | None:
     """A run on this GPU counts most, and of equals the first offer wins."""
 
     def merit(offer: Offer) -> tuple[bool, ...]:
@@ -70,7 +66,7 @@ def best(offers: Iterable[Offer], target: Target) -> Offer | None:
     return max((offer for offer in offers if not offer.objections), key=merit, default=None)
 
 
-def entry_to_add(target: Target, selectors: Selectors) -> Entry | None:
+def entry_to_add(target: TargetMachine, selectors: Selectors) -> EntryKeys | None:
     """As near to the selectors as works on this machine."""
     asked = {"jax": (selectors.jax, jax_versions()), "torch": (selectors.torch, torch_versions())}
     packages = {

@@ -5,15 +5,17 @@ from fnmatch import fnmatchcase
 from jaxbake.compat import Gpu
 from jaxbake.matrix import AUTO, Selectors, specifier
 from jaxbake.matrix.selection import normalised
-from jaxbake.picking.choice import Offer, Target, objections_of
+from jaxbake.picking.choice import Offer, TargetMachine, objections_of
 from jaxbake.publish.catalog.model import Catalog, CatalogImage
 
 
-def catalog_offers(catalog: Catalog, selectors: Selectors, target: Target) -> list[Offer]:
+def catalog_offers(catalog: Catalog, selectors: Selectors, target: TargetMachine) -> list[Offer]:
     return [_offer(catalog.repository, image, selectors, target) for image in catalog.images]
 
 
-def _offer(repository: str, image: CatalogImage, selectors: Selectors, target: Target) -> Offer:
+def _offer(
+    repository: str, image: CatalogImage, selectors: Selectors, target: TargetMachine
+) -> Offer:
     passed = [Gpu(run.gpu, run.compute_capability) for run in image.runs if run.verdict == "passed"]
     failed = [run.gpu for run in image.runs if run.verdict == "failed"]
     objections = _missed(image, selectors) or objections_of(image.envelope, target)

@@ -12,7 +12,7 @@ from jaxbake.errors import OutsideTrouble
 from jaxbake.lock.model import Lock
 from jaxbake.lock.verdict import judge_lock
 from jaxbake.matrix import BOOTSTRAP, Cell, Matrix
-from jaxbake.picking.choice import Offer, Target, cause_in, objections_of
+from jaxbake.picking.choice import Offer, TargetMachine, error_causes, objections_of
 from jaxbake.publish.tags import earned_tags, is_release
 from jaxbake.render.store import is_fresh, stored_locks
 from jaxbake.resolve.plan import Plan, plan_cells
@@ -22,7 +22,7 @@ from jaxbake.verify.store import standing_report
 
 
 def matrix_offers(
-    matrix: Matrix, cells: Sequence[Cell], repository: str, target: Target
+    matrix: Matrix, cells: Sequence[Cell], repository: str, target: TargetMachine
 ) -> list[Offer]:
     """Only a cell without a fresh lock needs the network, and only a built one Docker."""
     locks = stored_locks(matrix, cells)
@@ -40,17 +40,16 @@ def matrix_offers(
         return locked
 
 
-def _offer(matrix: Matrix, plan: Plan, repository: str, target: Target) -> Offer:
+def _offer(matrix: Matrix, plan: Plan, repository: str, target: TargetMachine) -> Offer:
     cell, lock = plan.cell, plan.lock
     offer = Offer(name=cell.id, made_for=tuple(gpu.name for gpu in cell.gpus))
     if lock is None:
-        return replace(offer, objections=(f"it is refused: {cause_in(plan.findings[0].message)}",))
-    envelope = lock.envelope
-    if objections := objections_of(envelope, target):
+        cause = plan.findings[0].cause.rstrip(".")
+        return replace(offer, objections=(f"it is refused: {cause}",))
+    if objections := objections_of(lock.envelope, target):
         # The rules can name the package that stands in the way.
         findings = judge_lock(replace(cell, gpus=target.gpus, driver=target.driver), lock)
-        named = [cause_in(each.message) for each in findings if each.severity == "error"]
-        return replace(offer, objections=tuple(named[:2] or objections))
+        return replace(offer, objections=tuple(error_causes(findings)[:2] or objections))
     return _built(offer, lock, repository) or _unbuilt(offer, matrix, cell, lock, repository)
 
 

@@ -24,7 +24,7 @@ class Terms:
 
 
 @dataclass(frozen=True)
-class Move:
+class TagUpdate:
     tag: str
     before: str | None  # the digest that it held
     after: str
@@ -32,7 +32,7 @@ class Move:
 
 def promote(
     repository: Repository, image: RemoteImage, terms: Terms, leave: Container[str] = ()
-) -> tuple[Move, ...]:
+) -> tuple[TagUpdate, ...]:
     """Give the image its release tags, fullest first. A refusal comes before any tag moves."""
     stem, *others = _release_tags(image, standing_of(repository, image), terms)
     tags = (stem, *(tag for tag in others if tag not in leave))
@@ -47,7 +47,7 @@ def promote(
     for tag in tags:
         before = manifest.digest if (manifest := manifests[tag]) else None
         stays = before is not None and _must_stay(tag, image, holders[tag])
-        moves.append(Move(tag, before, before if before and stays else image.digest))
+        moves.append(TagUpdate(tag, before, before if before and stays else image.digest))
     if terms.signing_key:
         sign(repository, image.digest, terms.signing_key)
     # The full tag is last, so that `ci-matrix` takes no interrupted promotion for a release.

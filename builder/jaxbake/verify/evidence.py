@@ -1,4 +1,4 @@
-"""Whether a report is a GPU's verdict on one image."""
+"""Reading a GPU report from a file or log, and checking that it is valid for an image."""
 
 import json
 import re
@@ -6,10 +6,10 @@ from collections.abc import Mapping
 
 from pydantic import ValidationError
 
-from jaxbake.compat import Gpu
+from jaxbake.compat import Gpu, misfits
 from jaxbake.compat.versions import numbers
 from jaxbake.errors import BadInput, CheckFailed, first_fault
-from jaxbake.spec.envelope import labelled_envelope, outside
+from jaxbake.spec.envelope import labelled_envelope
 from jaxbake.verify.report import Report
 
 LARGEST_REPORT = 8 << 20
@@ -24,7 +24,7 @@ _RUN_ON_A_GPU = (
 
 
 def read_report(content: bytes, name: str) -> Report:
-    """From a file, or from a job's log with other lines around it."""
+    """The one report in `content`, which may be a job's log with other lines around it."""
     if len(content) > LARGEST_REPORT:
         raise BadInput(f"{name} is over {LARGEST_REPORT >> 20} MB, which no report is.")
     is_wide = content.startswith((b"\xff\xfe", b"\xfe\xff"))  # PowerShell's `>`
@@ -42,7 +42,10 @@ def read_report(content: bytes, name: str) -> Report:
 
 
 def has_passed(report: Report, fingerprint: str, labels: Mapping[str, str]) -> bool:
-    """The verdict, taken from the checks. Raises CheckFailed for a report that is none."""
+    """Whether the run passed, going by its checks and not by the level that it claims.
+
+    Raises CheckFailed if the report proves nothing about this image, either way.
+    """
     if report.fingerprint != fingerprint:
         raise CheckFailed(
             f"The report is of another image: its fingerprint is {report.fingerprint or 'missing'}"
@@ -73,13 +76,12 @@ def has_passed(report: Report, fingerprint: str, labels: Mapping[str, str]) -> b
 
 
 def _outside(report: Report, labels: Mapping[str, str]) -> str | None:
-    envelope = labelled_envelope(labels)
-    for gpu in report.gpus:
-        if why := outside(envelope, Gpu(gpu.name, gpu.compute_capability), report.driver):
-            return why
+    gpus = [Gpu(gpu.name, gpu.compute_capability) for gpu in report.gpus]
+    if why := misfits(labelled_envelope(labels), gpus, report.driver):
+        return "; ".join(dict.fromkeys(why))
     own_check = next((check for check in report.checks if check.name == _ENVELOPE), None)
     if own_check and own_check.status == "failed":
-        return own_check.detail.partition("\n")[0].rstrip(".") or f"{_ENVELOPE} failed"
+        return own_check.detail.rstrip(".") or f"{_ENVELOPE} failed"
     # Some drivers tell only the CUDA that they support, which the script's own check judges.
     if not numbers(report.driver) and not (own_check and own_check.status == "passed"):
         return "it names no driver"

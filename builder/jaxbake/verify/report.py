@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import AwareDatetime, BaseModel, ConfigDict
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 
 Level = Literal["failed", "inspected", "verified"]
 
@@ -18,10 +18,8 @@ class Check(_Part):
     detail: str = ""
     seconds: float = 0
     needs_gpu: bool = False
-
-    @property
-    def warning_lines(self) -> list[str]:
-        return [line for line in self.detail.splitlines() if line.startswith("warning: ")]
+    # `detail` repeats these for people. A report without the field is written back without it.
+    warnings: tuple[str, ...] | None = Field(default=None, exclude_if=lambda it: it is None)
 
 
 class FoundGpu(_Part):

@@ -126,6 +126,15 @@ def test_the_page_filters_by_gpu_and_driver(stocked, browser, tmp_path):
     assert shown(browser) == ["superseded"]
 
 
+def test_the_page_demands_the_very_compute_capability(shelf, browser, tmp_path):
+    shelf.push(MadeUpImage.of(**{"compute-capabilities": "9.0,10.0"}), "some")
+    shelf.jaxbake("catalog", "--repository", shelf.repository)
+    browser.get((tmp_path / "catalog/index.html").as_uri())
+    for name, expected in (("B200", ["candidate"]), ("B300", [])):
+        Select(browser.find_element(By.ID, "gpu")).select_by_value(name)
+        assert shown(browser) == expected
+
+
 def test_registry_text_stays_text_on_the_page(shelf, browser, tmp_path):
     image = MadeUpImage.of(cell=MARKUP, versions=f"jax={MARKUP}")
     shelf.push(replace(image, labels=image.labels | {"jaxbake.oldest-driver": MARKUP}), "labels")

@@ -27,6 +27,14 @@ def test_a_cell_goes_only_to_runners_within_its_envelope():
     assert ["compute capability 10.0" in reasons[0], "driver is 470" in reasons[1]] == [True, True]
 
 
+def test_the_cuda_12_8_cell_goes_to_a_b200_and_not_to_a_b300():
+    lock = default_lock("cuda12.8-cudnn9.10-jax0.10.2-py3.12")
+    b200, b300 = runner("a", "B200"), runner("b", "B300")
+    chosen, [reason] = runners_for(lock, [b200, b300])
+    assert chosen == [b200]
+    assert "B300 has compute capability 10.3" in reason
+
+
 def test_labels_that_could_also_reach_an_unfit_runner_are_not_used():
     chosen, reasons = runners_for(
         default_lock(), [runner("gpu", "H100"), runner("GPU new", "B200")]

@@ -322,7 +322,8 @@ def test_boundary(rule, severity, subject):
     findings = [finding for finding in judge(subject) if finding.rule == rule]
     assert {finding.severity for finding in findings} == {severity} - {SILENT}
     for finding in findings:
-        assert "Symptom: " in finding.message
+        assert finding.symptom
+        assert finding.as_json()["message"] == f"{finding.cause} Symptom: {finding.symptom}"
         assert all((finding.culprits, finding.fix, finding.source))
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from jaxbake.errors import BadInput, CheckFailed
 from jaxbake.verify.evidence import has_passed, read_report
-from jaxbake.verify.report import Report
+from jaxbake.verify.report import Check, Report
 from support.releases import A100, H100, MadeUpImage, gpu_report
 
 IMAGE = MadeUpImage.of()
@@ -69,6 +69,21 @@ def test_another_release_of_the_script_may_have_other_checks_and_fields():
 def test_a_run_that_is_no_verdict(changes, reason):
     with pytest.raises(CheckFailed, match=reason):
         verdict(whole_run(**changes))
+
+
+def test_a_pass_on_a_later_minor_of_a_listed_capability_is_outside_the_envelope():
+    report = gpu_report(IMAGE.fingerprint, [("Orin", "8.7")])
+    with pytest.raises(CheckFailed, match=r"Orin has compute capability 8\.7"):
+        verdict(report)
+
+
+@pytest.mark.parametrize("field", [{}, {"warnings": []}, {"warnings": ["two\nlines"]}])
+def test_warnings_come_from_their_field_and_are_written_back_as_read(field):
+    written = {"name": "a", "status": "passed", "detail": "warning: a word", "seconds": 1.0}
+    written |= {"needs_gpu": False} | field
+    check = Check.model_validate(written)
+    assert list(check.warnings or ()) == field.get("warnings", [])
+    assert check.model_dump_json() == json.dumps(written, separators=(",", ":"))
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

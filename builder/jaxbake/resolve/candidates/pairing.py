@@ -197,8 +197,8 @@ def _closest(
         "torch": {torch.version for torch in torches if torch},
     }
     open_axes = " or ".join(axis for axis, versions in tried.items() if len(versions) > 1)
-    note = f" No other {open_axes} that the entry allows works either." if open_axes else ""
-    return [replace(first, message=first.message + note), *rest]
+    note = f"No other {open_axes} that the entry allows works either."
+    return [first.with_note(note) if open_axes else first, *rest]
 
 
 def _pair_errors(
