@@ -31,3 +31,11 @@ def pytest_collection_modifyitems(config, items):
 def private_state(tmp_path_factory):
     """Keep reports out of the developer's own state. The download cache is shared on purpose."""
     os.environ["JAXBAKE_STATE"] = str(tmp_path_factory.mktemp("state"))
+
+
+@pytest.fixture
+def waits(monkeypatch):
+    """The seconds that the retry policy would have waited, each time. It waits none."""
+    seconds = []
+    monkeypatch.setattr("jaxbake.net.retry._is_stopped_within", lambda s, _: seconds.append(s))
+    return seconds

@@ -1,4 +1,5 @@
 import os
+import uuid
 
 import docker
 import pytest
@@ -71,6 +72,26 @@ def registry_program(docker_client, bootstrap, tmp_path_factory):
 def registry(registry_program):
     with running_registry(registry_program) as running:
         yield running
+
+
+@pytest.fixture(scope="session")
+def shared_registry(registry_program):
+    with running_registry(registry_program) as running:
+        yield running
+
+
+@pytest.fixture
+def name():
+    """Of a repository that no other test uses."""
+    return f"team/jax{uuid.uuid4().hex[:8]}"
+
+
+@pytest.fixture
+def own_registry_settings(monkeypatch, tmp_path):
+    """None of the developer's logins, nor their record of what was pushed."""
+    monkeypatch.setattr("jaxbake.oci.registry.blobs.cache_dir", lambda: tmp_path / "cache")
+    monkeypatch.setenv("DOCKER_CONFIG", str(tmp_path / "docker"))
+    monkeypatch.delenv("REGISTRY_AUTH_FILE", raising=False)
 
 
 @pytest.fixture

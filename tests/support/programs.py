@@ -6,8 +6,8 @@ import os
 import pytest
 
 from jaxbake.cache.scratch import exclusive
-from jaxbake.net.settings import conda_channel
 from jaxbake.places import cache_dir
+from jaxbake.sources.settings import conda_channel
 
 
 def conda_programs(*names):

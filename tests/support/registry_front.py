@@ -66,7 +66,7 @@ def serving(answer, address="127.0.0.1"):
             if answered := server.answer(request):
                 status, headers, body = answered
                 self.send_response(status)
-                for name, value in (headers | {"Content-Length": len(body)}).items():
+                for name, value in ({"Content-Length": len(body)} | headers).items():
                     self.send_header(name, value)
                 self.end_headers()
                 self.wfile.write(body)

@@ -1,8 +1,7 @@
 """The download cache: each locked file once, under its hash."""
 
-import hashlib
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor, as_completed
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -17,14 +16,15 @@ from jaxbake.lock.locate import conda_url, locate_wheels
 from jaxbake.lock.model import CondaPackage, Lock, LockedFile, Wheel
 from jaxbake.matrix import Cell
 from jaxbake.net.addresses import local_path, redact
-from jaxbake.net.http import PASSING_STATUSES, http_client
+from jaxbake.net.http import http_client, reason_of
+from jaxbake.net.retry import BRIEF, TRANSIENT_STATUSES, TransientFailure
+from jaxbake.net.transfer import CONTENT_STATUSES, Transfer
 from jaxbake.oci.compression import read_chunks
 from jaxbake.pins.reading import own_addresses
 from jaxbake.places import cache_dir
 from jaxbake.progress import Advance, Progress
 
 _SIDE_BY_SIDE = 4
-_PAUSES = (0.5, 2, 4)  # seconds before each further try that follows one with no progress
 
 
 class Abandoned(Exception):
@@ -112,8 +112,7 @@ class _Download:
         self.file, self.url, self.client = file, url, client
         self.advance, self.stop = advance, stop
         self.part = cached_path(file).with_suffix(".part")
-        self.received, self.hash = 0, hashlib.sha256()
-        self.is_resumed = False
+        self.transfer = Transfer(self.part, file.sha256, file.size, self._count)
 
     def run(self) -> None:
         self._check_stop()
@@ -122,87 +121,44 @@ class _Download:
                 self.advance(self.file.size)
                 return
             self.part.parent.mkdir(parents=True, exist_ok=True)
-            if keep(self.part):
-                self.is_resumed = True
-                for chunk in read_chunks(self.part):
-                    self._count(chunk)
-            self._fetch_with_retries()
-            if not self._is_right() and self.is_resumed:  # what was kept may be at fault
-                self._start_over()
-                self._fetch_with_retries()
-            if not self._is_right():
-                self._start_over()
+            keep(self.part)
+            try:
+                is_right = self.transfer.run(self._request, BRIEF, stop=self.stop)
+            except TransientFailure:
+                self._check_stop()  # a wait that was cut short is not this download's failure
+                raise
+            if not is_right:
                 raise self._wrong_content()
             admit(self.part, cached_path(self.file))
             stamp_of(self.part).unlink(missing_ok=True)
 
-    def _fetch_with_retries(self) -> None:
-        pauses, furthest = list(_PAUSES), self.received
-        while self.received < self.file.size:
-            try:
-                return self._fetch()
-            except httpx.HTTPStatusError as error:
-                status = error.response.status_code
-                if status not in PASSING_STATUSES:
-                    raise self._refused(status) from error
-                reason = f"HTTP {status}"
-            except httpx.HTTPError as error:
-                reason = redact(str(error)) or type(error).__name__
-            if self.received > furthest:
-                pauses, furthest = list(_PAUSES), self.received
-            if not pauses:
-                raise self._unreachable(reason)
-            self.stop.wait(pauses.pop(0))
-            self._check_stop()
-        return None
-
-    def _fetch(self) -> None:
+    def _request(self) -> None:
         if path := local_path(self.url):
-            return self._store(read_chunks(path, self.received))
-        headers = {"Accept-Encoding": "identity"}
-        if self.received:
-            headers["Range"] = f"bytes={self.received}-"
-        with self.client.stream("GET", self.url, headers=headers) as response:
-            if response.status_code == 416 and self.received:
-                self.is_resumed = True
-                return None
-            response.raise_for_status()
-            if response.status_code == 206:
-                self.is_resumed = True
-            else:
-                self._start_over()
-            return self._store(response.iter_bytes())
+            start = self.transfer.received
+            return self.transfer.receive(206 if start else 200, read_chunks(path, start))
+        try:
+            with self.client.stream("GET", self.url, headers=self.transfer.headers) as response:
+                if (status := response.status_code) in TRANSIENT_STATUSES:
+                    raise self._unreachable(f"HTTP {status}", response.headers)
+                if status not in CONTENT_STATUSES:
+                    raise self._refused(status)
+                return self.transfer.receive(status, response.iter_bytes())
+        except httpx.HTTPError as error:
+            raise self._unreachable(reason_of(error)) from None
 
-    def _store(self, chunks: Iterable[bytes]) -> None:
-        with self.part.open("ab") as part:
-            for chunk in chunks:
-                part.write(chunk)
-                self._count(chunk)
-                if self.received > self.file.size:
-                    return  # it cannot have the hash any more
-
-    def _count(self, chunk: bytes) -> None:
-        self.received += len(chunk)
-        self.hash.update(chunk)
-        self.advance(len(chunk))
+    def _count(self, size: int) -> None:
+        self.advance(size)
         self._check_stop()
-
-    def _start_over(self) -> None:
-        self.part.unlink(missing_ok=True)
-        self.advance(-self.received)
-        self.received, self.hash, self.is_resumed = 0, hashlib.sha256(), False
-
-    def _is_right(self) -> bool:
-        return self.hash.hexdigest() == self.file.sha256
 
     def _check_stop(self) -> None:
         if self.stop.is_set():
             raise Abandoned
 
-    def _unreachable(self, reason: str) -> OutsideTrouble:
-        return OutsideTrouble(
+    def _unreachable(self, reason: str, headers: Mapping[str, str] | None = None) -> OutsideTrouble:
+        return TransientFailure(
             f"Could not download {self.file.file} from {urlsplit(self.url).hostname}: {reason}.",
             "Check the network, proxy and CA settings, then try again: what has arrived is kept.",
+            headers,
         )
 
     def _wrong_content(self) -> OutsideTrouble:

@@ -1,6 +1,5 @@
 """`jaxbake facts`: what the rule book knows, and what it does not know yet."""
 
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import TYPE_CHECKING, Annotated
 
@@ -17,6 +16,7 @@ from jaxbake.cli.console import say
 from jaxbake.compat.document import markdown as document
 from jaxbake.compat.freshness import TOOLKIT, Watched, toolkit_row, watched
 from jaxbake.errors import BadInput, CheckFailed, OutsideTrouble
+from jaxbake.threads import side_by_side
 
 if TYPE_CHECKING:
     from jaxbake.sources.client import IndexClient
@@ -47,16 +47,16 @@ def facts(
 
 def _check_index() -> None:
     from jaxbake.net.addresses import redact
-    from jaxbake.net.settings import index_settings
     from jaxbake.sources.client import IndexClient
     from jaxbake.sources.listing import Source
+    from jaxbake.sources.settings import index_settings
 
     url = index_settings().index
     if url is None:
         raise BadInput("Your pip or uv settings turn the index off.", "Name one in PIP_INDEX_URL.")
     index, rows = Source(url), watched()
-    with IndexClient(refresh=True) as client, ThreadPoolExecutor() as pool:
-        listings = list(pool.map(lambda row: _published(client, index, row.package), rows))
+    with IndexClient(refresh=True) as client:
+        listings = side_by_side(lambda row: _published(client, index, row.package), rows)
         if not any(listings):
             raise OutsideTrouble(
                 f"{redact(url)} has none of JAX's, PyTorch's or NVIDIA's packages.",

@@ -6,9 +6,9 @@ from typing import Protocol
 from jaxbake.errors import OutsideTrouble
 from jaxbake.matrix.cell import Cell
 from jaxbake.net.addresses import local_path
-from jaxbake.net.settings import conda_channel, index_settings
 from jaxbake.sources.client import IndexClient
 from jaxbake.sources.routes import Routes, publisher, routes_for
+from jaxbake.sources.settings import conda_channel, index_settings
 from jaxbake.threads import side_by_side
 
 

@@ -39,6 +39,11 @@ def pip_options() -> dict[str, str]:
     return sections["global"] | sections["install"]
 
 
+def pip_value(options: dict[str, str], name: str) -> str:
+    """A PIP_* variable beats the files."""
+    return os.environ.get("PIP_" + name.upper().replace("-", "_"), options.get(name, ""))
+
+
 def uv_tables() -> list[tuple[Path, dict[str, Any]]]:
     """The tables in uv's files, each with its folder, the strongest first."""
     if chosen := os.environ.get("UV_CONFIG_FILE"):
@@ -70,6 +75,10 @@ def conda_options() -> dict[str, Any]:
         except (yaml.YAMLError, TypeError, ValueError) as error:
             raise _unreadable(path) from error
     return options
+
+
+def conda_table(options: dict[str, Any], key: str) -> dict[str, Any]:
+    return value if isinstance(value := options.get(key), dict) else {}
 
 
 def docker_folder() -> Path:

@@ -1,24 +1,23 @@
-"""One HTTP client for every download, and one way to tell its failures."""
+"""HTTP clients that follow the user's settings, and the messages for their failures."""
 
 import base64
 import netrc
 import os
 import ssl
-import time
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import closing, contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from jaxbake.errors import BadInput, OutsideTrouble
 from jaxbake.net.addresses import redact
-from jaxbake.net.settings import NetworkSettings, network_settings
+from jaxbake.net.retry import BRIEF, TRANSIENT_STATUSES, TransientFailure, retrying
+from jaxbake.net.settings import network_settings
 
 if TYPE_CHECKING:
     import httpx
 
 _CONNECT_TIMEOUT = 8.0
-_RETRY_PAUSES = (0.3, 1.0)
-PASSING_STATUSES = (408, 429, 500, 502, 503, 504)
 
 
 def http_client() -> "httpx.Client":
@@ -26,9 +25,10 @@ def http_client() -> "httpx.Client":
     import httpx
 
     settings = network_settings()
-    try:
+    own = [(settings.client_certificate, None)] if settings.client_certificate else []
+    with proxy_errors("HTTPS_PROXY, ALL_PROXY or pip's `proxy`"):
         return httpx.Client(
-            verify=_trust(settings),
+            verify=tls_context(client_certificates=own),
             proxy=settings.proxy,
             mounts={
                 f"https://{host}": httpx.HTTPTransport(verify=False, proxy=settings.proxy)
@@ -41,46 +41,89 @@ def http_client() -> "httpx.Client":
             headers={"User-Agent": "jaxbake"},
             event_hooks={"request": [_netrc_login()]},
         )
+
+
+@contextmanager
+def proxy_errors(settings: str) -> Iterator[None]:
+    """Around the making of a client, which is when httpx reads the proxy's address."""
+    import httpx
+
+    try:
+        yield
     except (ValueError, ImportError, httpx.InvalidURL) as error:
         raise BadInput(
             f"Your proxy setting cannot be used: {redact(str(error))}",
-            "Give an http:// or https:// address in HTTPS_PROXY, ALL_PROXY or pip's `proxy`.",
+            f"Give an http:// or https:// address in {settings}.",
         ) from None
+
+
+def tls_context(
+    authorities: Iterable[Path] = (), client_certificates: Iterable[tuple[Path, Path | None]] = ()
+) -> ssl.SSLContext:
+    """Trusts the system's CAs, the user's and these. A client certificate comes with its key."""
+    import certifi
+
+    context = ssl.create_default_context()
+    try:
+        for path in (*(network_settings().certificates or [Path(certifi.where())]), *authorities):
+            context.load_verify_locations(*((None, path) if path.is_dir() else (path,)))
+        for path, key in client_certificates:
+            # Docker's keys have no password; that of pip's single file is asked for, as pip does.
+            context.load_cert_chain(path, key, password="" if key else None)
+    except OSError as error:
+        raise BadInput(
+            f"The certificate file {path} cannot be read: {error.strerror or error}.",
+            "Mend or remove it, or the setting that names it: SSL_CERT_FILE, REQUESTS_CA_BUNDLE, "
+            "or `cert` in your pip settings.",
+        ) from None
+    return context
 
 
 @contextmanager
 def opened(
-    client: "httpx.Client", url: str, headers: Mapping[str, str] | None = None
+    client: "httpx.Client", url: str, headers: Mapping[str, str] | None = None, tries: int = BRIEF
 ) -> Iterator["httpx.Response"]:
-    """Stream a GET, trying again briefly after a hiccup. The caller judges the status."""
+    """Stream a GET, under the retry policy. The caller judges the status of the last answer."""
     import httpx
 
-    try:
-        for pause in (*_RETRY_PAUSES, None):
-            try:
-                request = client.build_request("GET", url, headers=headers)
-                response = client.send(request, stream=True)
-            except (httpx.NetworkError, httpx.RemoteProtocolError):
-                if pause is None:
-                    raise
-            else:
-                if pause is None or response.status_code not in PASSING_STATUSES:
-                    break
-                response.close()
-            time.sleep(pause)
+    answers: list[httpx.Response] = []
+
+    def attempt() -> None:
         try:
-            yield response
-        finally:
+            request = client.build_request("GET", url, headers=headers)
+            answers.append(response := client.send(request, stream=True))
+        except (httpx.NetworkError, httpx.RemoteProtocolError) as error:
+            raise unreachable(url, reason_of(error)) from None
+        if response.status_code in TRANSIENT_STATUSES:
             response.close()
+            raise TransientFailure(_answered(response, url), "", response.headers)
+
+    try:
+        try:
+            retrying(attempt, tries, longest_silence=_CONNECT_TIMEOUT)
+        except TransientFailure as failure:
+            if not failure.has_answered:
+                raise
+        with closing(answers[-1]) as response:
+            yield response
     except (httpx.HTTPError, httpx.InvalidURL) as error:
-        raise unreachable(url, str(error) or type(error).__name__) from None
+        raise unreachable(url, reason_of(error)) from None
+
+
+def reason_of(error: Exception) -> str:
+    """httpx's words for a failure. Its timeouts have none."""
+    return redact(str(error)) or type(error).__name__
 
 
 def unreachable(url: str, reason: str) -> OutsideTrouble:
-    way_out = "Check the network, and the index and proxy in your pip, uv or conda settings."
+    cause = redact(f"Cannot reach {url} ({reason}).")
     if "certificate" in reason.lower():
-        way_out = "Behind a private CA, name its bundle in SSL_CERT_FILE or PIP_CERT."
-    return OutsideTrouble(redact(f"Cannot reach {url} ({reason})."), way_out)
+        return OutsideTrouble(
+            cause, "Behind a private CA, name its bundle in SSL_CERT_FILE or PIP_CERT."
+        )
+    return TransientFailure(
+        cause, "Check the network, and the index and proxy in your pip, uv or conda settings."
+    )
 
 
 def require_success(response: "httpx.Response", url: str) -> None:
@@ -91,8 +134,12 @@ def require_success(response: "httpx.Response", url: str) -> None:
         way_out = "Give its credentials in ~/.netrc, or in your pip, uv or conda settings."
         if "Authorization" in response.request.headers and response.status_code != 407:
             way_out = "It did not accept the login that was sent. Check those credentials."
+    raise OutsideTrouble(_answered(response, url), way_out)
+
+
+def _answered(response: "httpx.Response", url: str) -> str:
     answer = f"{response.status_code} {response.reason_phrase}".strip()
-    raise OutsideTrouble(redact(f"{url} answered {answer}."), way_out)
+    return redact(f"{url} answered {answer}.")
 
 
 def netrc_logins() -> Callable[[str], tuple[str, str] | None]:
@@ -114,23 +161,3 @@ def _netrc_login() -> Callable[["httpx.Request"], None]:
             request.headers["Authorization"] = f"Basic {token}"
 
     return log_in
-
-
-def _trust(settings: NetworkSettings) -> ssl.SSLContext:
-    import certifi
-
-    context = ssl.create_default_context()
-    path = None
-    try:
-        if not settings.certificates:
-            context.load_verify_locations(certifi.where())
-        for path in settings.certificates:
-            context.load_verify_locations(*((None, path) if path.is_dir() else (path,)))
-        if path := settings.client_certificate:
-            context.load_cert_chain(path)
-    except OSError as error:
-        raise BadInput(
-            f"The certificate file {path} cannot be read: {error.strerror or error}.",
-            "Mend SSL_CERT_FILE, REQUESTS_CA_BUNDLE, or `cert` in your pip settings.",
-        ) from None
-    return context

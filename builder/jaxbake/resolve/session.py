@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 
 from jaxbake.cache.memo import Once
 from jaxbake.errors import OutsideTrouble
-from jaxbake.net.settings import IndexSettings, index_settings
 from jaxbake.resolve.conda.channel import CondaChannel
 from jaxbake.resolve.processes import Processes
 from jaxbake.resolve.wheels.finder import Finder
 from jaxbake.resolve.wheels.resolver import Resolver
 from jaxbake.sources.client import IndexClient
+from jaxbake.sources.settings import IndexSettings, index_settings
 
 
 @dataclass(frozen=True)

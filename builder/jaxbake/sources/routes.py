@@ -7,8 +7,8 @@ from jaxbake.errors import BadInput, OutsideTrouble
 from jaxbake.matrix.cell import Cell
 from jaxbake.net import addresses
 from jaxbake.net.addresses import as_url, local_path, redact, with_login_of
-from jaxbake.net.settings import IndexSettings, logged_in
 from jaxbake.sources.listing import Source
+from jaxbake.sources.settings import IndexSettings, logged_in
 
 
 @dataclass(frozen=True)

@@ -37,7 +37,8 @@ def read_metadata(client: "httpx.Client", url: str) -> str:
             with path.open("rb") as file:
                 return _metadata_in(file)
         # Mirrors often serve the side file without announcing it.
-        with opened(client, parts._replace(path=parts.path + ".metadata").geturl()) as response:
+        side_file = parts._replace(path=parts.path + ".metadata").geturl()
+        with opened(client, side_file, tries=2) as response:  # some answer 500 if they lack it
             if response.is_success and b"Metadata-Version:" in response.read()[:4096]:
                 return _needed_fields(response.content)
         with opened(client, url, _AS_STORED | {"Range": "bytes=0-0"}) as response:

@@ -7,36 +7,16 @@ from dataclasses import dataclass
 import pytest
 
 from jaxbake.cli.main import main
-from jaxbake.oci.registry import failures
-from support.registry import free_port, running_registry
+from support.registry import free_port
 from support.releases import gpu_report
 
 _COUNTER = itertools.count()
 
 
 @pytest.fixture(autouse=True)
-def nothing_of_the_developers(monkeypatch, tmp_path):
-    monkeypatch.setattr("jaxbake.oci.registry.blobs.cache_dir", lambda: tmp_path / "cache")
-    monkeypatch.setenv("DOCKER_CONFIG", str(tmp_path / "docker"))
-    for name in ("REGISTRY_AUTH_FILE", "JAXBAKE_SIGNING_KEY", "JAXBAKE_GITHUB"):
+def nothing_of_the_developers(monkeypatch, own_registry_settings):
+    for name in ("JAXBAKE_SIGNING_KEY", "JAXBAKE_GITHUB"):
         monkeypatch.delenv(name, raising=False)
-
-
-@pytest.fixture
-def short_pauses(monkeypatch):
-    monkeypatch.setattr(failures, "PAUSES", (0.01,) * len(failures.PAUSES))
-
-
-@pytest.fixture(scope="session")
-def shared_registry(registry_program):
-    with running_registry(registry_program) as running:
-        yield running
-
-
-@pytest.fixture
-def name():
-    """Of a repository that no other test uses."""
-    return f"team/jax{next(_COUNTER)}"
 
 
 @pytest.fixture

@@ -239,7 +239,7 @@ def test_a_receipt_of_a_newer_format_blocks_rather_than_being_passed_over(shelf)
     assert (run.returncode, "upgrade" in run.stderr, shelf.held()) == (1, True, {})
 
 
-def test_promotion_writes_manifests_alone_and_survives_an_interruption(shelf, short_pauses):
+def test_promotion_writes_manifests_alone_and_survives_an_interruption(shelf, waits):
     reference = shelf.attested(NEW)
     with proxy_to(shelf.registry) as proxy:
         through = reference.replace(shelf.registry.host, proxy.host)

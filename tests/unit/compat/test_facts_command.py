@@ -7,9 +7,9 @@ import pytest
 from jaxbake.compat import facts
 from jaxbake.compat.document import markdown
 from jaxbake.compat.freshness import TOOLKIT, toolkit_components
-from jaxbake.net.settings import index_settings
 from jaxbake.sources.client import IndexClient
 from jaxbake.sources.listing import Source
+from jaxbake.sources.settings import index_settings
 from support.index import Index
 
 

@@ -125,7 +125,7 @@ def test_a_wrong_password_is_not_shown(index, monkeypatch):
     assert "wrong" not in str(raised.value)
 
 
-def test_a_server_that_is_gone_is_trouble(tmp_path):
+def test_a_server_that_is_gone_is_trouble(tmp_path, waits):
     with Index(tmp_path / "gone") as gone:
         pass
     with IndexClient() as sources, pytest.raises(OutsideTrouble, match="Cannot reach"):

@@ -1,9 +1,6 @@
 import pytest
 
-from jaxbake.errors import BadInput
-from jaxbake.net.addresses import redact
-from jaxbake.net.http import http_client
-from jaxbake.net.settings import conda_channel, index_settings, network_settings
+from jaxbake.sources.settings import conda_channel, index_settings
 
 
 def write(path, text):
@@ -54,37 +51,3 @@ def test_extra_indexes_links_and_named_logins(home, monkeypatch):
 def test_conda_mirrors(home, condarc):
     write(home / ".condarc", condarc)
     assert conda_channel() == "https://mirror.test/conda-forge"
-
-
-def test_a_damaged_file_is_named_without_its_content(home):
-    write(home / ".condarc", "channel_alias: [https://me:secret@mirror.test")
-    with pytest.raises(BadInput, match=r"\.condarc") as raised:
-        network_settings()
-    assert "secret" not in str(raised.value)
-
-
-@pytest.mark.parametrize(
-    ("name", "value", "complaint"),
-    [
-        ("PIP_CERT", "absent.pem", "absent.pem"),
-        ("PIP_TIMEOUT", "soon", "not a number"),
-        ("HTTPS_PROXY", "gopher://proxy.test", "proxy"),
-    ],
-)
-def test_a_bad_setting_is_bad_input(monkeypatch, name, value, complaint):
-    monkeypatch.setenv(name, value)
-    with pytest.raises(BadInput, match=complaint):
-        http_client()
-
-
-@pytest.mark.parametrize(
-    "url",
-    [
-        "https://me:p@ss@host.test/a",
-        "https://token@host.test/a",
-        "https://host.test/t/tk-123/a",
-        "https://host.test/a?X-Amz-Signature=abc",
-    ],
-)
-def test_redact(url):
-    assert redact(f"GET {url} failed") == "GET https://host.test/a failed"

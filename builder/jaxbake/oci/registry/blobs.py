@@ -11,10 +11,10 @@ import httpx
 
 from jaxbake.errors import OutsideTrouble
 from jaxbake.files import write_atomically
+from jaxbake.net.retry import PATIENT, retrying
 from jaxbake.oci.manifest import Blob, digest_of
-from jaxbake.oci.registry.failures import Refused, retrying
 from jaxbake.oci.registry.repository import Repository
-from jaxbake.oci.registry.transport import Answer, Body, Call, linked
+from jaxbake.oci.registry.transport import Answer, Body, Call, Refused, linked
 from jaxbake.places import cache_dir
 from jaxbake.progress import Advance
 from jaxbake.threads import side_by_side
@@ -42,7 +42,7 @@ def upload_blobs(repository: Repository, blobs: Sequence[Blob], advance: Advance
                 counted = max(counted, position)
 
         hint = _hint_file(repository, blob.digest)
-        was_sent = _ensure(repository, blob.digest, blob.size, stream, _read_hint(hint))
+        was_sent = _ensure(repository, blob.digest, blob.size, stream, _read_hint(hint), ended)
         advance(blob.size - counted)
         with suppress(OSError):
             write_atomically(hint, repository.name.encode())
@@ -55,18 +55,28 @@ def upload_blobs(repository: Repository, blobs: Sequence[Blob], advance: Advance
 
 
 def upload_document(repository: Repository, content: bytes) -> None:
-    _ensure(repository, digest_of(content), len(content), content, None)
+    _ensure(repository, digest_of(content), len(content), content)
 
 
-def _ensure(repository: Repository, digest: str, size: int, body: Body, other: str | None) -> bool:
-    """Whole blobs in one PUT, since registries disagree on chunks. Returns whether it was sent."""
-    session, scopes = repository.session, repository.scopes
+def _ensure(
+    repository: Repository,
+    digest: str,
+    size: int,
+    body: Body,
+    other: str | None = None,
+    stop: threading.Event | None = None,
+) -> bool:
+    """Whole blobs in one PUT, since registries disagree on chunks. Returns whether it was sent.
+
+    `other` is a repository of the same registry from which the blob may be mounted instead.
+    """
+    client, scopes = repository.client, repository.scopes
     was_sent = False
 
     def attempt() -> None:
         nonlocal was_sent
         # Asked at each attempt: a connection may be cut after the registry has stored the blob.
-        present = session.attempt(repository.call("HEAD", f"blobs/{digest}"), scopes, (200, 404))
+        present = client.attempt(repository.call("HEAD", f"blobs/{digest}"), scopes, (200, 404))
         if present.status == 200:
             return
         started = _start(repository, digest, other)
@@ -76,25 +86,25 @@ def _ensure(repository: Repository, digest: str, size: int, body: Body, other: s
         headers = {"Content-Type": "application/octet-stream", "Content-Length": str(size)}
         was_sent = True
         try:
-            session.attempt(Call("PUT", _with_digest(place, digest), headers, body), scopes, (201,))
+            client.attempt(Call("PUT", _with_digest(place, digest), headers, body), scopes, (201,))
         except OutsideTrouble:
             with suppress(OutsideTrouble):
-                session.attempt(Call("DELETE", place), scopes, (204,))
+                client.attempt(Call("DELETE", place), scopes, (204,))
             raise
 
-    retrying(attempt, session.tell)
+    retrying(attempt, PATIENT, client.tell, stop)
     return was_sent
 
 
 def _start(repository: Repository, digest: str, other: str | None) -> Answer:
     """201: the blob was mounted from the other repository. 202: an upload has begun."""
-    session, scopes = repository.session, repository.scopes
+    client, scopes = repository.client, repository.scopes
     if other and other != repository.name:
         query = urlencode({"mount": digest, "from": other})
         with suppress(Refused):  # this login may not read there
             call = repository.call("POST", f"blobs/uploads/?{query}", b"")
-            return session.attempt(call, (*scopes, f"repository:{other}:pull"), (201, 202))
-    return session.attempt(repository.call("POST", "blobs/uploads/", b""), scopes, (202,))
+            return client.attempt(call, (*scopes, f"repository:{other}:pull"), (201, 202))
+    return client.attempt(repository.call("POST", "blobs/uploads/", b""), scopes, (202,))
 
 
 def _with_digest(place: httpx.URL, digest: str) -> httpx.URL:

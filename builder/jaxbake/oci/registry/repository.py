@@ -1,13 +1,19 @@
-"""One repository's manifests, documents and tags."""
+"""One repository's manifests, blobs and tags."""
 
 from collections.abc import Container, Iterator
+from dataclasses import replace
+from pathlib import Path
 from typing import Annotated, Self
 
 from pydantic import BaseModel
 
 from jaxbake.errors import BadInput, OutsideTrouble
+from jaxbake.files import replacing
+from jaxbake.net.retry import PATIENT
+from jaxbake.net.transfer import CONTENT_STATUSES, Transfer
 from jaxbake.oci.manifest import digest_of
 from jaxbake.oci.references import DIGEST, TAG, Reference, check_pushable
+from jaxbake.oci.registry.client import RegistryClient
 from jaxbake.oci.registry.documents import (
     MANIFEST_TYPES,
     OR_EMPTY_LIST,
@@ -15,9 +21,8 @@ from jaxbake.oci.registry.documents import (
     Manifest,
     parse,
 )
-from jaxbake.oci.registry.session import Session
 from jaxbake.oci.registry.transport import Answer, Call, linked
-from jaxbake.progress import Progress
+from jaxbake.progress import Advance, Progress
 
 _ACCEPT = {"Accept": ", ".join(MANIFEST_TYPES)}
 
@@ -38,32 +43,32 @@ class Repository:
             check_pushable(repository)
         self.registry, self.name = reference.registry, reference.path
         self.scopes = (f"repository:{self.name}:{'pull,push' if writable else 'pull'}",)
-        self.session = Session(reference, self.progress.detail)
+        self.client = RegistryClient(reference, self.progress.detail)
 
     def __enter__(self) -> Self:
-        self.session.root  # noqa: B018 (a registry that is down says so before any slow work)
+        self.client.root  # noqa: B018 (a registry that is down says so before any slow work)
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.session.transport.close()
+        self.client.transport.close()
 
     @property
     def is_plain_http(self) -> bool:
-        return self.session.root.scheme == "http"
+        return self.client.root.scheme == "http"
 
     def call(self, method: str, path: str, body: bytes | None = None) -> Call:
-        return Call(method, self.session.root.join(f"{self.name}/{path}"), body=body)
+        return Call(method, self.client.root.join(f"{self.name}/{path}"), body=body)
 
     def request(self, call: Call, expected: Container[int]) -> Answer:
-        return self.session.request(call, self.scopes, expected)
+        return self.client.request(call, self.scopes, expected)
 
     def manifest(self, reference: str) -> Manifest | None:
         """What a tag or digest holds; None if nothing."""
         answer = self.request(self._manifest_call("GET", reference), (200, 404))
         if answer.status == 404:
             return None
-        if ":" in reference:
-            self._check_digest(reference, answer.body)
+        if DIGEST.fullmatch(reference) and digest_of(answer.body) != reference:
+            raise self._damaged(reference)
         served = Manifest(answer.body, answer.headers.get("Content-Type", "").partition(";")[0])
         return Manifest(served.body, served.contents.media_type or served.media_type)
 
@@ -86,8 +91,22 @@ class Repository:
     def document(self, blob: Descriptor) -> bytes:
         """A blob that is small enough to hold in memory."""
         body = self.request(self.call("GET", f"blobs/{blob.digest}"), (200,)).body
-        self._check_digest(blob.digest, body)
+        if digest_of(body) != blob.digest:
+            raise self._damaged(blob.digest)
         return body
+
+    def download(self, blob: Descriptor, target: Path, advance: Advance) -> None:
+        """Stream a blob of any size to `target`, which appears only if its digest and size hold."""
+        call = self.call("GET", f"blobs/{blob.digest}")
+
+        def request() -> None:
+            rest = replace(call, headers=transfer.headers, receive=transfer.receive)
+            self.client.attempt(rest, self.scopes, CONTENT_STATUSES)
+
+        with replacing(target) as scratch:
+            transfer = Transfer(scratch, blob.digest.removeprefix("sha256:"), blob.size, advance)
+            if not transfer.run(request, PATIENT, self.client.tell):
+                raise self._damaged(blob.digest)
 
     def tags(self) -> list[str]:
         """Empty for a repository that nothing has been pushed to."""
@@ -118,9 +137,8 @@ class Repository:
             )
         return Call(method, self.call(method, f"manifests/{reference}").url, _ACCEPT)
 
-    def _check_digest(self, digest: str, content: bytes) -> None:
-        if digest_of(content) != digest:
-            raise OutsideTrouble(
-                f"{self.full_name} serves other bytes than {digest} under that digest.",
-                "The registry, or a cache in front of it, is damaged.",
-            )
+    def _damaged(self, digest: str) -> OutsideTrouble:
+        return OutsideTrouble(
+            f"{self.full_name} serves other bytes than {digest} under that digest.",
+            "The registry, or a cache in front of it, is damaged.",
+        )

@@ -1,21 +1,21 @@
-"""One HTTP exchange with a registry: TLS, redirects, and which failures may pass."""
+"""One HTTP exchange with a registry: TLS, redirects, and which failures are transient."""
 
 import ipaddress
 import os
 import ssl
 import threading
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-import certifi
 import httpx
 
 from jaxbake.errors import BadInput, OutsideTrouble
-from jaxbake.net.addresses import redact
 from jaxbake.net.config_files import docker_folder
-from jaxbake.net.settings import network_settings
-from jaxbake.oci.registry.failures import Passing, Refused
+from jaxbake.net.http import proxy_errors, reason_of, tls_context
+from jaxbake.net.retry import TransientFailure
+from jaxbake.net.transfer import CONTENT_STATUSES
 
 PLAIN_HTTP_VARIABLE = "JAXBAKE_PLAIN_HTTP"
 _TIMEOUT = httpx.Timeout(60, connect=10, pool=None)
@@ -33,6 +33,8 @@ class Call:
     url: httpx.URL
     headers: Mapping[str, str] = field(default_factory=dict, repr=False)
     body: Body | None = field(default=None, repr=False)
+    # Takes the status and the stream of an answer that is too large to be held in memory.
+    receive: Callable[[int, Iterator[bytes]], None] | None = None
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,11 @@ class Answer:
     next_page: str | None
 
 
-class NoTls(Passing):
+class Refused(OutsideTrouble):
+    """Asking again would change nothing."""
+
+
+class NoTls(TransientFailure):
     """The handshake failed, and not over a certificate."""
 
 
@@ -84,7 +90,7 @@ class Transport:
                 self._client(plain_url).get(self.secure_url, timeout=_TIMEOUT)
             except httpx.HTTPError as error:
                 failure = _connection_failure(self.host, error)
-                if isinstance(failure, Passing):
+                if isinstance(failure, TransientFailure):
                     # Where no port is named, plain HTTP has another one.
                     if isinstance(failure, NoTls) or not (plain_url.port and self.secure_url.port):
                         return plain_url
@@ -131,11 +137,11 @@ class Transport:
             },
         )
         try:
-            response = self._client(call.url).send(request, stream=True)
-            try:
+            with closing(self._client(call.url).send(request, stream=True)) as response:
+                if call.receive and response.status_code in CONTENT_STATUSES:
+                    call.receive(response.status_code, response.iter_bytes())
+                    return Answer(response.status_code, response.headers, b"", call.url, None)
                 body = _read(response, place)
-            finally:
-                response.close()
         except httpx.HTTPError as error:
             raise _connection_failure(place, error) from None
         next_page = response.links.get("next", {}).get("url")
@@ -149,33 +155,18 @@ class Transport:
                     context = self._trust(same_origin(url, self.secure_url))
                 else:
                     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-                try:
+                with proxy_errors("HTTPS_PROXY or ALL_PROXY"):
                     client = httpx.Client(verify=context, trust_env=not is_loopback(url.host))
-                except (ValueError, ImportError, httpx.InvalidURL) as error:
-                    raise BadInput(
-                        f"Your proxy setting cannot be used: {redact(str(error))}",
-                        "Give an http:// or https:// address in HTTPS_PROXY or ALL_PROXY.",
-                    ) from None
                 self._clients[origin] = client
             return self._clients[origin]
 
     def _trust(self, with_client_certificate: bool) -> ssl.SSLContext:
-        """The system's CAs, the user's, and those that Docker keeps for this registry."""
-        context = ssl.create_default_context()
-        folders = [root / "certs.d" / self.host for root in _docker_roots()]
-        path = Path(certifi.where())
-        try:
-            for path in (*_bundles(), *(file for f in folders for file in f.glob("*.crt"))):
-                context.load_verify_locations(*((None, path) if path.is_dir() else (path,)))
-            for path in (file for folder in folders for file in folder.glob("*.cert")):
-                if with_client_certificate:
-                    context.load_cert_chain(path, path.with_suffix(".key"), password="")
-        except OSError as error:
-            raise BadInput(
-                f"The certificate file {path} cannot be read: {error.strerror or error}.",
-                "Mend or remove it.",
-            ) from None
-        return context
+        """Adds the certificates that Docker keeps for this registry."""
+        roots = Path("/etc/docker"), Path.home() / ".config/docker", docker_folder()
+        files = [file for root in roots for file in (root / "certs.d" / self.host).glob("*")]
+        own = [(file, file.with_suffix(".key")) for file in files if file.suffix == ".cert"]
+        authorities = [file for file in files if file.suffix == ".crt"]
+        return tls_context(authorities, own if with_client_certificate else ())
 
 
 def linked(answer: Answer, link: str | None) -> httpx.URL:
@@ -191,14 +182,6 @@ def linked(answer: Answer, link: str | None) -> httpx.URL:
     )
 
 
-def _docker_roots() -> tuple[Path, ...]:
-    return Path("/etc/docker"), Path.home() / ".config/docker", docker_folder()
-
-
-def _bundles() -> tuple[Path, ...]:
-    return network_settings().certificates or (Path(certifi.where()),)
-
-
 def _read(response: httpx.Response, place: str) -> bytes:
     body = bytearray()
     for chunk in response.iter_bytes():
@@ -209,7 +192,7 @@ def _read(response: httpx.Response, place: str) -> bytes:
 
 
 def _connection_failure(place: str, error: httpx.HTTPError) -> OutsideTrouble:
-    reason = redact(str(error)) or type(error).__name__
+    reason = reason_of(error)
     if "CERTIFICATE" in reason:
         return Refused(
             f"The TLS connection to {place} was refused over a certificate: {reason}",
@@ -221,7 +204,7 @@ def _connection_failure(place: str, error: httpx.HTTPError) -> OutsideTrouble:
             f"{place} does not answer in TLS ({reason}).",
             f"If it has none, and you trust the network, set {PLAIN_HTTP_VARIABLE}={place}.",
         )
-    return Passing(
+    return TransientFailure(
         f"jaxbake could not reach the registry at {place} ({reason}).",
         "Check its name, the network and HTTPS_PROXY, and try again: what was sent is kept.",
     )

@@ -17,11 +17,12 @@ from jaxbake.errors import OutsideTrouble
 from jaxbake.lock.model import CondaPackage, Python
 from jaxbake.net.addresses import is_on_this_machine, without_login
 from jaxbake.net.http import netrc_logins, unreachable
-from jaxbake.net.settings import conda_channel, network_settings
+from jaxbake.net.settings import network_settings
 from jaxbake.places import cache_dir
 from jaxbake.resolve.processes import Processes
 from jaxbake.sources.client import IndexClient
 from jaxbake.sources.listing import Link
+from jaxbake.sources.settings import conda_channel
 
 _SOLUTION_AGE = 24 * 3600.0
 # NCCL opens libibverbs by name, and the loader then tries the lib folder of Python's own prefix.

@@ -20,7 +20,7 @@ FILE = Wheel(name="a", version="1", file="a.whl", sha256=SHA256, size=len(CONTEN
 STEP = 50_000
 OTHER_BUILD = """
 import sys
-from jaxbake.build import downloads
+from jaxbake.assemble import downloads
 downloads.locate_wheels = lambda wheels, _: {wheel.sha256: sys.argv[2] for wheel in wheels}
 progress = downloads.Progress()
 downloads.Tally.advance = lambda _, count: print(count, flush=True)
@@ -50,12 +50,11 @@ class Source(BaseHTTPRequestHandler):
 
 
 @pytest.fixture
-def source(monkeypatch):
+def source(monkeypatch, waits):
     with ThreadingHTTPServer(("127.0.0.1", 0), Source) as server:
         server.script, server.starts, server.content = [], [], CONTENT
         server.url, server.ending = f"http://127.0.0.1:{server.server_port}/a", threading.Event()
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-        monkeypatch.setattr(downloads, "_PAUSES", (0, 0, 0))
         monkeypatch.setattr(downloads, "locate_wheels", lambda *_: {SHA256: server.url})
         yield server
         server.ending.set()
@@ -80,7 +79,7 @@ def test_a_server_without_ranges_starts_over(source):
 
 
 def test_what_arrived_before_giving_up_serves_the_next_run(source):
-    source.script = ["cut", 503, 503, 503]
+    source.script = ["cut", *[503] * 5]
     with pytest.raises(OutsideTrouble, match="HTTP 503"):
         fetch()
     assert fetch() == CONTENT

@@ -15,23 +15,17 @@ import httpx
 
 from jaxbake.errors import OutsideTrouble
 from jaxbake.net.addresses import redact
+from jaxbake.net.retry import PATIENT, TRANSIENT_STATUSES, TransientFailure, retrying
 from jaxbake.oci.references import Reference
-from jaxbake.oci.registry.failures import (
-    PASSING_STATUSES,
-    Passing,
-    Refused,
-    retrying,
-    seconds_asked,
-)
 from jaxbake.oci.registry.logins import Login, find_login
-from jaxbake.oci.registry.transport import Answer, Call, Transport, linked, same_origin
+from jaxbake.oci.registry.transport import Answer, Call, Refused, Transport, linked, same_origin
 
 Scopes = tuple[str, ...]
 _PARAMETER = re.compile(r'(\w+)\s*=\s*(?:"([^"]*)"|([^\s,]*))')
 _DEFAULT_LIFETIME = 60
 
 
-class Session:
+class RegistryClient:
     """Safe to use from several threads."""
 
     def __init__(self, reference: Reference, tell: Callable[[str], None]) -> None:
@@ -47,12 +41,13 @@ class Session:
     @cached_property
     def root(self) -> httpx.URL:
         """The API's address. Finding it makes the first contact, which carries no credentials."""
-        answer, root = retrying(self._greet, self.tell, first_contact=True)
+        # An address that has never answered is more likely mistyped than busy.
+        answer, root = retrying(self._greet, PATIENT, self.tell, longest_silence=0)
         self._note_challenge(answer, root)
         return root
 
     def request(self, call: Call, scopes: Scopes, expected: Container[int]) -> Answer:
-        return retrying(lambda: self.attempt(call, scopes, expected), self.tell)
+        return retrying(lambda: self.attempt(call, scopes, expected), PATIENT, self.tell)
 
     def attempt(self, call: Call, scopes: Scopes, expected: Container[int]) -> Answer:
         # An upload or a next page may lie on another host, which gets no credentials.
@@ -72,7 +67,7 @@ class Session:
     def _greet(self) -> tuple[Answer, httpx.URL]:
         call = Call("GET", self.transport.find_root())
         answer = self.transport.send(call)
-        if answer.status in PASSING_STATUSES:
+        if answer.status in TRANSIENT_STATUSES:
             raise self._failure(call, answer)
         if answer.status == 404:
             raise Refused(
@@ -142,11 +137,9 @@ class Session:
         cause = f"{self.registry} answered {status} to {call.method} {call.url.path}"
         codes, said = _errors(answer.body)
         cause += f": {said}" if said else "."
-        if answer.status in PASSING_STATUSES or "BLOB_UPLOAD_UNKNOWN" in codes:
-            failure = Passing(cause, "Try again later: what was sent is kept.")
-            failure.wait = seconds_asked(answer.headers.get("Retry-After", ""))
-            failure.has_answered = True
-            return failure
+        if answer.status in TRANSIENT_STATUSES or "BLOB_UPLOAD_UNKNOWN" in codes:
+            way_out = "Try again later: what was sent is kept."
+            return TransientFailure(cause, way_out, answer.headers)
         if answer.status in (401, 403) or is_login:
             state = "Your login does not allow this" if self._login else "You are not logged in"
             return Refused(

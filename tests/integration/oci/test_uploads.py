@@ -14,7 +14,11 @@ from jaxbake.oci.registry.repository import Repository
 from support.registry_front import forward, paged, proxy_to, serving
 from support.releases import MadeUpImage, blob
 
-pytestmark = [pytest.mark.docker, pytest.mark.network, pytest.mark.usefixtures("short_pauses")]
+pytestmark = [
+    pytest.mark.docker,
+    pytest.mark.network,
+    pytest.mark.usefixtures("own_registry_settings", "waits"),
+]
 
 
 @pytest.fixture
@@ -81,16 +85,16 @@ def test_a_blob_whose_answer_was_lost_is_not_sent_again(shared_registry, name, b
 
 
 @pytest.mark.parametrize("status", [429, 503])
-def test_retry_after_is_obeyed(shared_registry, name, blobs, status):
-    refusals = [(status, {"Retry-After": "1"}, b"")]
+def test_retry_after_is_obeyed(shared_registry, name, blobs, status, waits):
+    refusals = [(status, {"Retry-After": "90"}, b"")]
 
     def busy_once(request):
         return refusals.pop() if request.method == "POST" and refusals else None
 
     with proxy_to(shared_registry, busy_once) as proxy:
         upload(proxy.host, name, blobs[:1])
-    first, second = (request.time for request in proxy.requests if request.method == "POST")
-    assert second - first >= 1
+    assert waits == [90]
+    assert_held(shared_registry, name, blobs[:1])
 
 
 def test_a_wait_of_hours_is_told_and_not_sat_out(shared_registry, name, blobs):
@@ -125,28 +129,28 @@ def test_an_upload_keeps_the_query_of_its_location_byte_for_byte(shared_registry
     assert put.path.endswith(f"&signed=a%2fb%20c&digest={blobs[2].digest}")
 
 
-def test_every_page_of_tags_is_read_and_a_missing_one_is_an_error(shelf):
-    shelf.push(MadeUpImage.of(), *"abcde")
-    with paged(shelf.registry) as proxy, Repository(f"{proxy.host}/{shelf.name}") as repository:
+def test_every_page_of_tags_is_read_and_a_missing_one_is_an_error(shared_registry, name, tmp_path):
+    MadeUpImage.of().push(f"{shared_registry.host}/{name}", tmp_path, *"abcde")
+    with paged(shared_registry) as proxy, Repository(f"{proxy.host}/{name}") as repository:
         assert repository.tags() == list("abcde")
     with (
-        paged(shelf.registry, breaks_off=True) as proxy,
-        Repository(f"{proxy.host}/{shelf.name}") as repository,
+        paged(shared_registry, breaks_off=True) as proxy,
+        Repository(f"{proxy.host}/{name}") as repository,
         pytest.raises(OutsideTrouble, match="404"),
     ):
         repository.tags()
 
 
-def test_what_the_registry_serves_is_checked(shelf):
-    digest = shelf.push(MadeUpImage.of()).partition("@")[2]
-    body = shelf.registry.get(f"{shelf.name}/manifests/{digest}").content
+def test_what_the_registry_serves_is_checked(shared_registry, name, tmp_path):
+    digest = MadeUpImage.of().push(f"{shared_registry.host}/{name}", tmp_path).partition("@")[2]
+    body = shared_registry.get(f"{name}/manifests/{digest}").content
 
     def stale(request):
         return (200, {}, b"{}") if request.method == "GET" and "manifests" in request.path else None
 
     with (
-        proxy_to(shelf.registry, stale) as proxy,
-        Repository(f"{proxy.host}/{shelf.name}", writable=True) as repository,
+        proxy_to(shared_registry, stale) as proxy,
+        Repository(f"{proxy.host}/{name}", writable=True) as repository,
     ):
         with pytest.raises(OutsideTrouble, match="other bytes"):
             repository.manifest(digest)

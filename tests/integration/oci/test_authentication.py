@@ -16,7 +16,11 @@ from support.registry import PASSWORD, USER, running_registry
 from support.registry_front import REFRESH_TOKEN, TokenService, forward, proxy_to, serving
 from support.releases import MadeUpImage, blob
 
-pytestmark = [pytest.mark.docker, pytest.mark.network, pytest.mark.usefixtures("short_pauses")]
+pytestmark = [
+    pytest.mark.docker,
+    pytest.mark.network,
+    pytest.mark.usefixtures("own_registry_settings", "waits"),
+]
 
 
 @pytest.fixture(scope="module")
@@ -205,11 +209,11 @@ def test_tls_with_a_private_ca_and_a_client_certificate(
         assert registry.tags(name) == ["by-folder", "by-variable"]
 
 
-def test_plain_http_off_loopback_must_be_asked_for(shelf, monkeypatch):
+def test_plain_http_off_loopback_must_be_asked_for(shared_registry, name, tmp_path, monkeypatch):
     monkeypatch.setattr("jaxbake.oci.registry.transport.is_loopback", lambda _: False)
     monkeypatch.setenv("no_proxy", "*")
-    with pytest.raises(OutsideTrouble, match=f"JAXBAKE_PLAIN_HTTP={shelf.registry.host}"):
-        shelf.push(MadeUpImage.of(), "refused")
-    monkeypatch.setenv("JAXBAKE_PLAIN_HTTP", shelf.registry.host)
-    shelf.push(MadeUpImage.of(), "asked")
-    assert list(shelf.held()) == ["asked"]
+    with pytest.raises(OutsideTrouble, match=f"JAXBAKE_PLAIN_HTTP={shared_registry.host}"):
+        MadeUpImage.of().push(f"{shared_registry.host}/{name}", tmp_path, "refused")
+    monkeypatch.setenv("JAXBAKE_PLAIN_HTTP", shared_registry.host)
+    MadeUpImage.of().push(f"{shared_registry.host}/{name}", tmp_path, "asked")
+    assert shared_registry.tags(name) == ["asked"]

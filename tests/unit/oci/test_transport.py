@@ -1,12 +1,8 @@
-"""Rules about registries that are tested without contacting any."""
-
-from datetime import UTC, datetime, timedelta
-from email.utils import format_datetime
+"""When a registry may be reached without TLS."""
 
 import httpx
 import pytest
 
-from jaxbake.oci.registry.failures import seconds_asked
 from jaxbake.oci.registry.transport import Transport
 
 
@@ -36,9 +32,3 @@ def test_a_host_with_no_port_may_have_only_port_80(monkeypatch, failure, scheme)
     with httpx.Client(transport=httpx.MockTransport(fail)) as client:
         monkeypatch.setattr(Transport, "_client", lambda *_: client)
         assert Transport("localhost").find_root() == f"{scheme}://localhost/v2/"
-
-
-def test_retry_after_is_seconds_or_a_date():
-    soon = format_datetime(datetime.now(UTC) + timedelta(seconds=100), usegmt=True)
-    assert seconds_asked(soon) == pytest.approx(100, abs=30)
-    assert [seconds_asked(text) for text in ("7", "", "soon", "-1")] == [7, 0, 0, 0]

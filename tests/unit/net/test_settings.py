@@ -1,0 +1,40 @@
+import pytest
+
+from jaxbake.errors import BadInput
+from jaxbake.net.addresses import redact
+from jaxbake.net.http import http_client
+from jaxbake.net.settings import network_settings
+
+
+def test_a_damaged_file_is_named_without_its_content(home):
+    (home / ".condarc").write_text("channel_alias: [https://me:secret@mirror.test")
+    with pytest.raises(BadInput, match=r"\.condarc") as raised:
+        network_settings()
+    assert "secret" not in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "complaint"),
+    [
+        ("PIP_CERT", "absent.pem", "absent.pem"),
+        ("PIP_TIMEOUT", "soon", "not a number"),
+        ("HTTPS_PROXY", "gopher://proxy.test", "proxy"),
+    ],
+)
+def test_a_bad_setting_is_bad_input(monkeypatch, name, value, complaint):
+    monkeypatch.setenv(name, value)
+    with pytest.raises(BadInput, match=complaint):
+        http_client()
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "https://me:p@ss@host.test/a",
+        "https://token@host.test/a",
+        "https://host.test/t/tk-123/a",
+        "https://host.test/a?X-Amz-Signature=abc",
+    ],
+)
+def test_redact(url):
+    assert redact(f"GET {url} failed") == "GET https://host.test/a failed"
