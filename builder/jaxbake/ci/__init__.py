@@ -1,1 +1,1 @@
-"""CI matrices, lock diffs and cluster jobs."""
+"""GPU runners, lock diffs and cluster jobs."""

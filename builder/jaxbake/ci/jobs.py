@@ -1,4 +1,4 @@
-"""Jobs that verify one digest on a cluster's GPU."""
+"""Kubernetes and Slurm jobs that verify one pushed image on a cluster's GPU."""
 
 import re
 import shlex
@@ -23,7 +23,7 @@ _PRODUCT = re.compile(r"(NVIDIA|Tesla|Quadro|GRID)-[A-Za-z0-9_.-]{0,54}[A-Za-z0-
 
 
 @dataclass(frozen=True)
-class JobOrder:
+class ClusterJob:
     image: RemoteImage
     gpu: str | None = None  # as the user named it
     count: int = 1
@@ -66,7 +66,7 @@ class Slurm:
     scratch: str | None = None
 
 
-def kubernetes_job(order: JobOrder, cluster: Kubernetes) -> str:
+def kubernetes_job(order: ClusterJob, cluster: Kubernetes) -> str:
     container = {
         "name": "verify",
         "image": order.image.reference,
@@ -126,8 +126,8 @@ def kubernetes_job(order: JobOrder, cluster: Kubernetes) -> str:
     )
 
 
-def slurm_job(order: JobOrder, cluster: Slurm, plain_http: bool) -> str:
-    # A site names its GPU types itself, nearly always so.
+def slurm_job(order: ClusterJob, cluster: Slurm, plain_http: bool) -> str:
+    # Each site names its own GRES types, but nearly all use the model in lower case.
     gpu = order.known_gpu
     kind = [re.sub(r"\W", "", gpu.name.lower())] if gpu else []
     named = Reference(order.image.repository)
@@ -146,7 +146,7 @@ def slurm_job(order: JobOrder, cluster: Slurm, plain_http: bool) -> str:
     )
 
 
-def _gpu_labels(order: JobOrder) -> dict[str, str]:
+def _gpu_labels(order: ClusterJob) -> dict[str, str]:
     if order.gpu and _PRODUCT.fullmatch(order.gpu):
         return {"nvidia.com/gpu.product": order.gpu}
     if order.known_gpu is None:

@@ -9,11 +9,9 @@ import typer
 from jaxbake.cli import github, options
 from jaxbake.cli.console import print_error, print_json, say
 from jaxbake.cli.progress import choose_progress
-from jaxbake.errors import BadInput, CheckFailed, JaxbakeError
+from jaxbake.errors import BadInput, JaxbakeError
 from jaxbake.oci.references import Reference
-from jaxbake.oci.registry.repository import Repository
-from jaxbake.publish.receipts import attest as store_receipt
-from jaxbake.publish.remote import get_remote
+from jaxbake.pipeline.attesting import attest_reports
 from jaxbake.verify.evidence import LARGEST_REPORT, read_report
 from jaxbake.verify.report import Report
 
@@ -39,21 +37,10 @@ def attest(
             errors.append((file, error))
     if not reports:
         raise errors[0][1]
-    # In the order of the runs, so that a pass can clear a failure that comes with it.
-    reports.sort(key=lambda each: each[1].finished.timestamp() if each[1].finished else 0)
-
-    receipts = []
-    failures: list[str] = []
-    with Repository(pushed.repository, choose_progress(), writable=True) as repository:
-        image = get_remote(repository, pushed.version)
-        for file, report in reports:
-            try:
-                standing, is_new = store_receipt(repository, image, report)
-            except CheckFailed as error:
-                errors.append((file, error))
-            else:
-                receipts.append(_receipt(file, report, is_new))
-                failures = list(dict.fromkeys(run.machine for run in standing.failures))
+    done = attest_reports(pushed, reports, choose_progress())
+    image, failures = done.image, done.failing_machines
+    receipts = [_receipt(*each) for each in done.stored]
+    errors += done.refused
 
     lines = [_line(receipt) for receipt in receipts]
     lines += [f"The failure on {machine} stands, and blocks a release." for machine in failures]

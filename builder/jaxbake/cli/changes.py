@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from jaxbake.ci.history import History, lock_changes
+from jaxbake.ci.lock_diff import BaseCommit, lock_changes
 from jaxbake.cli import github, options
 from jaxbake.cli.console import say
 from jaxbake.lock.model import Lock
@@ -17,10 +17,10 @@ def changes(
 ) -> None:
     """Print how the locks differ from a git commit's, as Markdown tables."""
     matrix = options.open_matrix(matrix_file)
-    history = History(matrix, since)
+    base = BaseCommit(matrix, since)
     locks = stored_locks(matrix, matrix.cells)
-    changed = history.changed_cells(list(locks))
-    blocks = [_block(history.lock(id_), lock) for id_, lock in locks.items() if id_ in changed]
+    changed = base.changed_cells(list(locks))
+    blocks = [_block(base.lock(id_), lock) for id_, lock in locks.items() if id_ in changed]
     text = "\n\n".join(blocks) or "No lock has changed."
     say(text)
     github.summarize("Changes to the locks", text)

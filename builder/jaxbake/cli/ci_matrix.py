@@ -5,17 +5,13 @@ from typing import Annotated
 
 import typer
 
-from jaxbake.ci.fanout import released_cells, runners_for
-from jaxbake.ci.history import History
+from jaxbake.ci.runners import runners_for
 from jaxbake.cli import github, options
 from jaxbake.cli.console import say
 from jaxbake.cli.progress import choose_progress
-from jaxbake.errors import BadInput, CheckFailed
-from jaxbake.lock.model import Lock
-from jaxbake.matrix import Cell, Matrix, Runner, Selectors
-from jaxbake.oci.references import Reference
-from jaxbake.oci.registry.repository import Repository
-from jaxbake.render.store import is_fresh, stored_locks
+from jaxbake.errors import BadInput
+from jaxbake.matrix import Runner, Selectors
+from jaxbake.pipeline.ci_matrix import current_locks, released_cells, unchanged_cells
 
 _MOST_JOBS = 256  # in one matrix of GitHub's
 
@@ -39,14 +35,16 @@ def ci_matrix(
     if since is not None and (everything or repository):
         raise BadInput("--since cannot go with --all or --repository.", "Give one of them.")
     name = options.repository(matrix, repository)
-    locks, stale = _locks(matrix, cells)
+    locks, stale = current_locks(matrix, cells)
+    for cell_id in stale:
+        say(f"{cell_id} has no fresh lock: run `jaxbake lock`.", "yellow", stderr=True)
     done: dict[str, str] = {}
     if since is not None:
-        changed = History(matrix, since).changed_cells([cell.id for cell in cells]) | stale
-        done = {cell.id: "unchanged" for cell in cells if cell.id not in changed}
-    elif not (everything or Reference(name).is_local):
-        with Repository(name, choose_progress()) as source:
-            done = dict.fromkeys(released_cells(source, locks, matrix.path.parent), "released")
+        fresh = [lock.id for lock in locks if lock.id not in stale]
+        done = dict.fromkeys(unchanged_cells(matrix, fresh, since), "unchanged")
+    elif not everything:
+        released = released_cells(name, locks, matrix.path.parent, choose_progress())
+        done = dict.fromkeys(released, "released")
 
     items, rows = [], []
     for lock in locks:
@@ -62,23 +60,6 @@ def ci_matrix(
     github.set_output("matrix", {"include": items})
     github.set_output("count", len(items))
     say(json.dumps({"include": items}))
-
-
-def _locks(matrix: Matrix, cells: tuple[Cell, ...]) -> tuple[list[Lock], set[str]]:
-    """A stale cell is resolved as `build` would resolve it. Also returns the ids of those."""
-    locks = stored_locks(matrix, cells)
-    stale = [cell for cell in cells if cell.id not in locks or not is_fresh(locks[cell.id], cell)]
-    if stale:
-        from jaxbake.pipeline.locking import pin_bases, plan_matrix  # slow, and seldom needed
-
-        for plan in pin_bases(matrix, plan_matrix(matrix, stale)):
-            if plan.lock is None:
-                raise CheckFailed(
-                    f"The cell {plan.cell.id} is refused.", "`jaxbake plan` says why."
-                )
-            say(f"{plan.cell.id} has no fresh lock: run `jaxbake lock`.", "yellow", stderr=True)
-            locks[plan.cell.id] = plan.lock
-    return [locks[cell.id] for cell in cells], {cell.id for cell in stale}
 
 
 def _fate(runners: list[Runner], reasons: list[str]) -> str:

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from jaxbake.ci.jobs import JobOrder, Kubernetes, Slurm, kubernetes_job, slurm_job
+from jaxbake.ci.jobs import ClusterJob, Kubernetes, Slurm, kubernetes_job, slurm_job
 from jaxbake.cli import options
 from jaxbake.errors import BadInput
 from jaxbake.matrix.gpus import named_gpu
@@ -91,7 +91,7 @@ def job(
         )
     pushed = Reference.parse_pushed(reference)
     with Repository(pushed.repository) as repository:
-        order = JobOrder(get_remote(repository, pushed.version), gpu, count)
+        order = ClusterJob(get_remote(repository, pushed.version), gpu, count)
     if scheduler == Scheduler.KUBERNETES:
         selector = dict(pair.split("=") for pair in node_selector or ())
         sys.stdout.write(kubernetes_job(order, Kubernetes(namespace, pull_secret, selector)))

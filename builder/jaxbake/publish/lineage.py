@@ -1,4 +1,4 @@
-"""Keeping a child off its parent's tags: it inherits the labels, so it earns the same ones."""
+"""Stops a child image from taking its parent's tags, which its inherited labels would earn it."""
 
 from collections.abc import Iterable
 
@@ -11,10 +11,10 @@ from jaxbake.publish.sbom import is_own_build
 def check_not_a_child(
     repository: Repository, image: RemoteImage, holders: Iterable[tuple[str, RemoteImage | None]]
 ) -> None:
-    """`holders`: tags that show whose repository this is, each with what it holds now.
+    """Raise if `image` may be a child of an image in `holders`, the pairs of tag and its image.
 
-    Layers show a child of that very image. One of an older build shows only in that
-    jaxbake built the holder, and not this.
+    Shared layers prove a child of that very image. A child of an earlier build shares none, so
+    `image` is also refused if `jaxbake build` made the tag's image and did not make this one.
     """
     others = [(tag, it) for tag, it in holders if it and it.fingerprint != image.fingerprint]
     if not others or is_own_build(repository, image.digest):

@@ -1,4 +1,4 @@
-"""The one way to a release tag in a registry."""
+"""Promotion: giving a pushed image its release tags. Nothing else sets one in a registry."""
 
 from collections.abc import Container
 from dataclasses import dataclass
@@ -59,7 +59,7 @@ def promote(
 
 def _release_tags(image: RemoteImage, standing: Standing, terms: Terms) -> tuple[str, ...]:
     if failures := standing.failures:
-        machines = ", and on ".join(dict.fromkeys(run.machine for run in failures))
+        machines = ", and on ".join(standing.failing_machines)
         failed = (check.name for f in failures for check in f.receipt.report.with_status("failed"))
         raise CheckFailed(
             f"{image.reference} has failed on {machines} ({', '.join(dict.fromkeys(failed))}).",
@@ -94,7 +94,7 @@ def _release_tags(image: RemoteImage, standing: Standing, terms: Terms) -> tuple
 
 
 def _must_stay(tag: str, image: RemoteImage, holder: RemoteImage | None) -> bool:
-    """An immutable tag stays. That is no obstacle if it holds these contents, packed otherwise."""
+    """Whether the tag is immutable. Raises if it is, and holds another fingerprint."""
     if holder and holder.fingerprint == image.fingerprint:
         return is_immutable(tag, image.fingerprint)
     if is_immutable(tag, image.fingerprint) or (holder and is_immutable(tag, holder.fingerprint)):

@@ -1,4 +1,4 @@
-"""GPU reports in the registry, and what they add up to for one digest."""
+"""Receipts: GPU reports stored in the registry, and an image's passes and failures by them."""
 
 import json
 import secrets
@@ -33,7 +33,7 @@ class Receipt(BaseModel, frozen=True):
 
 
 class UnreadableReceipt(CheckFailed):
-    """It may hold a failure, so it blocks a release."""
+    """A damaged receipt. It may record a failure, so it blocks a release."""
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class Run:
 
     @property
     def time(self) -> datetime:
-        """When it ran. A machine's clock that is ahead must not outlast every later run."""
+        """When it ran, but no later than it was attested, in case the machine's clock is ahead."""
         attested = self.receipt.attested
         return min(self.receipt.report.finished or attested, attested)
 
@@ -69,7 +69,7 @@ class Run:
 
 @dataclass(frozen=True)
 class Standing:
-    """A failure counts for every digest of the same contents, a pass for its own digest alone."""
+    """An image's runs. A pass counts for its digest, a failure for all with its fingerprint."""
 
     digest: str
     runs: tuple[Run, ...]  # oldest first
@@ -80,20 +80,24 @@ class Standing:
 
     @property
     def failures(self) -> list[Run]:
-        """Those that no later pass has cleared."""
+        """The failed runs that no later pass has cleared."""
         failed = [run for run in self.runs if not run.passed]
         return [run for run in failed if not any(other.clears(run) for other in self.runs)]
 
     @property
+    def failing_machines(self) -> list[str]:
+        return list(dict.fromkeys(run.machine for run in self.failures))
+
+    @property
     def report(self) -> Report | None:
-        """The one that the image's tags are made from."""
+        """The newest passing report, from which the image's tags are made."""
         return self.passes[-1].receipt.report if self.passes else None
 
 
 def standing_of(
     repository: Repository, image: RemoteImage, tags: Iterable[str] | None = None
 ) -> Standing:
-    """Judges every receipt again, since anyone who may push can write one."""
+    """Read the image's receipts and check each again, since anyone who may push can write one."""
     listed = repository.tags() if tags is None else tags
     own_tags = [tag for tag in listed if tag.startswith(_tag_prefix(image))]
     manifests = {m.digest: m for m in side_by_side(repository.manifest, own_tags) if m}
@@ -112,14 +116,15 @@ def standing_of(
 def attest(
     repository: Repository, image: RemoteImage, report: Report, again: bool = True
 ) -> tuple[Standing, bool]:
-    """Store the report, unless that would say nothing new. Also returns whether it was stored.
+    """Store the report as a receipt. Returns the new standing, and whether it was stored.
 
-    Without `again`, a report that is there already stays behind whatever has followed it.
+    It is not stored if it is already the newest receipt for its GPU and driver or, without
+    `again`, if it is any of the image's receipts.
     """
     passed = has_passed(report, image.fingerprint, image.labels)
     before = standing_of(repository, image)
-    last_word = {(run.gpu, run.driver): run for run in before.runs}.values()
-    for run in last_word if again else before.runs:
+    newest = {(run.gpu, run.driver): run for run in before.runs}.values()
+    for run in newest if again else before.runs:
         if run.receipt.subject == image.digest and _same(run.receipt.report, report):
             return before, False
     # Receipts keep their order even if this machine's clock is behind another's.

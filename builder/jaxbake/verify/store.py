@@ -20,7 +20,7 @@ def save_report(report: Report) -> None:
 
 
 def standing_report(fingerprint: str) -> Report | None:
-    """The report that decides the image's level: a failure, else the GPU run, else the other."""
+    """The report that decides the image's level: a failed one, else the GPU's, else the CPU's."""
     reports = [_read(_path(fingerprint, on_gpu)) for on_gpu in (True, False)]
     own = [report for report in reports if report and report.fingerprint == fingerprint]
     return min(own, key=lambda report: report.earned_level != "failed", default=None)

@@ -8,7 +8,7 @@ import sys
 import pytest
 import yaml
 
-from jaxbake.ci.fanout import runners_for
+from jaxbake.ci.runners import runners_for
 from jaxbake.matrix import Runner
 from jaxbake.render.project import workflow_files
 from support.small_project import CELL, ROOT, default_lock

@@ -33,7 +33,7 @@ def test_the_first_finding_is_the_cause_with_its_fix(name, rule, culprit, fix):
     assert (diagnosis.verdict, first.rule) == ("broken", rule)
     assert culprit in first.culprits
     assert fix in first.fix
-    assert diagnosis.entry
+    assert {"cuda", "jax", "python"} <= diagnosis.entry.keys()
 
 
 def test_the_entry_shares_one_cuda_between_jax_and_torch():

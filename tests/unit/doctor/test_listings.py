@@ -57,7 +57,8 @@ def test_thin_input_is_unknown_and_names_the_command_that_settles_it(text):
 
 
 def test_a_filter_applies_to_its_own_listing_alone():
-    assert rules(examine("$ pip list | grep cudnn\n$ pip list\n" + pip_list(CPU_ONLY)))
+    text = "$ pip list | grep cudnn\n$ pip list\n" + pip_list(CPU_ONLY)
+    assert rules(examine(text)) == ["cpu-only"]
 
 
 def test_the_systems_libraries_leave_a_whole_listing_open():
@@ -84,6 +85,7 @@ def test_of_two_listings_the_later_counts(layout, between):
 
 def test_a_later_excerpt_replaces_an_earlier_one():
     before = "nvidia-nccl-cu11 2.14.3\nnvidia-nccl-cu12 2.27.3\ntorch 2.8.0\n"
+    assert rules(examine(before)) == ["mixed-cuda-majors"]
     assert not errors(examine(before + "Now it is:\nnvidia-nccl-cu12 2.27.3\ntorch 2.8.0\n"))
     assert not errors(examine(before + "$ pip list | grep nccl\nnvidia-nccl-cu12 2.27.3\n"))
 
@@ -150,7 +152,8 @@ def test_other_ways_to_give_versions(text, packages):
 def test_an_extra_stands_for_its_plugin():
     assert rules(examine("jax[cuda12]==0.4.33\ntorch==2.1.1\n")) == ["torch-cudnn"]
     assert rules(examine("jax[cuda12]==0.4.13\n"))[0] == "cpu-only"
-    assert not errors(examine("jax[cuda]==0.6.2\nnumpy==2.2.0\nscipy==1.15.0\nml-dtypes==0.5.0"))
+    generic = examine("jax[cuda]==0.6.2\nnumpy==2.2.0\nscipy==1.15.0\nml-dtypes==0.5.0")
+    assert (errors(generic), generic.stack.packages["jax-cuda12-plugin"]) == ([], "0.6.2")
 
 
 CONDA = """\

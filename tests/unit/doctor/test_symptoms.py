@@ -75,7 +75,7 @@ def test_every_row_names_real_rules_and_a_source():
         (
             "Failed to initialize NVML: Driver/library version mismatch",
             "driver-half-upgraded",
-            "re",
+            "sudo reboot",
         ),
     ],
 )

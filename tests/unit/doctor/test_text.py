@@ -4,7 +4,6 @@ import gzip
 import html
 import random
 import re
-from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -12,8 +11,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from jaxbake.doctor import MAX_BYTES
+from jaxbake.doctor.symptoms import symptom_rows
 from jaxbake.errors import BadInput
-from support.pastes import LAYOUTS, examine, working
+from support.pastes import LAYOUTS, examine, rules, working
 
 SAMPLES = [path.read_text() for path in sorted(Path(__file__).with_name("pastes").iterdir())]
 SAMPLES += [layout(working(nvidia_cudnn_cu12="9.5.1.17")) for layout in LAYOUTS]
@@ -65,25 +65,42 @@ def test_what_is_no_paste_is_refused(data, said):
 
 PIECES = sorted({piece for text in SAMPLES for piece in re.findall(r"[\w.]+|\W", text)})
 LINES = sorted({line for text in SAMPLES for line in text.splitlines(keepends=True)})
+PRINTABLE = st.text(st.characters(categories=["L", "N", "P", "Zs"]), max_size=3)
+GARBLED = ["9" * 30, "٣", "x", "1..2"]
+OPEN_QUESTIONS = {"too-little-input", "unknown-gpu"}
+
+
+def verdict_of(findings):
+    """The verdict that these findings alone call for."""
+    if any(finding.severity == "error" for finding in findings):
+        return "broken"
+    unexplained = {row["name"] for row in symptom_rows() if row["weight"] == "sign"}
+    return "unknown" if {each.rule for each in findings} & (OPEN_QUESTIONS | unexplained) else "ok"
 
 
 @settings(max_examples=150)
-@given(
-    st.lists(st.sampled_from(LINES) | st.sampled_from(PIECES) | st.text(max_size=3), max_size=60)
-)
-def test_any_mixture_gets_a_verdict_that_its_findings_bear_out(parts):
-    with suppress(BadInput):
-        diagnosis = examine("".join(parts))
-        is_broken = any(finding.severity == "error" for finding in diagnosis.findings)
-        assert (diagnosis.verdict == "broken") == is_broken
-        assert all(finding.fix and finding.source for finding in diagnosis.findings)
-        assert diagnosis.findings or diagnosis.verdict == "ok"
+@given(st.lists(st.sampled_from(LINES) | st.sampled_from(PIECES) | PRINTABLE, max_size=60))
+def test_any_mixture_of_text_is_read_and_gets_the_verdict_of_its_findings(parts):
+    diagnosis = examine("".join(parts))
+    assert diagnosis.verdict == verdict_of(diagnosis.findings)
+    assert all(finding.fix and finding.source for finding in diagnosis.findings)
 
 
-def test_damaged_samples_still_get_a_verdict():
-    chance = random.Random(8)
+def test_damaged_samples_get_the_verdict_of_their_findings():
+    chance, verdicts = random.Random(8), set()
     for sample in SAMPLES * 4:
         pieces = re.findall(r"\w+|\W", sample)
         for _ in range(len(pieces) // 20):
-            pieces[chance.randrange(len(pieces))] = chance.choice([*PIECES, "", "9" * 30, "٣"])
-        assert examine("".join(pieces)).verdict in ("broken", "ok", "unknown")
+            pieces[chance.randrange(len(pieces))] = chance.choice([*PIECES, "", *GARBLED])
+        diagnosis = examine("".join(pieces))
+        assert diagnosis.verdict == verdict_of(diagnosis.findings)
+        verdicts.add(diagnosis.verdict)
+    assert verdicts == {"broken", "ok", "unknown"}
+
+
+@pytest.mark.parametrize("garbled", GARBLED)
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_a_garbled_row_neither_hides_a_fault_nor_makes_one(layout, garbled):
+    assert examine(layout(working(scipy=garbled))).verdict == "ok"
+    old_cudnn = working(scipy=garbled, nvidia_cudnn_cu12="9.5.1.17")
+    assert rules(examine(layout(old_cudnn))) == ["cudnn-too-old"]

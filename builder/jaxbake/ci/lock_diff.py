@@ -20,7 +20,9 @@ class Change:
     after: str | None
 
 
-class History:
+class BaseCommit:
+    """The commit that the working tree is compared with."""
+
     def __init__(self, matrix: Matrix, revision: str) -> None:
         self.folder, self.images = matrix.path.parent, matrix.images_dir.name
         found = _git(
@@ -34,7 +36,7 @@ class History:
         self.commit = found.strip()
 
     def changed_cells(self, ids: list[str]) -> set[str]:
-        """Those whose own files, or the scripts that all share, have changed."""
+        """The ids whose folder in images/ has changed; all of them if a shared script has."""
         folders = set()
         for question in (
             ("diff", "--name-only", "--relative", "--no-renames", "-z", self.commit),
@@ -55,7 +57,7 @@ class History:
 
 
 def lock_changes(before: Lock, after: Lock) -> list[Change]:
-    old, new = dict(_traits(before)), dict(_traits(after))
+    old, new = dict(_rows(before)), dict(_rows(after))
     return [
         Change(name, old.get(name), new.get(name))
         for name in new | old
@@ -63,8 +65,8 @@ def lock_changes(before: Lock, after: Lock) -> list[Change]:
     ]
 
 
-def _traits(lock: Lock) -> Iterator[tuple[str, str]]:
-    """What decides where an image runs comes first."""
+def _rows(lock: Lock) -> Iterator[tuple[str, str]]:
+    """The lock as (name, value) rows. The envelope is first, since it matters most."""
     yield "oldest driver", lock.envelope.driver
     yield "compute capabilities", ", ".join(lock.envelope.compute_capabilities)
     yield "base", "@".join(filter(None, (lock.base.reference, lock.base.digest)))

@@ -1,0 +1,50 @@
+"""Which cells CI has to build: those that are not released, or that changed since a commit."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from jaxbake.ci.lock_diff import BaseCommit
+from jaxbake.errors import CheckFailed
+from jaxbake.lock.model import Lock
+from jaxbake.matrix import Cell, Matrix
+from jaxbake.oci.references import Reference
+from jaxbake.oci.registry.repository import Repository
+from jaxbake.progress import Progress
+from jaxbake.publish.catalog.gather import gather_catalog
+from jaxbake.render.cell_files import recipe_checksum
+from jaxbake.render.store import is_fresh, stored_locks
+from jaxbake.spec.names import CANDIDATE, FALLBACK
+
+
+def current_locks(matrix: Matrix, cells: Sequence[Cell]) -> tuple[list[Lock], list[str]]:
+    """Each cell's lock, and the ids of the stale cells, which are resolved as `build` would."""
+    locks = stored_locks(matrix, cells)
+    stale = [cell for cell in cells if cell.id not in locks or not is_fresh(locks[cell.id], cell)]
+    if stale:
+        from jaxbake.pipeline.locking import pin_bases, plan_matrix  # slow, and seldom needed
+
+        for plan in pin_bases(matrix, plan_matrix(matrix, stale)):
+            if plan.lock is None:
+                raise CheckFailed(
+                    f"The cell {plan.cell.id} is refused.", "`jaxbake plan` says why."
+                )
+            locks[plan.cell.id] = plan.lock
+    return [locks[cell.id] for cell in cells], [cell.id for cell in stale]
+
+
+def unchanged_cells(matrix: Matrix, ids: list[str], since: str) -> set[str]:
+    return set(ids) - BaseCommit(matrix, since).changed_cells(ids)
+
+
+def released_cells(name: str, locks: Sequence[Lock], project: Path, progress: Progress) -> set[str]:
+    """The cells whose full tag holds a build of today's recipe that passed and has not failed."""
+    if Reference(name).is_local:
+        return set()
+    starts = tuple(f"cuda{lock.cuda}-cudnn" for lock in locks)
+    with Repository(name, progress) as repository:
+        catalog = gather_catalog(
+            repository,
+            lambda tag: tag.startswith(starts) and not tag.endswith((CANDIDATE, FALLBACK)),
+        )
+    recipes = {image.recipe for image in catalog.images if image.status == "released"}
+    return {lock.id for lock in locks if recipe_checksum(lock, project) in recipes}
