@@ -13,63 +13,17 @@ from jaxbake.compat.lookup import (
     component_versions,
     cuda_release,
     cuda_versions,
-    driver_cuda,
     jax_build,
     jax_builds,
     jax_release,
     jax_versions,
-    release_of,
     required_cuda,
     torch_build,
     torch_builds,
     torch_versions,
 )
 from jaxbake.compat.mending import apply_pins
-from jaxbake.compat.model import Envelope, Finding, Gpu, Limit, Severity, Stack
-from jaxbake.compat.rows import CudaPatch, CudaRelease, JaxBuild, JaxRelease, TorchBuild
-from jaxbake.compat.tables import Facts, facts
+from jaxbake.compat.model import Envelope, Finding, Gpu, Limit, Stack
+from jaxbake.compat.rows import CudaPatch, CudaRelease, JaxBuild, TorchBuild
+from jaxbake.compat.tables import facts
 from jaxbake.compat.verdict import judge
-
-__all__ = [
-    "COMPONENTS",
-    "STANDALONE",
-    "CudaPatch",
-    "CudaRelease",
-    "Envelope",
-    "Facts",
-    "Finding",
-    "Gpu",
-    "JaxBuild",
-    "JaxRelease",
-    "Limit",
-    "Severity",
-    "Stack",
-    "TorchBuild",
-    "apply_pins",
-    "architecture_gpu",
-    "base_image",
-    "component_of",
-    "component_versions",
-    "cuda_release",
-    "cuda_versions",
-    "driver_cuda",
-    "envelope",
-    "facts",
-    "find_gpu",
-    "gpu_candidates",
-    "gpu_names",
-    "jax_build",
-    "jax_builds",
-    "jax_release",
-    "jax_versions",
-    "judge",
-    "limits",
-    "misfits",
-    "prose_name",
-    "release_of",
-    "required_cuda",
-    "torch_build",
-    "torch_builds",
-    "torch_versions",
-    "wheel_name",
-]

@@ -84,13 +84,13 @@ def moves(seen: Reading) -> list[Move]:
         )
         for jax in jaxes
         for torch in torches
-        if jax.jax and torch.torch and _share(jax.jax, torch.torch)
+        if jax.jax and torch.torch and share_libraries(jax.jax, torch.torch)
     ]
     return sorted(singles + both, key=lambda move: move.distance)
 
 
 def _beside(move: Move, jax: JaxBuild | None, torch: TorchBuild | None) -> Move:
-    uneasy = jax and torch and not _share(jax, torch)
+    uneasy = jax and torch and not share_libraries(jax, torch)
     return replace(move, distance=move.distance + _UNEASY) if uneasy else move
 
 
@@ -137,7 +137,8 @@ def _strays(seen: Reading, left: int | None, kept: set[int | None]) -> Pins:
     }
 
 
-def _share(jax: JaxBuild, torch: TorchBuild) -> bool:
+def share_libraries(jax: JaxBuild, torch: TorchBuild) -> bool:
+    """Whether one CUDA release and one cuDNN could serve both."""
     if torch.cuda is None:
         return True
     cudnn = torch.cudnn or jax.cudnn

@@ -5,17 +5,3 @@ from jaxbake.doctor.entry import working_entry
 from jaxbake.doctor.live import local_machine, probe_image, probe_interpreter
 from jaxbake.doctor.model import Diagnosis, EntryKeys, Evidence
 from jaxbake.doctor.paste import MAX_BYTES, read_paste, seen_gpu
-
-__all__ = [
-    "MAX_BYTES",
-    "Diagnosis",
-    "EntryKeys",
-    "Evidence",
-    "diagnose",
-    "local_machine",
-    "probe_image",
-    "probe_interpreter",
-    "read_paste",
-    "seen_gpu",
-    "working_entry",
-]

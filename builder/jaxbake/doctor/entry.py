@@ -21,6 +21,7 @@ from jaxbake.compat import (
     wheel_name,
 )
 from jaxbake.compat.inspection import inspect
+from jaxbake.compat.moves import share_libraries
 from jaxbake.compat.pythons import USUAL_PYTHON, suggested_pythons
 from jaxbake.compat.reading import Reading
 from jaxbake.compat.versions import below, minor_of, numbers, outside
@@ -31,7 +32,7 @@ _MOST_TRIES = 40  # of each way to hold torch
 
 
 def working_entry(stack: Stack) -> EntryKeys | None:
-    """Keeps what it can of torch, JAX and Python, in that order. `stack.cuda` is a wish too."""
+    """Keeps what it can of torch, JAX and Python, in that order. Prefers `stack.cuda`."""
     seen = inspect(replace(stack, cuda=None)).seen
     torches = _torches(seen)
     jaxes = list(_jaxes(seen))
@@ -110,10 +111,7 @@ def _suits_machine(seen: Reading, major: int) -> bool:
 
 
 def _could_share(jax: JaxBuild, torch: TorchBuild | None) -> bool:
-    if not (torch and torch.cuda):
-        return True
-    cudnn = torch.cudnn or jax.cudnn
-    return jax.wheels and numbers(cudnn)[0] == numbers(jax.cudnn)[0] and not below(cudnn, jax.cudnn)
+    return not (torch and torch.cuda) or (jax.wheels and share_libraries(jax, torch))
 
 
 def _releases(

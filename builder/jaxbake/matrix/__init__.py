@@ -4,22 +4,5 @@ from jaxbake.matrix.cell import AUTO, BOOTSTRAP, Cell, format_entry
 from jaxbake.matrix.load import Matrix, cell_from_entry, load_matrix
 from jaxbake.matrix.models import Runner, matrix_schema
 from jaxbake.matrix.selection import Selectors, select
-from jaxbake.matrix.text import is_requirements_file, is_url
+from jaxbake.matrix.text import is_requirements_file
 from jaxbake.matrix.versions import specifier
-
-__all__ = [
-    "AUTO",
-    "BOOTSTRAP",
-    "Cell",
-    "Matrix",
-    "Runner",
-    "Selectors",
-    "cell_from_entry",
-    "format_entry",
-    "is_requirements_file",
-    "is_url",
-    "load_matrix",
-    "matrix_schema",
-    "select",
-    "specifier",
-]

@@ -2,7 +2,8 @@
 
 import pytest
 
-from jaxbake.compat import Envelope, driver_cuda, find_gpu, gpu_names, misfits
+from jaxbake.compat import Envelope, find_gpu, gpu_names, misfits
+from jaxbake.compat.lookup import driver_cuda
 from jaxbake.lock.store import read_lock
 from support.small_project import ROOT
 from verify.gpu.envelope import holds

@@ -12,8 +12,6 @@ from jaxbake.doctor.paste.settings import presumed_python, read_python, read_var
 from jaxbake.doctor.paste.text import MAX_BYTES, decode, plain
 from jaxbake.doctor.symptoms import find_symptoms
 
-__all__ = ["MAX_BYTES", "read_machine", "read_paste", "seen_gpu"]
-
 _ON_GPU = re.compile(
     r"\[(?:CudaDevice|(?:StreamExecutor)?GpuDevice|cuda|gpu)\(id="
     r"|device info: (?:NVIDIA|Tesla|Quadro)"
