@@ -14,7 +14,6 @@ from collections import Counter
 
 from jaxbake import compat
 from jaxbake.matrix import Cell, cell_from_entry
-from jaxbake.resolve.base import base_system
 from jaxbake.resolve.candidates.cells import listing_target
 from jaxbake.resolve.plan import Plan, plan_cells
 from jaxbake.resolve.session import open_session
@@ -23,7 +22,7 @@ from jaxbake.resolve.session import open_session
 def jax_releases() -> list[str]:
     with open_session() as session:
         cell = Cell(compat.cuda_versions()[0])
-        target = listing_target(session, cell, base_system(cell))
+        target = listing_target(session, cell)
         plugins = {
             str(version)
             for major in compat.facts().cuda_majors

@@ -51,7 +51,7 @@ def needs_compiler(lock: Lock) -> bool:
 def git_archives(lock: Lock, cell: Cell) -> dict[str, Path]:
     """File name -> each locked commit as a tar. The addresses are the project's own."""
     commits = {build.name: build.commit for build in source_builds(lock) if build.commit}
-    pins = read_project(cell).on(lock.python.version).pins if commits else ()
+    pins = read_project(cell).on(lock.python.version, lock.platform).pins if commits else ()
     urls = {pin.name: pin.git.url for pin in pins if pin.git}
     if unknown := commits.keys() - urls.keys():
         raise BadInput(

@@ -1,4 +1,4 @@
-"""Answers that are worked out once: in this run, and between runs."""
+"""Memoization: across the threads of one run, and on disk between runs."""
 
 import atexit
 import hashlib
@@ -22,7 +22,7 @@ atexit.register(_writing.acquire, timeout=2)
 
 
 class Once(Generic[T]):
-    """Threads that ask for one key share one computation, and its failure too."""
+    """A memo in which threads that ask for one key share one computation, or its error."""
 
     def __init__(self) -> None:
         self._locks: dict[Hashable, threading.Lock] = {}

@@ -11,6 +11,7 @@ from jaxbake.compat.components import COMPONENTS, component_of, wheel_name
 from jaxbake.compat.lookup import packagings
 from jaxbake.compat.tables import facts
 from jaxbake.compat.versions import dotted, numbers
+from jaxbake.platforms import DEFAULT_PLATFORM
 
 TOOLKIT = "cuda-toolkit"
 
@@ -56,8 +57,8 @@ def watched() -> tuple[Watched, ...]:
 
 
 def toolkit_components(metadata: str) -> dict[str, str]:
-    """Component -> version on Linux x86_64, from the METADATA file of one cuda-toolkit release."""
-    linux = {"extra": "all", "sys_platform": "linux", "platform_machine": "x86_64"}
+    """Component -> version on the facts' platform, from a cuda-toolkit release's METADATA."""
+    linux = DEFAULT_PLATFORM.markers | {"extra": "all"}
     pins = {}
     for line in HeaderParser().parsestr(metadata).get_all("Requires-Dist", []):
         requirement = Requirement(line)

@@ -49,6 +49,11 @@ def driver_version(text: str, flag: str = "") -> str:
     return found[1]
 
 
+def public_of(text: str) -> str:
+    """The public version: 2.1.2 for 2.1.2+cu118."""
+    return text.partition("+")[0]
+
+
 def below(version: str, floor: str) -> bool:
     """Whether `version` is surely older: "9.10" is not below "9.10.2", nor is unreadable text."""
     ours, theirs = numbers(version), numbers(floor)

@@ -10,7 +10,7 @@ from jaxbake.pins.requirements import package_lines
 
 
 def inputs_checksum(cell: Cell) -> str:
-    """The same on every machine. Defaults are left out, so that a new key stales no lock."""
+    """Independent of the machine. Defaults are left out, so a new key makes no lock stale."""
     inputs: dict[str, object] = {
         field.name: getattr(cell, field.name)
         for field in fields(cell)
@@ -20,12 +20,11 @@ def inputs_checksum(cell: Cell) -> str:
     if cell.gpus:
         inputs["gpus"] = sorted([gpu.name, gpu.compute_capability] for gpu in cell.gpus)
     if cell.packages:
-        inputs["packages"] = sorted(
-            {
-                ("-c" * item.only_constrains) + "".join(item.text.split())
-                for item in package_lines(cell)
-            }
-        )
+        lines = [line for _, line in package_lines(cell)]
+        texts = {("" if line.installs else "-c") + "".join(line.text.split()) for line in lines}
+        inputs["packages"] = sorted(texts)
+    if "platform" in inputs:
+        inputs["platform"] = cell.platform.name
     if cell.project:
         inputs["project"] = project_checksum(cell)
     return hashlib.sha256(json.dumps(inputs, sort_keys=True).encode()).hexdigest()

@@ -1,40 +1,23 @@
 """From the names and hashes in a lock to addresses on this machine's sources."""
 
 from collections.abc import Iterable
-from typing import Protocol
 
 from jaxbake.errors import OutsideTrouble
+from jaxbake.lock.model import CondaPackage, Wheel
 from jaxbake.matrix.cell import Cell
 from jaxbake.net.addresses import local_path
+from jaxbake.platforms import Platform
 from jaxbake.sources.client import IndexClient
 from jaxbake.sources.routes import Routes, publisher, routes_for
 from jaxbake.sources.settings import conda_channel, index_settings
 from jaxbake.threads import side_by_side
 
 
-class LockedWheel(Protocol):
-    @property
-    def name(self) -> str: ...
-    @property
-    def file(self) -> str: ...
-    @property
-    def sha256(self) -> str: ...
-    @property
-    def source(self) -> str: ...
-
-
-class LockedCondaPackage(Protocol):
-    @property
-    def file(self) -> str: ...
-    @property
-    def subdir(self) -> str: ...
-
-
-def conda_url(package: LockedCondaPackage) -> str:
+def conda_url(package: CondaPackage) -> str:
     return f"{conda_channel()}/{package.subdir}/{package.file}"
 
 
-def locate_wheels(wheels: Iterable[LockedWheel], cell: Cell) -> dict[str, str]:
+def locate_wheels(wheels: Iterable[Wheel], cell: Cell) -> dict[str, str]:
     """The address of each wheel by its hash. It may hold credentials: `redact` it to show it."""
     wanted = list(wheels)
     if not wanted:
@@ -42,11 +25,11 @@ def locate_wheels(wheels: Iterable[LockedWheel], cell: Cell) -> dict[str, str]:
     routes = routes_for(cell, index_settings())
     # A cached listing could name a file that is gone, or a signed address that has expired.
     with IndexClient(refresh=True) as client:
-        urls = side_by_side(lambda wheel: _locate(wheel, routes, client), wanted)
+        urls = side_by_side(lambda wheel: _locate(wheel, routes, client, cell.platform), wanted)
         return {wheel.sha256: url for wheel, url in zip(wanted, urls, strict=True)}
 
 
-def _locate(wheel: LockedWheel, routes: Routes, client: IndexClient) -> str:
+def _locate(wheel: Wheel, routes: Routes, client: IndexClient, platform: Platform) -> str:
     # The hash settles which file it is, so any source will do, and the nearest is best.
     sources = sorted((*routes.main, *routes.added), key=lambda source: not local_path(source.url))
     trouble, unhashed, differs = None, None, False
@@ -54,12 +37,12 @@ def _locate(wheel: LockedWheel, routes: Routes, client: IndexClient) -> str:
         if unhashed and source.label != "index":
             break
         try:
-            links = [link for link in client.links(source, wheel.name) if link.file == wheel.file]
+            links = client.links(source, wheel.name, platform)
         except OutsideTrouble as error:
             trouble = trouble or error
             continue
-        for link in links:
-            sha256 = client.hash_and_size(link)[0] if local_path(link.url) else link.sha256
+        for link in (link for link in links if link.file == wheel.file):
+            sha256 = client.known_hash(link)
             if sha256 == wheel.sha256:
                 return link.url
             differs = differs or sha256 is not None

@@ -86,7 +86,7 @@ class Environment(_Frozen):
 
     @property
     def files(self) -> tuple[Wheel, ...]:
-        """All that is downloaded for it."""
+        """Every file that is downloaded for the environment."""
         return (*self.wheels, *(file for build in self.from_source for file in build.files))
 
 
@@ -113,6 +113,15 @@ def _with_dotted_versions(envelope: Envelope) -> Envelope:
     return envelope
 
 
+def _known_platform(name: str) -> str:
+    if name not in PLATFORMS:
+        raise ValueError(f"{name!r} is not one of {', '.join(PLATFORMS)}")
+    return name
+
+
+PlatformName = Annotated[str, AfterValidator(_known_platform)]
+
+
 class NamedGpu(_Frozen):
     name: str
     compute_capability: Dotted
@@ -123,7 +132,7 @@ class Lock(_Frozen):
     id: Word
     inputs: Sha256  # of the cell: another value makes the lock stale
     # Left out at its default, so that locks from before the field keep their checksums.
-    architecture: Literal["amd64"] = Field(default="amd64", exclude_if=lambda it: it == AMD64.name)
+    architecture: PlatformName = Field(default=AMD64.name, exclude_if=lambda it: it == AMD64.name)
     cuda: Dotted  # major.minor
     cudnn: Dotted
     flavor: Literal["runtime", "devel"] = "runtime"
@@ -154,7 +163,7 @@ class Lock(_Frozen):
 
     @property
     def conda_packages(self) -> tuple[CondaPackage, ...]:
-        """Of both prefixes, each file once."""
+        """The packages of Python's prefix and of the toolchain's, each file once."""
         return tuple(dict.fromkeys((*self.python.packages, *self.toolchain)))
 
     @property

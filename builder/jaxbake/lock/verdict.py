@@ -1,4 +1,4 @@
-"""What the rules say of a lock. It needs no network."""
+"""Judging a lock by the rules, with no network."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -21,7 +21,7 @@ def stack_of(cell: Cell, cudnn: str | None, packages: Iterable[tuple[str, str]])
 
 
 def empty_stacks(cell: Cell, cudnn: str | None, python: str) -> tuple[Stack, Stack]:
-    """Without packages: the stack of the main environment, and that of a separate torch."""
+    """The stacks of the main environment and of a separate torch, before any package is added."""
     main = replace(stack_of(cell, cudnn, ()), python=python)
     return main, Stack(python=python, gpus=cell.gpus, driver=cell.driver)
 
@@ -42,24 +42,15 @@ def _moved(move: MovedPin) -> Finding:
 def envelope_of(
     cell: Cell, cudnn: str, python: str, environments: tuple[Environment, ...]
 ) -> Envelope:
-    """Where every environment of the image runs."""
+    """The GPUs and drivers on which every environment of the image runs."""
     found = [envelope(stack) for stack in _stacks(cell, cudnn, python, environments)]
-    return Envelope(
-        compute_capabilities=tuple(
-            capability
-            for capability in found[0].compute_capabilities
-            if all(capability in other.compute_capabilities for other in found)
-        ),
-        driver=max((each.driver for each in found), key=numbers),
-    )
+    shared = set.intersection(*(set(each.compute_capabilities) for each in found))
+    driver = max((each.driver for each in found), key=numbers)
+    return Envelope(tuple(sorted(shared, key=numbers)), driver)
 
 
 def _stacks(
     cell: Cell, cudnn: str, python: str, environments: tuple[Environment, ...]
 ) -> list[Stack]:
-    return [
-        replace(machine, packages=environment.versions, complete=True)
-        for machine, environment in zip(
-            empty_stacks(cell, cudnn, python), environments, strict=False
-        )
-    ]
+    pairs = zip(empty_stacks(cell, cudnn, python), environments, strict=False)
+    return [replace(stack, packages=each.versions, complete=True) for stack, each in pairs]

@@ -1,8 +1,12 @@
-"""A project's file, whatever its format."""
+"""The pins of a project, whatever the format of its file."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from packaging.version import InvalidVersion, Version
+
+from jaxbake.compat.versions import public_of
+from jaxbake.platforms import Platform
 from jaxbake.sources.git import GitSource
 from jaxbake.sources.listing import Link
 
@@ -20,24 +24,32 @@ class Pin:
 
 @dataclass(frozen=True)
 class ProjectPins:
-    """What the project installs on one Python, on Linux on x86_64."""
+    """What the project installs on one Python and platform."""
 
     pins: tuple[Pin, ...]
     unpinned: tuple[str, ...] = ()  # requirements
     overrides: tuple[str, ...] = ()
     from_folders: tuple[str, ...] = ()  # left out, though they may be no part of the project
     is_complete: bool = False  # else a pin may need a package that the file does not name
-    implied: tuple[tuple[str, str], ...] = ()  # a JAX or torch that only its companions pin
+    implied: tuple[tuple[str, str], ...] = ()  # jax or torch, as jaxlib or torchvision implies
 
     def version(self, name: str) -> str | None:
         return next((pin.version for pin in self.pins if pin.name == name and pin.installs), None)
 
     def release(self, axis: str) -> str | None:
-        """Of `jax` or `torch`, without its build."""
-        return (self.version(axis) or dict(self.implied).get(axis, "")).partition("+")[0] or None
+        """The pinned or implied version of `jax` or `torch`, without its local part."""
+        return public_of(self.version(axis) or dict(self.implied).get(axis, "")) or None
 
 
 @dataclass(frozen=True)
 class PinsFile:
-    on: Callable[[str], ProjectPins]  # takes a Python version
+    on: Callable[[str, Platform], ProjectPins]  # takes a Python version
     requires_python: str = ""
+
+
+def normal_version(text: str | None) -> str | None:
+    """None for what is not one version, such as `1.2.*`."""
+    try:
+        return str(Version(text or ""))
+    except InvalidVersion:
+        return None

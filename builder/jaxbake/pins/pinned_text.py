@@ -9,21 +9,20 @@ from urllib.parse import parse_qs, unquote, urlsplit
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
-from packaging.version import InvalidVersion, Version
+from packaging.version import Version
 
 from jaxbake.errors import BadInput
 from jaxbake.net.addresses import as_url, redact, with_variables
-from jaxbake.pins.model import Pin, PinsFile, ProjectPins
+from jaxbake.pins.markers import applies
+from jaxbake.pins.model import Pin, PinsFile, ProjectPins, normal_version
 from jaxbake.pins.requirements import (
     ARCHIVE,
-    INCLUDE,
     OPTION,
-    included_file,
-    logical_lines,
     parse_requirement,
     shown,
+    walk,
 )
-from jaxbake.resolve.wheels.metadata import applies
+from jaxbake.platforms import Platform
 from jaxbake.sources.git import parse_git_source
 from jaxbake.sources.listing import Link
 
@@ -35,7 +34,7 @@ _LOCAL = re.compile(r"([\w.-]+(\[.*\])? *@ *)?([./]|file:)")
 
 
 @dataclass(frozen=True)
-class _Line:
+class _ParsedLine:
     requirement: Requirement
     pin: Pin | None
     installs: bool
@@ -43,15 +42,15 @@ class _Line:
 
 def read_pinned_text(path: Path) -> PinsFile:
     own: list[str] = []
-    lines = list(_lines(path, "`project`", own))
+    lines = list(_parsed_lines(path, own))
     if not any(line.pin for line in lines):
         raise BadInput(
             f"`project`: {path} pins no version.",
             "Name a uv.lock or a file of `name==version` lines. Loose ones go in `packages`.",
         )
 
-    def on(python: str) -> ProjectPins:
-        ours = [line for line in lines if applies(line.requirement, python)]
+    def on(python: str, platform: Platform) -> ProjectPins:
+        ours = [line for line in lines if applies(line.requirement, python, platform)]
         loose = [line.requirement for line in ours if line.installs and not line.pin]
         wanted = {canonicalize_name(line.requirement.name) for line in ours if line.installs}
         pins: dict[str, Pin] = {}
@@ -74,28 +73,20 @@ def read_pinned_text(path: Path) -> PinsFile:
     return PinsFile(on)
 
 
-def _lines(
-    path: Path, where: str, own: list[str], parents: tuple[Path, ...] = (), installs: bool = True
-) -> Iterator[_Line]:
-    if path in parents:
-        raise BadInput(f"{where}: {path.name} includes itself.", "Remove that line.")
-    for number, whole in logical_lines(path, where):
-        place = f"{path}, line {number}"
-        text = _HASH.sub("", whole).strip()
+def _parsed_lines(path: Path, own: list[str]) -> Iterator[_ParsedLine]:
+    """Appends to `own` the packages that are pinned to a folder."""
+    for line in walk(path, "`project`"):
+        text = _HASH.sub("", line.text).strip()
         is_editable = _EDITABLE.match(text)
         text = text[is_editable.end() :] if is_editable else text
-        if include := INCLUDE.fullmatch(text):
-            also = installs and include[1] in ("-r", "--requirement")
-            inner = included_file(include, path.parent, place)
-            yield from _lines(inner, place, own, (*parents, path), also)
-        elif OPTION.match(text):
-            continue  # sources are the entry's to name, and pip's switches mean nothing here
-        elif _is_own(text, bool(is_editable)):
+        if OPTION.match(text):
+            continue  # the entry names the sources, and pip's other options mean nothing here
+        if _is_own(text, bool(is_editable)):
             own += re.findall(r"^([\w.-]+) *@ *file:", text)  # as `pip freeze` lists conda's
         else:
-            hashes = frozenset(d for kind, d in _HASH.findall(whole) if kind == "sha256")
-            requirement = _requirement(text, path.parent, place)
-            yield _Line(requirement, _pin(requirement, hashes, place), installs)
+            hashes = frozenset(d for kind, d in _HASH.findall(line.text) if kind == "sha256")
+            requirement = _requirement(text, line.folder, line.where)
+            yield _ParsedLine(requirement, _pin(requirement, hashes, line.where), line.installs)
 
 
 def _is_own(text: str, is_editable: bool) -> bool:
@@ -108,7 +99,7 @@ def _requirement(text: str, folder: Path, place: str) -> Requirement:
     address, *rest = re.split(r"\s*;\s+|\s+;\s*", text, maxsplit=1)
     named = _NAMED.match(address)
     location = address[named.end() :] if named else address
-    with suppress(ValueError):  # then it is no requirement either
+    with suppress(ValueError):  # a malformed address fails again below, with a message
         if "://" in location or ARCHIVE.search(location):
             parts = urlsplit(location)
             file = _FILE.fullmatch(unquote(parts.path.rpartition("/")[2]))
@@ -131,7 +122,7 @@ def _pin(requirement: Requirement, hashes: frozenset[str], place: str) -> Pin | 
     if url:
         parts = urlsplit(url)
         file = _FILE.fullmatch(unquote(parts.path.rpartition("/")[2]))
-        if not file or not (version := _version(file[2])):
+        if not file or not (version := normal_version(file[2])):
             raise BadInput(
                 f"{place}: {redact(url)} names neither a wheel nor a source distribution.",
                 "Pin a release, or a commit: `name @ git+https://host/repository@COMMIT`.",
@@ -139,16 +130,9 @@ def _pin(requirement: Requirement, hashes: frozenset[str], place: str) -> Pin | 
         hashes |= set(parse_qs(parts.fragment).get("sha256", ()))
         return Pin(name, version, hashes=hashes, links=(Link(file[0], url.partition("#")[0]),))
     exact = [each.version for each in requirement.specifier if each.operator in ("==", "===")]
-    version = _version(exact[0]) if exact else None
+    version = normal_version(exact[0]) if exact else None
     return Pin(name, version, hashes=hashes) if version else None
 
 
 def _as_version(pin: Pin) -> Version | None:
     return Version(pin.version) if pin.version else None
-
-
-def _version(text: str) -> str | None:
-    try:
-        return str(Version(text))
-    except InvalidVersion:  # such as `1.2.*`
-        return None

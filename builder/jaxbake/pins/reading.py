@@ -1,4 +1,4 @@
-"""The file that a cell's `project` names."""
+"""Reading the file that a cell's `project` names."""
 
 import hashlib
 import os
@@ -31,13 +31,16 @@ def read_project(cell: Cell) -> PinsFile:
 
 
 def project_checksum(cell: Cell) -> str:
-    """Of the file, those that it includes and its Python. Line endings do not count."""
+    """Covers the file, its includes and `.python-version`, but not their line endings.
+
+    Locks store it, so the order of the files is fixed: breadth first, and then by path.
+    """
     paths, texts = [_path(cell)], [own_python(cell) or ""]
     for path in paths:
         if path.is_file():
             includes = {
-                included_file(include, path.parent, f"{path}, line {number}")
-                for number, line in logical_lines(path, "`project`")
+                included_file(include, path.parent, place)
+                for place, line in logical_lines(path, "`project`")
                 if (include := INCLUDE.fullmatch(line))
             }
             paths += sorted(includes - set(paths))
@@ -48,7 +51,7 @@ def project_checksum(cell: Cell) -> str:
 def own_addresses(cell: Cell) -> dict[str, str]:
     """File name -> the address that the project gives it, on any Python."""
     project = read_project(cell)
-    pins = {pin for minor in PYTHONS for pin in project.on(f"{minor}.99").pins}
+    pins = {pin for minor in PYTHONS for pin in project.on(f"{minor}.99", cell.platform).pins}
     return {link.file: link.url for pin in pins for link in pin.links}
 
 

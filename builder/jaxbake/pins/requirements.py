@@ -1,9 +1,9 @@
-"""The `packages` of a cell, with its requirements files read in."""
+"""Walking requirements files, and the `packages` of a cell that may name them."""
 
 import os
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -24,40 +24,36 @@ _HASH = re.compile(r"\s--hash[=\s]\S+")
 
 
 @dataclass(frozen=True)
-class PackageLine:
+class Line:
     text: str
-    entry: str  # the item of `packages` that it came from
-    only_constrains: bool = False
+    where: str  # how a message names it
+    folder: Path  # where its relative paths start
+    installs: bool = True  # else it was reached through `-c`
 
 
-def package_lines(cell: Cell) -> tuple[PackageLine, ...]:
-    return tuple(
-        PackageLine(text, entry, only_constrains)
-        for entry in cell.packages
-        for text, only_constrains in _expand(
-            f"-r {entry}" if is_requirements_file(entry) else entry,
-            cell.folder,
-            "`packages`",
-        )
-    )
+def package_lines(cell: Cell) -> Iterator[tuple[str, Line]]:
+    """Each requirement in `packages`, after the item of that list which it came from."""
+    for item in cell.packages:
+        text = f"-r {item}" if is_requirements_file(item) else item
+        for line in _expanded(Line(text, "`packages`", cell.folder), ()):
+            yield item, replace(line, text=_checked(_HASH.sub("", line.text).strip(), line.where))
 
 
-def _expand(
-    line: str, folder: Path, where: str, parents: tuple[Path, ...] = ()
-) -> Iterator[tuple[str, bool]]:
-    include = INCLUDE.fullmatch(line)
-    if not include:
-        yield _checked(line, where), False
-        return
-    path = included_file(include, folder, where)
+def walk(
+    path: Path, where: str, installs: bool = True, parents: tuple[Path, ...] = ()
+) -> Iterator[Line]:
+    """The lines of a requirements file, with each `-r` and `-c` replaced by those of its file."""
     if path in parents:
         raise BadInput(f"{where}: {path.name} includes itself.", "Remove that line.")
-    is_constraint = include[1] in ("-c", "--constraint")
-    for number, whole in logical_lines(path, where):
-        inner = _HASH.sub("", whole).strip()
-        place = f"{path}, line {number}"
-        for text, only_constrains in _expand(inner, path.parent, place, (*parents, path)):
-            yield text, only_constrains or is_constraint
+    for place, text in logical_lines(path, where):
+        yield from _expanded(Line(text, place, path.parent, installs), (*parents, path))
+
+
+def _expanded(line: Line, parents: tuple[Path, ...]) -> Iterable[Line]:
+    if not (include := INCLUDE.fullmatch(line.text)):
+        return [line]
+    installs = line.installs and include[1] in ("-r", "--requirement")
+    return walk(included_file(include, line.folder, line.where), line.where, installs, parents)
 
 
 def included_file(include: re.Match[str], folder: Path, where: str) -> Path:
@@ -70,7 +66,8 @@ def included_file(include: re.Match[str], folder: Path, where: str) -> Path:
     return Path(os.path.realpath(folder / name))  # `resolve` raises on a loop of links
 
 
-def logical_lines(path: Path, where: str) -> Iterator[tuple[int, str]]:
+def logical_lines(path: Path, where: str) -> Iterator[tuple[str, str]]:
+    """Each line's place and text, with continuations joined and comments removed."""
     try:
         raw = path.read_bytes()
     except OSError as error:
@@ -85,13 +82,13 @@ def logical_lines(path: Path, where: str) -> Iterator[tuple[int, str]]:
             pending = pending[:-1] + " "
             continue
         if whole := pending.strip():
-            yield number, whole
+            yield f"{path}, line {number}", whole
         pending = ""
 
 
 @lru_cache(maxsize=8192)  # a search reads the same files again and again
 def parse_requirement(text: str) -> Requirement | None:
-    """None also for what `packaging` admits and the resolver would choke on."""
+    """None for an invalid line, and for one that `packaging` accepts but uv would reject."""
     try:
         requirement = Requirement(text)
         for clause in requirement.specifier:

@@ -14,12 +14,14 @@ from packaging.version import Version
 
 from jaxbake.errors import BadInput
 from jaxbake.net.addresses import as_url
+from jaxbake.pins.markers import applies
 from jaxbake.pins.model import Pin, PinsFile, ProjectPins
-from jaxbake.resolve.wheels.metadata import applies
+from jaxbake.platforms import Platform
 from jaxbake.sources.git import parse_git_source
-from jaxbake.sources.listing import Link, is_useful
+from jaxbake.sources.listing import Link, is_for
 
 Package = Mapping[str, Any]
+_Links = dict[int, tuple[Link, ...]]  # by the identity of a package, and shared by all Pythons
 
 _OWN = ("editable", "virtual", "directory")
 _NEVER = "sys_platform == 'never'"
@@ -38,12 +40,12 @@ def read_uv_lock(path: Path, text: str) -> PinsFile:
     except _DAMAGE as error:
         raise _damaged(path, error) from None
 
-    links: dict[int, tuple[Link, ...]] = {}
+    links: _Links = {}
 
     @cache
-    def on(python: str) -> ProjectPins:
+    def on(python: str, platform: Platform) -> ProjectPins:
         try:
-            return _Graph(path, document, python, links).pinned()
+            return _Graph(path, document, python, platform, links).pinned()
         except _DAMAGE as error:
             raise _damaged(path, error) from None
 
@@ -60,28 +62,25 @@ def _damaged(path: Path, error: Exception) -> BadInput:
 
 class _Graph:
     def __init__(
-        self,
-        path: Path,
-        document: Mapping[str, Any],
-        python: str,
-        links: dict[int, tuple[Link, ...]],
+        self, path: Path, document: Package, python: str, platform: Platform, links: _Links
     ) -> None:
-        self._path, self._python = path, python
-        self._links = links  # by the identity of a package, and shared by all Pythons
+        self._path, self._python, self._platform, self._links = path, python, platform, links
         self._manifest = document.get("manifest", {})
-        self._platforms = document.get("supported-markers", [])
+        self._supported = document.get("supported-markers", [])
         self._by_name: dict[str, list[Package]] = {}
         for package in document["package"]:
             self._by_name.setdefault(canonicalize_name(package["name"]), []).append(package)
 
     def pinned(self) -> ProjectPins:
-        if self._platforms and not any(map(self._holds, self._platforms)):
+        if self._supported and not any(map(self._holds, self._supported)):
             return ProjectPins(())
         reached = self._reached()
         own = sorted(name for name, (package, _) in reached.items() if _is_own(package))
         pins = [self._pin(*reached[name]) for name in sorted(reached) if name not in own]
         for name in sorted(self._by_name.keys() - reached.keys()):  # of extras and groups
-            fitting = [package for package in self._by_name[name] if self._is_for_us(package)]
+            fitting = [
+                package for package in self._by_name[name] if self._is_for_the_image(package)
+            ]
             if len(fitting) == 1 and "registry" in fitting[0]["source"]:
                 pins.append(self._pin(fitting[0], set(), installs=False))
         return ProjectPins(tuple(pins), overrides=tuple(self._overrides()), is_complete=True)
@@ -123,13 +122,13 @@ class _Graph:
         ]
         if not fitting:
             raise KeyError(f"{edge['name']} {edge.get('version', '')}")
-        return next(filter(self._is_for_us, fitting), fitting[0])
+        return next(filter(self._is_for_the_image, fitting), fitting[0])
 
-    def _is_for_us(self, package: Package) -> bool:
+    def _is_for_the_image(self, package: Package) -> bool:
         return any(map(self._holds, package.get("resolution-markers") or [None]))
 
     def _holds(self, marker: str | None) -> bool:
-        return not marker or _marker_holds(marker, self._python)
+        return not marker or _marker_holds(marker, self._python, self._platform)
 
     def _pin(self, package: Package, needs: set[str], installs: bool = True) -> Pin:
         name, source = canonicalize_name(package["name"]), package["source"]
@@ -143,7 +142,7 @@ class _Graph:
             str(Version(package["version"])),
             installs,
             frozenset(hashes if all(hashes) else ()),
-            tuple(link for link in links if is_useful(link.file)),
+            tuple(link for link in links if is_for(self._platform, link.file)),
             parse_git_source(source["git"], str(self._path)) if "git" in source else None,
             tuple(sorted(needs)),
         )
@@ -175,8 +174,8 @@ class _Graph:
 
 
 @cache
-def _marker_holds(marker: str, python: str) -> bool:
-    return applies(Requirement(f"package; {marker}"), python)
+def _marker_holds(marker: str, python: str, platform: Platform) -> bool:
+    return applies(Requirement(f"package; {marker}"), python, platform)
 
 
 def _is_own(package: Package) -> bool:

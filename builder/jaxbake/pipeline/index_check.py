@@ -14,6 +14,7 @@ from packaging.version import Version
 from jaxbake.compat.freshness import TOOLKIT, Watched, toolkit_row, watched
 from jaxbake.errors import BadInput, OutsideTrouble
 from jaxbake.net.addresses import redact
+from jaxbake.platforms import DEFAULT_PLATFORM
 from jaxbake.sources.client import IndexClient
 from jaxbake.sources.listing import Link, Source
 from jaxbake.sources.settings import index_settings
@@ -45,7 +46,7 @@ def missing_releases() -> list[MissingReleases]:
 
 def _published(client: IndexClient, index: Source, package: str) -> dict[Version, Link]:
     releases = {}
-    for link in client.links(index, package):
+    for link in client.links(index, package, DEFAULT_PLATFORM):
         is_wheel = link.file.endswith(".whl")
         with suppress(InvalidWheelFilename, InvalidSdistFilename):
             version = (parse_wheel_filename if is_wheel else parse_sdist_filename)(link.file)[1]

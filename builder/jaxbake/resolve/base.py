@@ -1,7 +1,7 @@
-"""What a cell stands on before any JAX is chosen: its base image and its CUDA release."""
+"""A cell's base image, with the glibc and cuDNN that it is known to hold."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from jaxbake.compat import Stack, base_image, component_versions, cuda_release, cuda_versions
 from jaxbake.compat.inspection import inspect
@@ -66,18 +66,13 @@ def base_system(cell: Cell) -> BaseSystem:
 
 
 def newest_cudnn(cell: Cell, system: BaseSystem, locked: str) -> str:
-    """The newest that the image may turn out to have, which runs on the fewest GPUs."""
+    """The newest cuDNN that the base may hold, which is the one that runs on the fewest GPUs."""
     if cell.libraries == "wheels" or system.cudnn:
         return locked
     known = specifier(cell.cudnn).filter(component_versions("cudnn", numbers(cell.cuda)[0]))
-    possible = [
-        cudnn
-        for cudnn in known
-        if numbers(cudnn)[0] == numbers(locked)[0]
-        if not inspect(
-            Stack(gpus=cell.gpus, cuda=cell.cuda, cudnn=cudnn, libraries="system")
-        ).errors
-    ]
+    stack = Stack(gpus=cell.gpus, cuda=cell.cuda, libraries="system")
+    same_major = [cudnn for cudnn in known if numbers(cudnn)[0] == numbers(locked)[0]]
+    possible = [cudnn for cudnn in same_major if not inspect(replace(stack, cudnn=cudnn)).errors]
     return max([locked, *possible], key=numbers)
 
 

@@ -1,15 +1,26 @@
-"""From cells to locks or refusals."""
+"""Planning cells: a fresh lock is kept, and any other cell is resolved or refused.
 
+The resolver's modules are slow to import, so they are imported only when a cell needs them.
+"""
+
+import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from jaxbake.compat import Finding
+from jaxbake.compat import Finding, facts
 from jaxbake.compat.verdict import errors_in
 from jaxbake.lock.inputs import inputs_checksum
 from jaxbake.lock.model import Lock
 from jaxbake.lock.verdict import judge_lock
 from jaxbake.matrix import Cell
+from jaxbake.resolve.refusal import Refusal
+from jaxbake.threads import side_by_side
+
+if TYPE_CHECKING:
+    from jaxbake.resolve.session import PlanSession
+
+_CELLS_AT_ONCE = min(8, 2 + 2 * (os.cpu_count() or 1))  # a cell mostly waits, on the index or uv
 
 
 @dataclass(frozen=True)
@@ -25,17 +36,36 @@ def plan_cells(
 ) -> list[Plan]:
     """One plan for each cell, in order. Writes nothing but the cache."""
     cells = list(cells)
-    kept = {} if upgrade else {cell: _kept(cell, existing.get(cell.id)) for cell in cells}
-    plans = {cell: plan for cell, plan in kept.items() if plan}
+    old = {} if upgrade else existing
+    plans = {cell: plan for cell in cells if (plan := _kept(cell, old.get(cell.id)))}
     if stale := [cell for cell in dict.fromkeys(cells) if cell not in plans]:
-        from jaxbake.resolve.to_lock import resolve_cells  # fresh locks do without its imports
+        from jaxbake.resolve.session import open_session
 
-        plans |= zip(stale, resolve_cells(stale, {} if upgrade else existing, upgrade), strict=True)
+        facts()  # load them once, before each thread would
+        with open_session(upgrade) as session:
+            new = side_by_side(
+                lambda c: plan_cell(session, c, old.get(c.id)), stale, _CELLS_AT_ONCE
+            )
+        plans |= zip(stale, new, strict=True)
     return [plans[cell] for cell in cells]
 
 
+def plan_cell(session: "PlanSession", cell: Cell, old: Lock | None = None) -> Plan:
+    from jaxbake.resolve.nearest.search import find_nearest
+    from jaxbake.resolve.solver import solve_cell
+    from jaxbake.resolve.to_lock import lock_of, solution_warnings
+
+    try:
+        solution = solve_cell(session, cell, old)
+    except Refusal as refused:
+        nearest, notes = find_nearest(session, cell)
+        return Plan(cell, None, (*refused.findings, *notes), nearest.entry() if nearest else None)
+    lock = lock_of(cell, solution)
+    return Plan(cell, lock, (*judge_lock(cell, lock), *solution_warnings(solution, lock)))
+
+
 def _kept(cell: Cell, lock: Lock | None) -> Plan | None:
-    """The plan of a lock that is fresh. The rules may have learnt something since it was made."""
+    """The plan of a fresh lock. It is judged again, since the rules may have changed."""
     if not lock or (lock.id, lock.inputs) != (cell.id, inputs_checksum(cell)):
         return None
     findings = judge_lock(cell, lock)

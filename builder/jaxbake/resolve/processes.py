@@ -1,4 +1,4 @@
-"""The scratch folder and child processes of one run, which end with it however it ends."""
+"""The child processes of one planning run and their scratch folder. `close` ends them all."""
 
 import os
 import shutil

@@ -1,4 +1,4 @@
-"""A cell that cannot be locked."""
+"""The exception for a cell that cannot be locked."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
@@ -9,7 +9,7 @@ from jaxbake.compat.versions import minor_of
 
 
 class Refusal(Exception):
-    """Explaining can take many resolutions, and a search seldom asks, so it is put off."""
+    """Its findings are lazy: they can take many resolutions, and a search seldom reads them."""
 
     def __init__(self, explain: Callable[[], Iterable[Finding]]) -> None:
         self._explain = explain
@@ -24,7 +24,7 @@ def refusal(rule: str, message: str, culprits: Iterable[str], fix: str, source: 
 
 
 def _for_an_entry(finding: Finding) -> Finding:
-    """The rules mend an environment with a pip command, but a cell is mended in its entry."""
+    """Replace the rules' pip command by the change to make in the matrix entry."""
     changes = [_change(name, version) for name, version in finding.pins]
     return replace(finding, fix=f"In the entry, {' and '.join(changes)}.") if changes else finding
 

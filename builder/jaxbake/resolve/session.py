@@ -1,4 +1,4 @@
-"""What the cells of one run share."""
+"""The clients and caches that the cells of one planning run share."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
@@ -33,9 +33,8 @@ def open_session(refresh: bool = False) -> Iterator[PlanSession]:
             finder = Finder(client)
             processes = stack.enter_context(closing(Processes()))
             resolver = stack.enter_context(closing(Resolver(finder, processes)))
-            yield PlanSession(
-                settings, client, finder, resolver, CondaChannel(client, processes, refresh)
-            )
+            conda = CondaChannel(client, processes, refresh)
+            yield PlanSession(settings, client, finder, resolver, conda)
     except OSError as error:
         raise OutsideTrouble(
             f"Planning stopped: {error}.", "Check the free space in the temporary folder."

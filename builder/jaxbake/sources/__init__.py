@@ -1,1 +1,1 @@
-"""Where files come from: the user's own indexes, mirrors, proxies and credentials."""
+"""Reading the user's package indexes, wheel folders and git repositories."""

@@ -1,10 +1,9 @@
-"""All that one run learns from its sources, shared by its threads and kept in the cache."""
+"""Listings, metadata and hashes from the sources, each fetched once and cached."""
 
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from types import TracebackType
-from typing import Any, Self
+from typing import Any, Self, cast
 
 from packaging.utils import canonicalize_name, parse_sdist_filename
 
@@ -13,6 +12,7 @@ from jaxbake.errors import OutsideTrouble
 from jaxbake.net import addresses
 from jaxbake.net.addresses import is_on_this_machine, local_path, with_login_of
 from jaxbake.net.http import http_client, opened, require_success
+from jaxbake.platforms import Platform
 from jaxbake.sources import wheel_files
 from jaxbake.sources.git import GitSource, archive_of
 from jaxbake.sources.listing import Link, Source, read_links
@@ -34,18 +34,13 @@ class IndexClient:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(
-        self, kind: type[BaseException] | None, error: object, trace: TracebackType | None
-    ) -> None:
+    def __exit__(self, *exception: object) -> None:
         self._client.close()
 
-    def links(self, source: Source, package: str) -> list[Link]:
-        links: list[Link] = self._answers.get(
-            (source, source.page(package)), lambda: self._listing(source, package)
-        )
-        if source.flat:
-            return [link for link in links if _is_of(link.file, package)]
-        return links
+    def links(self, source: Source, package: str, platform: Platform) -> list[Link]:
+        key = (source, source.page(package), platform)
+        links: list[Link] = self._answers.get(key, lambda: self._listing(source, package, platform))
+        return [link for link in links if _is_of(link.file, package)] if source.flat else links
 
     def metadata(self, link: Link) -> str:
         if link.url.startswith("data:,"):  # of a git commit, which no index holds
@@ -56,20 +51,17 @@ class IndexClient:
         return as_metadata(name, str(version), self.source_metadata(link)["requires"])
 
     def source_metadata(self, link: Link) -> SourceMetadata:
-        """What a source distribution says of itself."""
-        source_metadata: SourceMetadata = self._about(link, "source", wheel_files.read_source)
-        return source_metadata
+        return cast(SourceMetadata, self._about(link, "source", wheel_files.read_source))
 
     def checkout(self, repository: GitSource) -> tuple[str, SourceMetadata]:
-        """The commit that a git pin names, and what its source says of itself."""
+        """The commit that a git pin names, and the metadata of its source."""
 
         def read() -> tuple[str, SourceMetadata]:
             commit, archive = archive_of(repository)
             with archive.open("rb") as file:
                 return commit, read_source_metadata(file, repository.subdirectory)
 
-        answer: tuple[str, SourceMetadata] = self._answers.get(repository, read)
-        return answer
+        return cast(tuple[str, SourceMetadata], self._answers.get(repository, read))
 
     def hash_and_size(self, link: Link) -> tuple[str, int]:
         if link.sha256 and link.size is not None:
@@ -79,36 +71,42 @@ class IndexClient:
         sha256, size = self._about(link, "hash", wheel_files.read_hash_and_size)
         return sha256, size
 
-    def check_reachable(self, url: str) -> str:
+    def known_hash(self, link: Link) -> str | None:
+        """The SHA-256 where it costs no download: the listing's, or that of a local file."""
+        return self.hash_and_size(link)[0] if local_path(link.url) else link.sha256
+
+    def check_reachable(self, url: str) -> None:
         """Fail plainly if the server of `url` is down or refuses us. The file may be absent."""
-        if not local_path(url):
+
+        def ask() -> None:
             with opened(self._client, url, {"Range": "bytes=0-0"}) as response:
                 if response.status_code != 404:
                     require_success(response, url)
-        return url
+
+        if not local_path(url):
+            self._answers.get(url, ask)
 
     def _about(self, link: Link, kind: str, read: Callable[[Any, str], Any]) -> Any:
         def compute() -> Any:
             if local_path(link.url):
                 return read(self._client, link.url)
             # Without a hash, nothing says that the file behind an address is still the same.
-            age = math.inf if link.sha256 else self._age_for(link.url)
+            unhashed_age = 0.0 if is_on_this_machine(link.url) else self._listing_age
+            age = math.inf if link.sha256 else unhashed_age
             key = f"{link.file} {link.sha256 or link.url}"
             return remembered(kind, key, lambda: read(self._client, link.url), age)
 
         return self._answers.get((kind, link.url), compute)
 
-    def _age_for(self, url: str) -> float:
-        return 0.0 if is_on_this_machine(url) else self._listing_age
-
-    def _listing(self, source: Source, package: str) -> list[Link]:
+    def _listing(self, source: Source, package: str, platform: Platform) -> list[Link]:
         def rows() -> list[list[Any]]:
-            return [list(vars(link).values()) for link in read_links(self._client, source, package)]
+            links = read_links(self._client, source, url, platform)
+            return [list(vars(link).values()) for link in links]
 
         url = source.page(package)
+        key, age = f"{platform.name} {url}", self._listing_age  # the rows are one platform's
         try:
-            age = self._age_for(url)
-            found = rows() if is_on_this_machine(url) else remembered("listing", url, rows, age)
+            found = rows() if is_on_this_machine(url) else remembered("listing", key, rows, age)
         except OutsideTrouble as trouble:
             if source.label == "index":
                 raise

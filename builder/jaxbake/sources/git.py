@@ -5,6 +5,7 @@ import re
 import subprocess
 import tarfile
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from urllib.parse import parse_qs, unquote, urlsplit
 
@@ -20,7 +21,7 @@ _SCHEMES = ("https", "http", "ssh", "git", "file")
 _SUBDIRECTORY = re.compile(r"(\w[\w.+-]*(/\w[\w.+-]*)*)?", re.ASCII)
 _SECONDS = 900
 _UNATTENDED = {"GIT_TERMINAL_PROMPT": "0", "GIT_LFS_SKIP_SMUDGE": "1", "LC_ALL": "C"}
-# Set while a git hook runs, they would turn every command on the user's own repository.
+# git sets these inside a hook, where they would aim our commands at the user's repository.
 _OF_ANOTHER_REPOSITORY = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY")
 
 
@@ -66,8 +67,7 @@ def archive_of(repository: GitSource) -> tuple[str, Path]:
 
 
 def _check_out(repository: GitSource, folder: Path) -> str:
-    def git(*arguments: str) -> subprocess.CompletedProcess[str]:
-        return _git(repository, folder, arguments)
+    git = partial(_git, repository, folder)
 
     def require(*arguments: str) -> None:
         if (result := git(*arguments)).returncode:
@@ -90,9 +90,7 @@ def _check_out(repository: GitSource, folder: Path) -> str:
     return commit
 
 
-def _git(
-    repository: GitSource, folder: Path, arguments: tuple[str, ...]
-) -> subprocess.CompletedProcess[str]:
+def _git(repository: GitSource, folder: Path, *arguments: str) -> subprocess.CompletedProcess[str]:
     variables = {k: v for k, v in os.environ.items() if k not in _OF_ANOTHER_REPOSITORY}
     try:
         return subprocess.run(

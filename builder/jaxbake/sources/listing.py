@@ -11,12 +11,12 @@ from urllib.parse import unquote, urldefrag, urljoin, urlsplit
 from jaxbake.errors import OutsideTrouble
 from jaxbake.net.addresses import local_path, redact, torch_index, without_login
 from jaxbake.net.http import opened, require_success
+from jaxbake.platforms import Platform
 
 if TYPE_CHECKING:
     import httpx
 
 _ACCEPT = "application/vnd.pypi.simple.v1+json, text/html;q=0.1"
-_USEFUL = re.compile(r"[\w.+!-]+(linux\w*_x86_64[\w.]*\.whl|-any\.whl|\.tar\.gz|\.zip)", re.ASCII)
 _SHA256 = re.compile(r"[0-9a-f]{64}")
 
 
@@ -25,7 +25,7 @@ class Source:
     url: str
     flat: bool = False  # one page or folder for all packages, as with `--find-links`
     label: str = "index"  # what the lock calls it
-    optional: bool = False  # may be absent, as pip lets a folder in its settings be
+    optional: bool = False  # a folder from pip's settings, which pip allows to be absent
 
     def page(self, package: str) -> str:
         return self.url if self.flat else f"{self.url.rstrip('/')}/{package}/"
@@ -41,17 +41,18 @@ class Link:
     yanked: bool = False
 
 
-def is_useful(file: str) -> bool:
-    return bool(_USEFUL.fullmatch(file))
+def is_for(platform: Platform, file: str) -> bool:
+    """Whether the file is a wheel for this platform, a pure wheel or a source archive."""
+    endings = rf"linux\w*_{platform.machine}[\w.]*\.whl|-any\.whl|\.tar\.gz|\.zip"
+    return bool(re.fullmatch(rf"[\w.+!-]+({endings})", file, re.ASCII))
 
 
-def read_links(client: "httpx.Client", source: Source, package: str) -> list[Link]:
-    """Files for Linux on x86_64, without credentials. An index may lack the package."""
-    url = source.page(package)
+def read_links(client: "httpx.Client", source: Source, url: str, platform: Platform) -> list[Link]:
+    """The platform's files on a page of `source`, without logins. An index may lack the page."""
     path = local_path(url)
     try:
-        links = _local_links(path, source) if path else _remote_links(client, url, source)
-        return [link for link in links if _USEFUL.fullmatch(link.file)]
+        links = _local_links(path, source) if path else _remote_links(client, url, source, platform)
+        return [link for link in links if is_for(platform, link.file)]
     except (ValueError, KeyError, TypeError, AttributeError):
         raise OutsideTrouble(
             f"{redact(url)} did not answer with a list of packages.",
@@ -59,7 +60,9 @@ def read_links(client: "httpx.Client", source: Source, package: str) -> list[Lin
         ) from None
 
 
-def _remote_links(client: "httpx.Client", url: str, source: Source) -> Iterable[Link]:
+def _remote_links(
+    client: "httpx.Client", url: str, source: Source, platform: Platform
+) -> Iterable[Link]:
     with opened(client, url, {"Accept": _ACCEPT}) as response:
         # PyTorch's index is a bucket, which answers 403 for what it does not hold.
         is_bucket = source.label != "index" or _is_pytorchs(url)
@@ -70,13 +73,14 @@ def _remote_links(client: "httpx.Client", url: str, source: Source) -> Iterable[
         body = response.read()
     base = without_login(str(response.url))
     if "json" in response.headers.get("Content-Type", ""):
+        # pypi_simple's ProjectPage validates every platform's files, at six times the CPU time.
         files = json.loads(body)["files"]
-        return [_json_link(file, base) for file in files if _USEFUL.fullmatch(file["filename"])]
+        return [_json_link(file, base) for file in files if is_for(platform, file["filename"])]
     return _html_links(body, base)
 
 
 def _is_pytorchs(url: str) -> bool:
-    """Users also name it themselves, as PyTorch's instructions tell them to."""
+    """Users also add PyTorch's index themselves, as its instructions tell them to."""
     return without_login(url).startswith(without_login(torch_index("")))
 
 
@@ -113,6 +117,7 @@ def _json_link(file: dict[str, Any], base: str) -> Link:
 
 
 def _html_links(html: bytes, base: str) -> Iterator[Link]:
+    """A file is named by its address: on JAX's page the text of a link includes a folder."""
     from pypi_simple import RepositoryPage
 
     for anchor in RepositoryPage.from_html(html, base_url=base).links:

@@ -38,7 +38,7 @@ def routes_for(cell: Cell, settings: IndexSettings) -> Routes:
 
 
 def publisher(label: str) -> Source | None:
-    """The source behind a lock's label, for builds that their makers publish themselves."""
+    """JAX's release page or one of PyTorch's indexes, by its label in a lock."""
     if label == addresses.JAX_RELEASES:
         return Source(addresses.jax_releases_page(), flat=True, label=label)
     if label.startswith(addresses.TORCH_PREFIX):

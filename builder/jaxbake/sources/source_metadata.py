@@ -1,4 +1,4 @@
-"""What a package's source says of itself. Nothing in it is run."""
+"""The version and requirements in a source archive, read without running any of it."""
 
 import ast
 import configparser
@@ -27,7 +27,7 @@ class SourceMetadata(TypedDict):
 
 
 def read_source_metadata(file: IO[bytes], subdirectory: str = "") -> SourceMetadata:
-    """Of a tar or zip with one top folder. Raises what `tarfile` and `zipfile` raise."""
+    """Read a tar or zip with one top folder. Raises what `tarfile` and `zipfile` raise."""
     texts, compiles = {}, False
     prefix = f"{subdirectory}/" if subdirectory else ""
     for path, size, opened in _members(file):
@@ -59,7 +59,7 @@ def read_source_metadata(file: IO[bytes], subdirectory: str = "") -> SourceMetad
 
 
 def as_metadata(name: str, version: str, requires: list[str]) -> str:
-    """What the wheel's METADATA would tell a resolver."""
+    """The METADATA file that a wheel built from this source would show a resolver."""
     extras = {extra for line in requires for extra in re.findall(r"extra *== *.([\w.-]+)", line)}
     lines = ["Metadata-Version: 2.1", f"Name: {name}", f"Version: {version}"]
     lines += [f"Provides-Extra: {extra}" for extra in sorted(extras)]
@@ -84,11 +84,11 @@ def _toml(text: str) -> dict[str, Any]:
     try:
         return tomllib.loads(text)
     except tomllib.TOMLDecodeError:
-        return {}  # its build says so, in the backend's words
+        return {}  # the build backend reports the error
 
 
 def _setup_arguments(texts: Mapping[str, str]) -> dict[str, Any]:
-    """Those that setup.cfg holds, or that setup.py gives as literals or as names of literals."""
+    """The arguments in setup.cfg, and those in setup.py that are literals or name one."""
     found: dict[str, Any] = {}
     with suppress(configparser.Error):
         settings = configparser.RawConfigParser()

@@ -5,8 +5,8 @@ JAX's release page and PyTorch's own index are played by a loopback server, with
 
 import pytest
 
+from jaxbake.resolve.plan import plan_cell
 from jaxbake.resolve.session import open_session
-from jaxbake.resolve.to_lock import plan_cell
 from support.index import Index
 from support.world import cell
 

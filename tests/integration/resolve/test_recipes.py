@@ -8,10 +8,10 @@ import re
 import pytest
 import yaml
 
-from jaxbake.resolve.project.pythons import solve_cell
+from jaxbake.resolve.plan import plan_cell
 from jaxbake.resolve.refusal import Refusal
 from jaxbake.resolve.session import open_session
-from jaxbake.resolve.to_lock import plan_cell
+from jaxbake.resolve.solver import solve_cell
 from support.index import Index
 from support.small_project import ROOT
 from support.world import cell

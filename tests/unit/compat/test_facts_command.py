@@ -7,6 +7,7 @@ import pytest
 from jaxbake.compat import facts
 from jaxbake.compat.document import markdown
 from jaxbake.compat.freshness import TOOLKIT, toolkit_components
+from jaxbake.platforms import AMD64
 from jaxbake.sources.client import IndexClient
 from jaxbake.sources.listing import Source
 from jaxbake.sources.settings import index_settings
@@ -68,7 +69,7 @@ def test_an_empty_or_refusing_index_is_no_verdict(index, status):
 @pytest.mark.network
 def test_toolkit_rows_equal_the_metadata_on_the_index():
     with IndexClient() as catalog:
-        links = catalog.links(Source(index_settings().index), TOOLKIT)
+        links = catalog.links(Source(index_settings().index), TOOLKIT, AMD64)
         for patch in facts().cuda_patches:
             names = (f"cuda_toolkit-{patch.version}-", f"cuda_toolkit-{patch.version}.0-")
             link = next(link for link in links if link.file.startswith(names))

@@ -70,7 +70,7 @@ def test_offline_the_choice_is_among_the_locked_cells(pick, tmp_path, monkeypatc
     entries = [cell.entry(standalone=True), {"cuda": "11.8"}]
     matrix = tmp_path / "matrix.yaml"
     matrix.write_text(json.dumps({"version": 1, "repository": "jax", "images": entries}))
-    monkeypatch.setattr("jaxbake.resolve.to_lock.open_session", no_network)
+    monkeypatch.setattr("jaxbake.resolve.session.open_session", no_network)
     assert pick("--matrix", matrix, "--gpu", "A100")[:2] == (0, f"jax:{CELL}-ubuntu22.04\n")
     assert pick("--matrix", matrix, "--gpu", "A100", "--driver", "470")[:2] == (3, "")
 

@@ -2,8 +2,8 @@ import shutil
 
 import pytest
 
+from jaxbake.resolve.plan import plan_cell
 from jaxbake.resolve.session import open_session
-from jaxbake.resolve.to_lock import plan_cell
 from support.index import Index
 from support.world import cell, fill_index, isolate, make_channel
 

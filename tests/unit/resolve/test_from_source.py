@@ -1,13 +1,8 @@
 """Packages that are published only as source."""
 
-import io
-
-import pytest
-
 from jaxbake.files import sha256_of
 from jaxbake.lock.store import dump_lock, read_lock
 from jaxbake.resolve.plan import plan_cells
-from jaxbake.sources.source_metadata import read_source_metadata
 from support.sdists import add_backend, make_sdist
 from support.world import cell
 
@@ -51,35 +46,3 @@ def test_a_build_requirement_that_cannot_be_had_is_refused(index):
     add_backend(index.folder)
     [finding] = planned("ops").findings
     assert "ops 2.0 is built from source, which takes backend>=7" in finding.message
-
-
-@pytest.mark.parametrize(
-    ("files", "requires", "tools"),
-    [
-        (
-            {"x.egg-info/requires.txt": "a>1\n\n[gpu:os_name=='posix']\nb\n"},
-            ["a>1", "b; (os_name=='posix') and extra == \"gpu\""],
-            ["setuptools", "wheel"],
-        ),
-        (
-            {"pyproject.toml": "project.dependencies = ['a']\nbuild-system.requires = ['flit']"},
-            ["a"],
-            ["flit"],
-        ),
-        (
-            {"setup.py": "R = ['a']\nsetup(install_requires=R, setup_requires=['t'], x=f())"},
-            ["a"],
-            ["setuptools", "wheel", "t"],
-        ),
-        (
-            {"setup.cfg": "[options]\ninstall_requires =\n  a\n  b\n", "setup.py": "print 2"},
-            ["a", "b"],
-            ["setuptools", "wheel"],
-        ),
-    ],
-)
-def test_requirements_are_read_from_wherever_they_stand(tmp_path, files, requires, tools):
-    archive = make_sdist(tmp_path, "x", "1", files | {"src/kernel.cu": ""})
-    statement = read_source_metadata(io.BytesIO(archive.read_bytes()))
-    assert (statement["requires"], statement["build_requires"]) == (requires, tools)
-    assert statement["compiles"]

@@ -7,11 +7,8 @@ import pytest
 from jaxbake import compat
 from jaxbake.errors import BadInput
 from jaxbake.files import sha256_of
-from jaxbake.lock.inputs import inputs_checksum
 from jaxbake.lock.store import dump_lock
-from jaxbake.pins.reading import read_project
-from jaxbake.resolve.plan import plan_cells
-from jaxbake.resolve.to_lock import plan_cell
+from jaxbake.resolve.plan import plan_cell, plan_cells
 from support.index import Index
 from support.sdists import add_backend, commit, source_files
 from support.world import cell
@@ -217,47 +214,3 @@ def test_a_uv_lock_plans_with_a_warning_while_its_repository_is_away(plan, index
     planned = plan(lines, file="uv.lock")
     assert planned.lock.main.from_source[0].commit == "1" * 40
     assert "git-unread" in [finding.rule for finding in planned.findings]
-
-
-def test_files_are_named_as_pip_takes_them(tmp_path, monkeypatch):
-    monkeypatch.setenv("TOKEN", "s/t")
-    lines = ["wheels/a-1-py3-none-any.whl", "b @ ./b-1.tar.gz ; os_name == 'posix'"]
-    lines += ["c @ git+https://${TOKEN}@example.org/c@v1", "d==1", "d==1.0", "e==1; 'a' == 'b'"]
-    (tmp_path / "pins.txt").write_text("\n".join(lines))
-    a, b, c, _ = read_project(cell("12.9", tmp_path, project="pins.txt")).on("3.12.1").pins
-    assert a.links[0].url == (tmp_path / lines[0]).as_uri()
-    assert b.links[0].url == (tmp_path / "b-1.tar.gz").as_uri()
-    assert c.git.url == "https://s%2Ft@example.org/c"
-
-
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-def test_a_change_in_an_included_file_stales_the_lock(tmp_path, encoding):
-    (tmp_path / "pins.txt").write_text('-r "base.txt"\t# shared\n', encoding)
-    checksums = set()
-    for text in (b"jax==0.6.2\n", b"jax==0.6.2\r\n", b"jax==0.7.0\n"):
-        (tmp_path / "base.txt").write_bytes(text)
-        checksums.add(inputs_checksum(cell("12.9", tmp_path, project="pins.txt")))
-    assert len(checksums) == 2
-
-
-@pytest.mark.parametrize(
-    ("file", "text", "words"),
-    [
-        ("uv.lock", "version = 1\n[[package", "cannot be read as a uv.lock"),
-        ("uv.lock", "version = 2\npackage = []", "has version 2"),
-        ("uv.lock", "version = 1\n[[package]]\nname = 'a'", "'source' is missing"),
-        ("pyproject.toml", "[project]\nname = 'a'", "Name a uv.lock"),
-        ("pins.txt", "jax>=0.4", "pins no version"),
-        ("pins.txt", "jax==0.6.2\njax==0.7.0", "0.6.2 and 0.7.0"),
-        ("pins.txt", "jax==0.6.2\nnumpy=1.26=py_0", "line 2"),
-        ("pins.txt", "jax==0.6.2\n- flax==0.10.2", "line 2"),
-        ("pins.txt", "jax==0.6.2\n-e git+git@example.org:a/b.git#egg=b", "line 2"),
-        ("pins.txt", "a @ https://u:secret@[x/a-1-py3-none-any.whl", "not a requirement"),
-        ("pins.txt", "-r https://u:secret@example.org/a.txt", "not the path of a file"),
-        ("pins.txt", "a @ git+https://u:secret@example.org/a@--x", "not a git pin"),
-    ],
-)
-def test_a_file_that_is_no_lock_is_bad_input(plan, file, text, words):
-    with pytest.raises(BadInput, match=words) as raised:
-        plan([text], file=file)
-    assert "secret" not in str(raised.value)

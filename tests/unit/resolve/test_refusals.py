@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from jaxbake import compat
 from jaxbake.matrix import cell_from_entry, specifier
 from jaxbake.resolve.nearest import search
-from jaxbake.resolve.to_lock import plan_cell
+from jaxbake.resolve.plan import plan_cell
 from jaxbake.resolve.wheels.budget import Budget
 from support import world
 from support.wheels import make_wheel

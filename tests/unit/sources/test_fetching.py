@@ -12,6 +12,7 @@ from jaxbake.files import sha256_of
 from jaxbake.lock.locate import locate_wheels
 from jaxbake.lock.model import Wheel
 from jaxbake.net.http import http_client
+from jaxbake.platforms import AMD64
 from jaxbake.sources import client as client_module
 from jaxbake.sources.client import IndexClient
 from jaxbake.sources.listing import Link, Source
@@ -114,7 +115,7 @@ def test_a_login_may_name_variables(index, tmp_path, monkeypatch, key, path):
 
 def test_pytorchs_index_may_be_added_though_it_forbids_what_it_lacks(index):
     with IndexClient() as opened:
-        assert opened.links(Source(f"{index.root}/whl/cu118"), "flax") == []
+        assert opened.links(Source(f"{index.root}/whl/cu118"), "flax", AMD64) == []
 
 
 def test_a_wrong_password_is_not_shown(index, monkeypatch):
@@ -129,7 +130,7 @@ def test_a_server_that_is_gone_is_trouble(tmp_path, waits):
     with Index(tmp_path / "gone") as gone:
         pass
     with IndexClient() as sources, pytest.raises(OutsideTrouble, match="Cannot reach"):
-        sources.links(Source(gone.url), "numpy")
+        sources.links(Source(gone.url), "numpy", AMD64)
 
 
 def test_pips_proxy_is_used(index, tmp_path, monkeypatch):
@@ -162,7 +163,7 @@ def test_metadata_and_size_cost_a_fraction_of_a_wheel_and_are_kept(index):
     for _ in range(2):
         index.requests.clear()
         with IndexClient() as sources:
-            (link,) = sources.links(Source(index.url), "big")
+            (link,) = sources.links(Source(index.url), "big", AMD64)
             assert "Requires-Dist: numpy>=2" in sources.metadata(link)
             assert sources.hash_and_size(link) == (sha256_of(path), path.stat().st_size)
     assert index.bytes_sent < 1_000_000
@@ -175,7 +176,7 @@ def test_listings_are_kept_without_their_login_until_refreshed(index, home, monk
 
     def count(refresh):
         with IndexClient(refresh) as sources:
-            return len(sources.links(source, "numpy"))
+            return len(sources.links(source, "numpy", AMD64))
 
     index.add("numpy", "1.0")
     assert count(refresh=False) == 1

@@ -5,6 +5,7 @@ from functools import lru_cache
 from urllib.parse import unquote
 
 from jaxbake.doctor.model import Package
+from jaxbake.platforms import DEFAULT_PLATFORM
 
 _NAME = r"(?P<name>[A-Za-z0-9_][A-Za-z0-9_.-]{0,99}+)"
 _VERSION = r"v?(?P<version>[0-9][A-Za-z0-9_.+!*-]{0,79}+)"
@@ -22,15 +23,7 @@ _REQUIREMENT = re.compile(
 _WHEEL = re.compile(r"(?:^|/)([A-Za-z0-9_.]{1,99})-([0-9][\w.+!]{0,79})-[\w.-]{1,200}\.whl")
 _CONDA_FILE = re.compile(r"/([\w.-]{1,99})-([0-9][\w.+!]{0,40})-([\w.]{1,80}?)\.(?:conda|tar\.bz2)")
 _BUILT_BY_CONDA = re.compile(r"feedstock_root|conda-bld|/croot/|rattler-build")
-_LINUX = {
-    "sys_platform": "linux",
-    "platform_system": "Linux",
-    "os_name": "posix",
-    "platform_machine": "x86_64",
-    "implementation_name": "cpython",
-    "platform_python_implementation": "CPython",
-    "platform_release": "6.0",
-}
+_LINUX = DEFAULT_PLATFORM.markers | {"platform_release": "6.0"}
 
 
 def normalized(name: str) -> str:

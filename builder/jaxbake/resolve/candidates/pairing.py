@@ -1,4 +1,4 @@
-"""The builds of JAX and torch that a cell admits and the rules allow, the best first."""
+"""Pairing builds of JAX and torch into the candidates that the rules allow, the best first."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -43,16 +43,17 @@ class Candidate:
 
     @property
     def builds(self) -> tuple[ExternalBuild, ...]:
-        """Those that are not on the index."""
+        """The builds that are not on the index."""
         return (*external_jax(self.jax), *external_torch(self.torch))
 
 
+def pins_of(jax: JaxBuild | None, torch: TorchBuild | None) -> dict[str, str]:
+    return (jax.pins if jax else {}) | ({"torch": torch.pin} if torch else {})
+
+
 def external_jax(jax: JaxBuild) -> tuple[ExternalBuild, ...]:
-    return (
-        (ExternalBuild(("jaxlib",), Version(jax.jaxlib), jax.local, JAX_RELEASES),)
-        if jax.local
-        else ()
-    )
+    build = ExternalBuild(("jaxlib",), Version(jax.jaxlib), jax.local or "", JAX_RELEASES)
+    return (build,) if jax.local else ()
 
 
 def external_torch(torch: TorchBuild | None) -> tuple[ExternalBuild, ...]:
@@ -65,15 +66,11 @@ def external_torch(torch: TorchBuild | None) -> tuple[ExternalBuild, ...]:
 def pair_builds(
     cell: Cell, system: BaseSystem, jaxes: Sequence[JaxBuild], torches: Sequence[TorchBuild | None]
 ) -> Iterator[Candidate]:
-    """Only those that need the fewest sources beyond the index. Refuses if the rules allow none."""
+    """The allowed pairs that need the fewest external builds. Raises Refusal if there is none."""
     if _error_count(cell, system, None, None):  # CUDA or cuDNN does not suit the hardware
-        raise Refusal(
-            lambda: (
-                _pair_errors(cell, system, jaxes[0], torches[0])
-                if len(jaxes) == 1
-                else objections(cell, system, None, None)
-            )
-        )
+        if len(jaxes) == 1:
+            raise Refusal(lambda: _pair_errors(cell, system, jaxes[0], torches[0]))
+        raise Refusal(lambda: objections(cell, system, None, None))
 
     def good_jaxes() -> Iterator[JaxBuild]:
         return (jax for jax in jaxes if not _error_count(cell, system, jax, None))
@@ -81,12 +78,12 @@ def pair_builds(
     def good_torches() -> Iterator[TorchBuild | None]:
         return (torch for torch in torches if not _error_count(cell, system, None, torch))
 
-    def needing(outside: int) -> Iterator[Candidate]:
+    def needing(external: int) -> Iterator[Candidate]:
         return (
             Candidate(jax, torch, pythons)
             for jax in good_jaxes()
             for torch in good_torches()
-            if bool(jax.local) + bool(torch and not torch.on_index) == outside
+            if bool(jax.local) + bool(torch and not torch.on_index) == external
             if (pythons := tuple(_shared_pythons(cell, jax, torch)))
             if not _error_count(cell, system, jax, torch)
         )
@@ -106,24 +103,23 @@ def objections(
     torch: TorchBuild | None,
     python: str | None = None,
 ) -> tuple[Finding, ...]:
-    """What the rules hold against these builds before anything is resolved."""
-    stacks = [_stack(*question) for question in _stack_keys(cell, system, jax, torch)]
+    """The errors that the rules find in these builds before anything is resolved."""
+    stacks = [_stack(*key) for key in _stack_keys(cell, system, jax, torch)]
     return errors_in(each for stack in stacks for each in judge(replace(stack, python=python)))
 
 
 def _error_count(
     cell: Cell, system: BaseSystem, jax: JaxBuild | None, torch: TorchBuild | None
 ) -> int:
-    """How many objections there are. It is quicker than wording them and finding their fixes."""
-    return sum(_count(*question) for question in _stack_keys(cell, system, jax, torch))
+    """The number of `objections`, without the cost of their messages and fixes."""
+    return sum(_count(*key) for key in _stack_keys(cell, system, jax, torch))
 
 
 def _stack_keys(
     cell: Cell, system: BaseSystem, jax: JaxBuild | None, torch: TorchBuild | None
 ) -> list[tuple[Cell, str | None, Pins]]:
-    jax_pins = tuple(jax.pins.items()) if jax else ()
-    torch_pins = (("torch", torch.pin),) if torch else ()
-    # The rules see nothing else of a cell, so that many cells share their verdicts.
+    jax_pins, torch_pins = tuple(pins_of(jax, None).items()), tuple(pins_of(None, torch).items())
+    # Only what the rules read is kept, so that many cells share a cached count.
     seen = Cell(cell.cuda, cell.cudnn, gpus=cell.gpus, driver=cell.driver, libraries=cell.libraries)
     if cell.torch_mode != "separate" or not torch:
         return [(seen, system.cudnn, jax_pins + torch_pins)]
@@ -131,23 +127,21 @@ def _stack_keys(
     return [(seen, system.cudnn, jax_pins), (alone, None, torch_pins)]
 
 
-def python_minors(cell: Cell) -> tuple[str, ...]:
-    return _minors(cell.python)
-
-
 @lru_cache(maxsize=256)
-def _minors(axis: str) -> tuple[str, ...]:
+def python_minors(axis: str) -> tuple[str, ...]:
+    """The releases that a cell's `python` admits, newest first."""
     allowed = specifier(axis)
     return tuple(
-        minor
-        for minor in reversed(PYTHONS)
-        if f"{axis}.".startswith(f"{minor}.")
-        or any(allowed.contains(f"{minor}.{patch}") for patch in range(40))
+        m for m in PYTHONS[::-1] if f"{axis}.".startswith(f"{m}.") or admits_minor(allowed, m)
     )
 
 
+def admits_minor(allowed: SpecifierSet, minor: str) -> bool:
+    return any(allowed.contains(f"{minor}.{patch}") for patch in range(40))
+
+
 def _shared_pythons(cell: Cell, jax: JaxBuild, torch: TorchBuild | None) -> Iterator[str]:
-    for minor in python_minors(cell):
+    for minor in python_minors(cell.python):
         if jax.python.admits(minor) and (not torch or torch.python.admits(minor)):
             yield minor
 
@@ -178,15 +172,13 @@ def _best_cudnn(axis: str, major: int, bounds: frozenset[str]) -> str | None:
     known = specifier(axis).filter(reversed(component_versions("cudnn", major)))
     unknown = axis if axis[0].isdigit() else None  # the rules can say why it has no wheel
     ranges = [SpecifierSet(bound) for bound in bounds]
-    return min(
-        known, key=lambda version: sum(version not in each for each in ranges), default=unknown
-    )
+    return min(known, key=lambda cudnn: sum(cudnn not in each for each in ranges), default=unknown)
 
 
 def _closest(
     cell: Cell, system: BaseSystem, jaxes: Sequence[JaxBuild], torches: Sequence[TorchBuild | None]
 ) -> list[Finding]:
-    """The objections to the pair that meets the fewest."""
+    """The errors of the pair that has the fewest."""
 
     def faults(pair: tuple[JaxBuild, TorchBuild | None]) -> int:
         return _error_count(cell, system, *pair) + (not any(_shared_pythons(cell, *pair)))

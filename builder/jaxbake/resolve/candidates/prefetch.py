@@ -1,4 +1,4 @@
-"""A search reads each candidate's metadata, and a mirror can take half a second for one."""
+"""Fetching candidates' metadata in parallel, since a mirror can take half a second for each."""
 
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
@@ -8,8 +8,7 @@ from itertools import islice
 from packaging.version import Version
 
 from jaxbake.errors import JaxbakeError
-from jaxbake.resolve.candidates.pairing import Candidate
-from jaxbake.resolve.environment.request import names_nvidia_wheels, pins_of
+from jaxbake.resolve.candidates.pairing import Candidate, pins_of
 from jaxbake.resolve.wheels.finder import Finder, WheelTarget
 from jaxbake.threads import side_by_side
 
@@ -19,9 +18,9 @@ _LONGEST_BATCH = 8
 def prefetching(
     finder: Finder, target: WheelTarget, found: Iterable[Candidate], pythons: Collection[str]
 ) -> Iterator[Candidate]:
-    """The same recipes, their metadata fetched in batches for the `pythons` of that moment.
+    """Yield `found`, fetching its metadata in batches for what `pythons` then holds.
 
-    A batch is no longer than what has failed before it, so that little is read in vain.
+    A batch is no longer than the number of candidates that have failed, so little is wasted.
     """
 
     def read(wheel: tuple[str, str, str]) -> None:
@@ -44,3 +43,8 @@ def prefetching(
         side_by_side(read, sorted(wheels))
         yield from batch
         failed += len(batch)
+
+
+def names_nvidia_wheels(package: str) -> bool:
+    """Whether the metadata of this part of JAX or torch can name NVIDIA's wheels."""
+    return package != "jaxlib" and not package.endswith("-pjrt")

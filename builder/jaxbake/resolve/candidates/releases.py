@@ -1,4 +1,4 @@
-"""The releases on the index that a cell's axes admit, as the facts describe them."""
+"""The builds of JAX and torch, and the CUDA patches, that the index has and a cell admits."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -27,15 +27,12 @@ from jaxbake.resolve.base import BaseSystem
 from jaxbake.resolve.refusal import Refusal, refusal
 from jaxbake.resolve.session import PlanSession
 from jaxbake.resolve.wheels.finder import Distribution, WheelTarget
-from jaxbake.resolve.wheels.metadata import extras_of, requirements_of
-
-_INDEX = "the package index"
 
 
 def jax_choices(
     session: PlanSession, target: WheelTarget, cell: Cell, system: BaseSystem
 ) -> list[JaxBuild]:
-    """Newest first: of each release, the one build for the cell's CUDA."""
+    """Each admitted release's build for the cell's CUDA, newest first."""
     releases = session.finder.releases(target, "jax")
     if not releases:
         sources = ", ".join(redact(source.url) for source in target.routes.main) or "none"
@@ -46,7 +43,7 @@ def jax_choices(
     cudnn = system.cudnn or (cell.cudnn if cell.cudnn[0].isdigit() else None)
     admitted = _admitted("jax", cell.jax, releases)
     builds = [
-        _as_released(session, target, build, version)
+        _with_published_jaxlib(session, target, build, version)
         for version in admitted
         if (build := jax_build(str(version), cell.cuda, cudnn))
     ]
@@ -97,10 +94,10 @@ def cuda_patches(session: PlanSession, target: WheelTarget, cuda: str) -> Sequen
 
 
 def _patch_from(session: PlanSession, target: WheelTarget, toolkit: Distribution) -> CudaPatch:
-    extras = extras_of(session.client, toolkit)
+    extras = session.finder.extras(toolkit)
     pins = {
         component[0]: clause.version.removesuffix(".*")
-        for needed in requirements_of(session.client, toolkit, target.python, extras)
+        for needed in session.finder.requirements(target, toolkit, extras)
         if (component := component_of(needed.name))
         for clause in needed.specifier
         if clause.operator in ("==", ">=")
@@ -120,15 +117,15 @@ def _admitted(package: str, axis: str, releases: Sequence[Version]) -> list[Vers
             f"Your sources have no {package} {axis} that is not yanked.",
             [package],
             f"Choose one that they have, such as {', '.join(map(str, near[:4]))}.",
-            _INDEX,
+            "the package index",
         )
     return found
 
 
-def _as_released(
+def _with_published_jaxlib(
     session: PlanSession, target: WheelTarget, build: JaxBuild, version: Version
 ) -> JaxBuild:
-    """The facts only guess which jaxlib goes with a release that they do not list."""
+    """For a jax that the facts do not list, take its jaxlib from the index."""
     release = jax_release(str(version))
     if build.local or (release and release.known and str(version) == build.jax):
         return build

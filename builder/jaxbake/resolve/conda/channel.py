@@ -5,7 +5,6 @@ import json
 import os
 import ssl
 import sys
-from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -14,7 +13,8 @@ from urllib.parse import unquote, urlsplit
 from jaxbake.cache.leases import hold_cache
 from jaxbake.cache.memo import Once, remembered
 from jaxbake.errors import OutsideTrouble
-from jaxbake.lock.model import CondaPackage, Python
+from jaxbake.lock.model import CondaPackage, Lock, Python
+from jaxbake.matrix import Cell, specifier
 from jaxbake.net.addresses import is_on_this_machine, without_login
 from jaxbake.net.http import netrc_logins, unreachable
 from jaxbake.net.settings import network_settings
@@ -36,43 +36,44 @@ class CondaChannel:
         self._processes = processes
         self._refresh = refresh
         self._answers: Once[tuple[CondaPackage, ...]] = Once()
-        self._once: Once[str] = Once()
 
-    def solve_python(
-        self, minor: str, specifier: str, glibc: str, old: Python | None
-    ) -> Python | None:
-        """The newest patch of `minor` within `specifier`, or the old one where it still fits."""
-        keep = sorted(package.file for package in old.packages) if old else []
-        query = {"minor": minor, "specifier": specifier, "glibc": glibc, "keep": keep}
-        packages = self._packages({**query, "beside": _BESIDE_PYTHON})
+    def solve_python(self, cell: Cell, minor: str, glibc: str, old: Lock | None) -> Python | None:
+        """The newest patch of `minor` that the cell allows, or the old one where it still fits."""
+        keep = sorted(package.file for package in old.python.packages) if old else []
+        query = {"minor": minor, "specifier": str(specifier(cell.python)), "beside": _BESIDE_PYTHON}
+        packages = self._packages(cell, {**query, "glibc": glibc, "keep": keep})
         version = next((package.version for package in packages if package.name == "python"), None)
         return Python(version=version, packages=packages) if version else None
 
-    def solve_prefix(
-        self, specs: Sequence[str], optional: Sequence[str], glibc: str, old: Sequence[CondaPackage]
+    def solve_toolchain(
+        self, cell: Cell, specs: list[str], optional: list[str], glibc: str, old: Lock | None
     ) -> tuple[CondaPackage, ...]:
-        """A prefix of its own, with old files where they still fit. Empty if there is none."""
-        keep = sorted(package.file for package in old)
-        return self._packages({"specs": specs, "optional": optional, "glibc": glibc, "keep": keep})
+        """A prefix of its own, with the old files where they still fit. Empty if none solves."""
+        keep = sorted(package.file for package in old.toolchain) if old else []
+        query = {"specs": specs, "optional": optional, "glibc": glibc, "keep": keep}
+        return self._packages(cell, query)
 
-    def versions_of(self, name: str) -> list[str]:
-        return [package.version for package in self._packages({"list": name})]
+    def versions_of(self, cell: Cell, name: str) -> list[str]:
+        return [package.version for package in self._packages(cell, {"list": name})]
 
-    def _packages(self, query: dict[str, Any]) -> tuple[CondaPackage, ...]:
-        return self._answers.get(json.dumps(query), lambda: self._solve(query))
-
-    def _solve(self, query: dict[str, Any]) -> tuple[CondaPackage, ...]:
-        channel = self._once.get("channel", conda_channel)
+    def _packages(self, cell: Cell, query: dict[str, Any]) -> tuple[CondaPackage, ...]:
+        channel, query = self._channel, query | {"subdirs": [cell.platform.conda, "noarch"]}
         age = 0.0 if self._refresh or is_on_this_machine(channel) else _SOLUTION_AGE
         key = json.dumps([channel, query])
-        rows = remembered("python", key, lambda: self._ask(channel, query), age)
-        return tuple(CondaPackage(**row) for row in rows)
+
+        def solve() -> tuple[CondaPackage, ...]:
+            rows = remembered("python", key, lambda: self._ask(channel, query), age)
+            return tuple(CondaPackage(**row) for row in rows)
+
+        return self._answers.get(key, solve)
+
+    @cached_property
+    def _channel(self) -> str:
+        return conda_channel()
 
     def _ask(self, channel: str, query: dict[str, Any]) -> list[dict[str, Any]]:
-        # rattler's own failures are vague and slow, so our client knocks first.
-        self._once.get(
-            "knock", lambda: self._client.check_reachable(f"{channel}/noarch/repodata.json")
-        )
+        # rattler fails slowly and vaguely, so our own client tries the server first.
+        self._client.check_reachable(f"{channel}/noarch/repodata.json")
         address = urlsplit(channel)
         login = netrc_logins()(address.hostname or "")
         if address.username:
@@ -98,9 +99,8 @@ class CondaChannel:
             raise unreachable(channel, " ".join(reply["failure"].split()))
         rows: list[dict[str, Any]] = reply["packages"]
         for row in rows:
-            link = Link(
-                row["file"], f"{channel}/{row['subdir']}/{row['file']}", row["sha256"], row["size"]
-            )
+            url = f"{channel}/{row['subdir']}/{row['file']}"
+            link = Link(row["file"], url, row["sha256"], row["size"])
             row["sha256"], row["size"] = self._client.hash_and_size(link)
         return rows
 

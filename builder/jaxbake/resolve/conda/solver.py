@@ -1,4 +1,4 @@
-"""Solve on conda-forge: one question on standard input, one answer on standard output.
+"""Solve on conda-forge: a JSON query on standard input, the packages on standard output.
 
 It runs as a process of its own because rattler takes CAs and proxies only from the environment,
 and cannot be interrupted.
@@ -29,7 +29,6 @@ from rattler.networking.middleware import AddHeadersMiddleware
 
 # Old builds of Python depend on pip. The image gets it as a locked wheel instead.
 _INSTALLED_AS_WHEEL = "pip"
-_SUBDIRS: Any = ["linux-64", "noarch"]
 
 
 class _Query:
@@ -40,7 +39,7 @@ class _Query:
         client = Client([AddHeadersMiddleware(login)], timeout=query["timeout"])
         self._gateway = Gateway(cache_dir=Path(query["cache"]), client=client)
         self._channels = [Channel(query["channel"])]
-        self._query = query
+        self._query, self._subdirs = query, query["subdirs"]
 
     async def answer(self) -> list[RepoDataRecord]:
         if "minor" in self._query:
@@ -57,7 +56,7 @@ class _Query:
         kept = self._kept(records)
         pythons = [record for record in records if _is_wanted(record, query)]
         pythons.sort(key=lambda record: (record in kept, record.version), reverse=True)
-        for spec in dict.fromkeys(f"python =={each.version} *_{_kind(each)}" for each in pythons):
+        for spec in dict.fromkeys(f"python =={each.version} *_{_abi(each)}" for each in pythons):
             if solution := await self._solve([spec, *beside], kept):
                 return _needed_by(["python", *beside], solution)
         return []
@@ -73,7 +72,7 @@ class _Query:
         return sorted(solution, key=lambda record: record.name.normalized)
 
     async def _records(self, specs: list[str], recursive: bool = True) -> list[RepoDataRecord]:
-        found = await self._gateway.query(self._channels, _SUBDIRS, specs, recursive=recursive)
+        found = await self._gateway.query(self._channels, self._subdirs, specs, recursive=recursive)
         return [record for subdir in found for record in subdir]
 
     def _kept(self, records: list[RepoDataRecord]) -> list[RepoDataRecord]:
@@ -90,7 +89,7 @@ class _Query:
                 self._channels,
                 specs,
                 self._gateway,
-                _SUBDIRS,
+                self._subdirs,
                 locked_packages=kept,
                 virtual_packages=virtual,
             )
@@ -98,7 +97,7 @@ class _Query:
             return []
 
 
-def _kind(record: RepoDataRecord) -> str:
+def _abi(record: RepoDataRecord) -> str:
     return str(record.build).rpartition("_")[2]
 
 
@@ -109,7 +108,7 @@ def _is_wanted(record: RepoDataRecord, query: dict[str, Any]) -> bool:
         record.name.normalized == "python"
         and version.startswith(f"{query['minor']}.")
         and version.replace(".", "").isdigit()
-        and _kind(record) in ("cpython", "cp" + query["minor"].replace(".", ""))
+        and _abi(record) in ("cpython", "cp" + query["minor"].replace(".", ""))
         and "debug" not in str(record.build)
         and SpecifierSet(query["specifier"]).contains(version)
     )
@@ -125,7 +124,7 @@ def _needed_by(roots: list[str], solution: list[RepoDataRecord]) -> list[RepoDat
     return sorted(needed, key=lambda record: record.name.normalized)
 
 
-def _described(record: RepoDataRecord) -> dict[str, Any]:
+def _as_json(record: RepoDataRecord) -> dict[str, Any]:
     return {
         "name": record.name.normalized,
         "version": str(record.version),
@@ -141,7 +140,7 @@ def main() -> None:
     reply: dict[str, object]
     try:
         records = asyncio.run(_Query(json.load(sys.stdin)).answer())
-        reply = {"packages": [_described(record) for record in records]}
+        reply = {"packages": [_as_json(record) for record in records]}
     except Exception as error:
         reply = {"failure": str(error)}
     json.dump(reply, sys.stdout)

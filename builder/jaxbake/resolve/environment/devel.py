@@ -15,7 +15,7 @@ from jaxbake.resolve.wheels.resolver import Constraint
 
 _NVCC = "cuda-nvcc-impl"  # `cuda-nvcc` adds only scripts for `conda activate`
 # The driver's stubs, headers that no wheel has, and the tool that lists a binary's device code.
-_WHERE_PUBLISHED = ("cuda-driver-dev", "cuda-nvml-dev", "cuda-profiler-api", "cuda-cuobjdump")
+_OPTIONAL = ["cuda-driver-dev", "cuda-nvml-dev", "cuda-profiler-api", "cuda-cuobjdump"]
 _OLDEST_SYSROOT = (2, 28)
 _TORCH_NEEDS_PKG_RESOURCES_BEFORE = (2, 3)
 
@@ -23,7 +23,7 @@ _TORCH_NEEDS_PKG_RESOURCES_BEFORE = (2, 3)
 def solve_toolchain(
     session: PlanSession, cell: Cell, system: BaseSystem, old: Lock | None
 ) -> tuple[CondaPackage, ...]:
-    """Raises Refusal. Empty for `runtime`, and where the base has the compilers."""
+    """The compilers: none for `runtime`, or where the base has them. Raises Refusal."""
     if cell.flavor != "devel" or cell.libraries == "system":
         return ()
     # An extension may run against the base's libstdc++, so a newer GCC is no better. 11 is that
@@ -31,24 +31,14 @@ def solve_toolchain(
     gcc = 11 if numbers(cell.cuda) < (13,) else 12
     sysroot = "2.28" if numbers(system.glibc) >= _OLDEST_SYSROOT else "2.17"
     specs = [f"{_NVCC} {cell.cuda}.*", f"cuda-version {cell.cuda}.*", f"gxx {gcc}.*"]
-    specs += [f"sysroot_linux-64 {sysroot}.*", "make"]
-    kept = old.toolchain if old else ()
-    packages = session.conda.solve_prefix(specs, _WHERE_PUBLISHED, system.glibc, kept)
+    specs += [f"sysroot_{cell.platform.conda} {sysroot}.*", "make"]
+    packages = session.conda.solve_toolchain(cell, specs, _OPTIONAL, system.glibc, old)
     if not packages:
-        raise _no_toolchain(cell, gcc, session.conda.versions_of(_NVCC))
+        raise _no_toolchain(cell, gcc, session.conda.versions_of(cell, _NVCC))
     return packages
 
 
-def with_build_tools(cell: Cell, requests: list[Request]) -> list[Request]:
-    if cell.flavor != "devel":
-        return requests
-    return [
-        replace(request, packages=(*request.packages, *_build_tools(request)))
-        for request in requests
-    ]
-
-
-def _build_tools(request: Request) -> list[Constraint]:
+def with_build_tools(request: Request) -> Request:
     names = ["setuptools", "wheel", "packaging", *(["ninja"] if request.jax else [])]
     if request.jax and request.cuda:  # JAX does without cuRAND, but many kernels include it
         names.append(wheel_name("curand", numbers(request.cuda)[0]))
@@ -56,19 +46,15 @@ def _build_tools(request: Request) -> list[Constraint]:
     if request.torch and numbers(request.torch.version) < _TORCH_NEEDS_PKG_RESOURCES_BEFORE:
         reason = f"torch {request.torch.version} builds extensions with a part of pkg_resources"
         constraints.append(Constraint("setuptools<70", f"{reason} that setuptools 70 removed"))
-    return constraints
+    return replace(request, packages=(*request.packages, *constraints))
 
 
 def devel_of(cell: Cell, packages: Sequence[CondaPackage], envelope: Envelope) -> Devel | None:
     if cell.flavor != "devel":
         return None
     named = [gpu.compute_capability for gpu in cell.gpus]
-    wanted = named or [
-        capability
-        for capability in envelope.compute_capabilities
-        if architecture_for(capability, cell.cuda) == capability
-    ]
-    chosen = {architecture_for(capability, cell.cuda) for capability in wanted}
+    native = [c for c in envelope.compute_capabilities if architecture_for(c, cell.cuda) == c]
+    chosen = {architecture_for(capability, cell.cuda) for capability in named or native}
     chosen -= {each.removesuffix("+PTX") for each in chosen if each.endswith("+PTX")}
     return Devel(packages=tuple(packages), architectures=tuple(sorted(chosen, key=numbers)))
 

@@ -1,19 +1,18 @@
-"""What building a package from its source takes, as the lock records it."""
+"""The build requirements of packages that are built from source."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 
-from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from jaxbake.compat.components import STACK
-from jaxbake.lock.model import SourceBuild, Wheel
+from jaxbake.compat.versions import numbers
+from jaxbake.pins.markers import applies
 from jaxbake.resolve.environment.conflicts import Conflict
 from jaxbake.resolve.environment.request import Request
 from jaxbake.resolve.refusal import refusal
-from jaxbake.resolve.session import PlanSession
 from jaxbake.resolve.wheels.finder import Distribution
-from jaxbake.resolve.wheels.metadata import applies
+from jaxbake.resolve.wheels.metadata import valid_requirements
 from jaxbake.resolve.wheels.resolver import Constraint, Resolution
 from jaxbake.sources.source_metadata import SourceMetadata
 
@@ -26,35 +25,14 @@ _ASKED_LATER = {
 _STANDS_FOR_NUMPY = "oldest-supported-numpy"
 
 
-def source_build(
-    session: PlanSession,
-    request: Request,
-    dist: Distribution,
-    resolution: Resolution,
-    locked: Callable[[Distribution], Wheel],
-) -> SourceBuild:
-    checkout = request.target.project and request.target.project.checkouts.get(dist.name)
-    tools = build_tools(session, request, dist, resolution)
-    return SourceBuild(
-        name=dist.name,
-        version=str(dist.version),
-        archive=None if checkout else locked(dist),
-        commit=checkout.repository.revision if checkout else None,
-        subdirectory=checkout.repository.subdirectory if checkout else "",
-        tools=tuple(locked(tools[name]) for name in sorted(tools)),
-        compiles=_statement(session, request, dist)["compiles"],
-    )
-
-
-def check_files(session: PlanSession, request: Request, resolution: Resolution) -> None:
-    """Refuse a source that could not be built, and a file that is not the project's."""
-    pins = request.target.project.pins if request.target.project else {}
+def check_files(request: Request, resolution: Resolution) -> None:
+    """Refuse a source whose build tools do not resolve, and a file without the project's hash."""
     for name, dist in resolution.items():
         if dist.is_source:
-            build_tools(session, request, dist, resolution)
-        pin = pins.get(name)
+            build_tools(request, dist, resolution)
+        pin, client = request.target.pin(name), request.session.client
         if pin and pin.hashes and pin.version == str(dist.version):
-            if (dist.link.sha256 or session.client.hash_and_size(dist.link)[0]) in pin.hashes:
+            if (dist.link.sha256 or client.hash_and_size(dist.link)[0]) in pin.hashes:
                 continue
             raise refusal(
                 "project-hash",
@@ -65,38 +43,29 @@ def check_files(session: PlanSession, request: Request, resolution: Resolution) 
             )
 
 
-def check_tools_exist(session: PlanSession, request: Request, resolution: Resolution) -> None:
-    """Before the stack is known: refuse build requirements that no stack could help."""
+def check_tools_exist(request: Request, resolution: Resolution) -> None:
+    """Before the stack is chosen, refuse build requirements that fail whatever it is."""
     target = replace(request.target, project=None, overrides=(), wheels_only=True)
     for dist in filter(lambda each: each.is_source, resolution.values()):
-        constraints = [
-            d for d in _build_requirements(session, request, dist) if not STACK.fullmatch(d.package)
-        ]
-        if session.resolver.resolve(target, constraints) is None:
-            raise Conflict(session, target, constraints)
+        needed = [c for c in _build_requirements(request, dist) if not STACK.fullmatch(c.package)]
+        replace(request, target=target).require(needed)
 
 
-def build_tools(
-    session: PlanSession, request: Request, dist: Distribution, resolution: Resolution
-) -> Resolution:
-    """The wheels that its build needs beside the image's own. Raises Refusal."""
-    stack = {name: each for name, each in resolution.items() if STACK.fullmatch(name)}
-    # Whatever release a source asks to be built against, it has to run with the image's.
-    constraints = [d for d in _build_requirements(session, request, dist) if d.package not in stack]
-    constraints += [
-        Constraint(f"{name}=={each.version}", f"The image has {name} {each.version}", False)
-        for name, each in stack.items()
-    ]
-    if "torch" in stack and stack["torch"].version.release < (2, 2):
-        constraints.append(Constraint("setuptools<70", "torch before 2.2 needs it to build", False))
-    target = replace(request.target, project=None, overrides=())
-    if own := request.target.project:  # the stack may come from where only the project names
-        target = replace(target, project=own.only(stack))
-    wheels_only = replace(target, wheels_only=True)
+def build_tools(request: Request, dist: Distribution, resolution: Resolution) -> Resolution:
+    """The wheels that building `dist` needs beside the image's own. Raises Refusal."""
     image = {name: str(each.version) for name, each in resolution.items()}
-    tools = session.resolver.resolve(wheels_only, constraints, {**request.old, **image})
+    stack = {name: version for name, version in image.items() if STACK.fullmatch(name)}
+    # Whatever release a source asks to be built against, it has to run with the image's.
+    needed = [each for each in _build_requirements(request, dist) if each.package not in stack]
+    needed += [Constraint(f"{n}=={v}", f"The image has {n} {v}", False) for n, v in stack.items()]
+    if "torch" in stack and numbers(stack["torch"]) < (2, 2):
+        needed.append(Constraint("setuptools<70", "torch before 2.2 needs it to build", False))
+    # The project's pins of the stack stay, since only the project may know where those files are.
+    project = request.target.project and request.target.project.only(stack)
+    target = replace(request.target, project=project, overrides=(), wheels_only=True)
+    tools = request.session.resolver.resolve(target, needed, {**request.old, **image})
     if tools is None:
-        raise Conflict(session, wheels_only, constraints)
+        raise Conflict(request.session, target, needed)
     return {
         name: tool
         for name, tool in tools.items()
@@ -105,22 +74,17 @@ def build_tools(
     }
 
 
-def _statement(session: PlanSession, request: Request, dist: Distribution) -> SourceMetadata:
-    checkout = request.target.project and request.target.project.checkouts.get(dist.name)
-    return checkout.source_metadata if checkout else session.client.source_metadata(dist.link)
+def metadata_of_source(request: Request, dist: Distribution) -> SourceMetadata:
+    checkout = request.target.checkout(dist.name)
+    return checkout.metadata if checkout else request.session.client.source_metadata(dist.link)
 
 
-def _build_requirements(
-    session: PlanSession, request: Request, dist: Distribution
-) -> Iterator[Constraint]:
-    for line in _statement(session, request, dist)["build_requires"]:
-        try:
-            needed = Requirement(line)
-        except InvalidRequirement:
-            continue
+def _build_requirements(request: Request, dist: Distribution) -> Iterator[Constraint]:
+    target, release = request.target, f"{dist.name} {dist.version}"
+    for needed in valid_requirements(metadata_of_source(request, dist)["build_requires"]):
         name = canonicalize_name(needed.name)
-        if applies(needed, request.target.python) and name != _STANDS_FOR_NUMPY:
+        if applies(needed, target.python, target.platform) and name != _STANDS_FOR_NUMPY:
             needed.marker = needed.url = None
             for text in (str(needed), *_ASKED_LATER.get(name, ())):
-                reason = f"{dist.name} {dist.version} is built from source, which takes {text}"
-                yield Constraint(text, reason, source=f"the source of {dist.name} {dist.version}")
+                reason = f"{release} is built from source, which takes {text}"
+                yield Constraint(text, reason, source=f"the source of {release}")

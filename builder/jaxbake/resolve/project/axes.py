@@ -1,23 +1,24 @@
-"""The `jax` and `torch` that a project gives a cell."""
+"""Filling a cell's `jax` and `torch` from the pins of its project."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from packaging.version import Version
 
 from jaxbake.compat import component_of, cuda_versions, jax_builds, jax_versions
 from jaxbake.compat.components import TORCH_FAMILY
+from jaxbake.compat.versions import public_of
 from jaxbake.errors import BadInput
 from jaxbake.matrix import AUTO, Cell, specifier
 from jaxbake.pins.model import Pin, ProjectPins
-from jaxbake.resolve.base import ANY_GLIBC, BaseSystem, base_system
+from jaxbake.resolve.base import ANY_GLIBC, base_system
 from jaxbake.resolve.candidates.cells import (
     candidates,
     has_candidates,
     listing_target,
     package_constraints,
 )
-from jaxbake.resolve.project.inputs import project_inputs, unpinned_constraints, with_project
+from jaxbake.resolve.project.inputs import project_inputs, unpinned_constraints
 from jaxbake.resolve.project.moves import CHOSEN, PROJECT
 from jaxbake.resolve.refusal import Refusal, refusal
 from jaxbake.resolve.session import PlanSession
@@ -27,7 +28,7 @@ _AXES = ("jax", "torch")
 
 
 def as_installed(cell: Cell, pinned: ProjectPins) -> ProjectPins:
-    """The image has JAX, and perhaps torch, even where only an extra or a constraint pins it."""
+    """Mark JAX, and torch if used, as installed, even if only an extra or a constraint pins it."""
     brought = {"jax"}
     if cell.torch or any(d.package in TORCH_FAMILY for d in unpinned_constraints(pinned)):
         brought.add("torch")
@@ -35,14 +36,14 @@ def as_installed(cell: Cell, pinned: ProjectPins) -> ProjectPins:
     pins = [replace(pin, installs=True) if pin.name in brought else pin for pin in pins]
     companions = (p for p in pins if CHOSEN.fullmatch(p.name) and p.name not in _AXES)
     if jaxlib := next((pin.version for pin in companions if pin.version), None):
-        pinned = replace(pinned, implied=(("jax", _jax_of(jaxlib.partition("+")[0])),))
+        pinned = replace(pinned, implied=(("jax", _jax_of(public_of(jaxlib))),))
     return replace(pinned, pins=tuple(pins))
 
 
 def resolvable_first(
     session: PlanSession, cell: Cell, choices: Iterable[tuple[str, ProjectPins]]
 ) -> Iterator[tuple[str, ProjectPins]]:
-    """Where the pins do not resolve, an open JAX would move them. Such Pythons come last."""
+    """Put last each Python on which the pins do not resolve: an unpinned JAX would move them."""
     last = []
     for choice in choices:
         is_open = cell.jax == AUTO and not choice[1].release("jax")
@@ -56,8 +57,8 @@ def resolvable_first(
 def fill_axes(
     session: PlanSession, cell: Cell, minor: str, pinned: ProjectPins
 ) -> tuple[Cell, ProjectPins, dict[str, str]]:
-    """The cell with the project's JAX and torch, and the reason wherever it has another."""
-    cell, pinned = _with_what_is_not_pinned(session, cell, minor, pinned)
+    """The cell with the project's JAX and torch, and why an axis differs from its pin."""
+    cell, pinned = _with_unpinned_capped(session, cell, minor, pinned)
     cell, reasons = _with_pins(session, cell, pinned)
     return cell, pinned, reasons
 
@@ -65,35 +66,28 @@ def fill_axes(
 def resolve_without_cuda(
     session: PlanSession, cell: Cell, minor: str, pinned: ProjectPins, with_packages: bool = True
 ) -> Resolution | None:
-    """What the project installs, with whichever builds the index has."""
-    inputs = project_inputs(session, pinned, {})
-    target = listing_target(session, cell, BaseSystem("", _glibc(cell)))
-    target = with_project(replace(target, python=f"{minor}.99"), inputs)
+    """Resolve what the project installs, leaving out the pins that depend on the CUDA release."""
+    inputs = project_inputs(session.client, pinned, {})
+    target = replace(listing_target(session, cell, _glibc(cell)), python=f"{minor}.99")
+    target = replace(target, project=inputs.files, overrides=inputs.pinned.overrides)
+    # Prefer the pinned releases even where they are not required: their metadata is cached.
+    preferred = {pin.name: public_of(pin.version or "0") for pin in inputs.pinned.pins}
     pins = {pin.name: pin for pin in inputs.pinned.pins if pin.name not in target.named}
-    constraints = [Constraint("jax", "")] * (
-        not pinned.release("jax")
-    )  # first, so that it is the newest
-    constraints += [
-        Constraint(f"{name}=={pin.version}", "", pin.installs)
-        for name, pin in pins.items()
-        if not _depends_on_cuda(cell, pin)
-    ]
-    constraints += [
-        Constraint(f"{name}=={_public(pins[name])}", "", pins[name].installs)
-        for name in TORCH_FAMILY[1:]
-        if name in pins and _depends_on_cuda(cell, pins[name]) and not pinned.release("torch")
-    ]
-    constraints += [
-        replace(d, installs=d.installs or d.package in _AXES) for d in unpinned_constraints(pinned)
-    ]
+    constraints = [] if pinned.release("jax") else [Constraint("jax")]  # first, to be the newest
+    for name, pin in pins.items():
+        if not _depends_on_cuda(cell, pin):
+            constraints.append(Constraint(f"{name}=={pin.version}", "", pin.installs))
+    for name in TORCH_FAMILY[1:]:
+        if name in pins and _depends_on_cuda(cell, pins[name]) and not pinned.release("torch"):
+            constraints.append(Constraint(f"{name}=={preferred[name]}", "", pins[name].installs))
+    for each in unpinned_constraints(pinned):
+        constraints.append(replace(each, installs=each.installs or each.package in _AXES))
     constraints += package_constraints(cell) if with_packages else ()
-    # Where a pin need not hold, its metadata is still the one that is at hand.
-    preferred = {pin.name: _public(pin) for pin in inputs.pinned.pins}
     return session.resolver.resolve(target, constraints, preferred)
 
 
 def _released(cell: Cell, pin: Pin) -> Pin:
-    """The rules know only releases, so a commit of JAX or torch gives way to the entry's."""
+    """The rules know only releases, so the entry's release replaces a git pin of JAX or torch."""
     is_release = pin.name == "jax" and pin.version in jax_versions()
     if not (pin.git and CHOSEN.fullmatch(pin.name)) or is_release:
         return pin
@@ -114,10 +108,10 @@ def _jax_of(jaxlib: str) -> str:
     return max(having, key=Version, default=jaxlib)
 
 
-def _with_what_is_not_pinned(
+def _with_unpinned_capped(
     session: PlanSession, cell: Cell, minor: str, pinned: ProjectPins
 ) -> tuple[Cell, ProjectPins]:
-    """A JAX or torch without a pin is no newer than the pins allow, so that none has to move."""
+    """Cap an unpinned JAX or torch at the newest that the pins allow, so that no pin moves."""
     needs_jax = cell.jax == AUTO and not pinned.release("jax")
     needs_torch = cell.torch in (AUTO, None) and not (pinned.release("torch") or pinned.is_complete)
     if not (needs_jax or needs_torch):
@@ -129,21 +123,14 @@ def _with_what_is_not_pinned(
             pinned = replace(pinned, implied=(*pinned.implied, ("torch", torch)))
         else:
             capped = replace(cell, torch=f"<={torch}")
-            is_allowed = _is_allowed(session, capped, cuda_versions())
-            cell = capped if is_allowed else replace(cell, torch=AUTO)
-    elif needs_torch and any(
-        constraint.package == "torch" for constraint in unpinned_constraints(pinned)
-    ):
+            cell = capped if _allowed_on_some_cuda(session, capped) else replace(cell, torch=AUTO)
+    elif needs_torch and any(c.package == "torch" for c in unpinned_constraints(pinned)):
         cell = replace(cell, torch=AUTO)
     if needs_jax and "jax" in found:
         capped = replace(cell, jax=f"<={found['jax'].version.public}")
-        # Where only this Python is in the way, the next is better than moved pins.
+        # If the cap fails only on this Python, keep it: another Python beats moving pins.
         cell = capped if has_candidates(session, replace(capped, python=AUTO)) else cell
     return cell, pinned
-
-
-def _public(pin: Pin) -> str:
-    return (pin.version or "0").partition("+")[0]
 
 
 def _with_pins(
@@ -155,31 +142,31 @@ def _with_pins(
         if pin and asked in (AUTO, None):
             free.append(axis)
         if pin and (asked in (AUTO, None) or specifier(asked).contains(pin, prereleases=True)):
-            cell = _with(cell, {axis: pin})
+            cell = _with_axes(cell, {axis: pin})
         elif pin:
             reasons[axis] = f"The entry asks for {axis} {asked}"
     is_cpu = (pinned.version("torch") or "").endswith("+cpu")
     if "torch" in free and is_cpu and cell.torch_mode == "shared":
         cell = replace(cell, torch_mode="cpu")
     has_hardware = bool(cell.gpus or cell.driver)
-    if not (free and has_hardware) or _is_allowed(session, cell, cuda_versions()):
+    if not (free and has_hardware) or _allowed_on_some_cuda(session, cell):
         return cell, reasons
     # No CUDA lets these pins run on the entry's hardware. If that is all that is wrong, they move.
     anywhere = replace(cell, gpus=(), driver=None, cudnn=AUTO)
-    if _is_allowed(session, anywhere, cuda_versions()):
+    if _allowed_on_some_cuda(session, anywhere):
         for axes in [*([axis] for axis in reversed(free)), free]:
-            if _is_allowed(session, opened := _with(cell, dict.fromkeys(axes, AUTO)), [cell.cuda]):
+            if has_candidates(session, opened := _with_axes(cell, dict.fromkeys(axes, AUTO))):
                 why = "No CUDA lets the pinned release run on the entry's GPUs and driver. "
                 return opened, reasons | dict.fromkeys(axes, why + _objection(session, cell))
     return cell, reasons
 
 
-def _with(cell: Cell, axes: dict[str, str]) -> Cell:
+def _with_axes(cell: Cell, axes: dict[str, str]) -> Cell:
     return replace(cell, jax=axes.get("jax", cell.jax), torch=axes.get("torch", cell.torch))
 
 
-def _is_allowed(session: PlanSession, cell: Cell, cudas: Collection[str]) -> bool:
-    own_first = sorted(cudas, key=lambda each: each != cell.cuda)
+def _allowed_on_some_cuda(session: PlanSession, cell: Cell) -> bool:
+    own_first = sorted(cuda_versions(), key=lambda each: each != cell.cuda)
     return any(has_candidates(session, replace(cell, cuda=cuda)) for cuda in own_first)
 
 

@@ -8,92 +8,87 @@ from packaging.version import Version
 
 from jaxbake.compat import STANDALONE, Stack, component_of
 from jaxbake.compat.components import TORCH_FAMILY
-from jaxbake.compat.versions import minor_of, numbers
+from jaxbake.compat.versions import minor_of, numbers, public_of
 from jaxbake.lock.model import MovedPin
 from jaxbake.pins.model import Pin, ProjectPins
 from jaxbake.resolve.environment.conflicts import Cause, Conflict
-from jaxbake.resolve.environment.request import Request
+from jaxbake.resolve.environment.request import Request, Resolved
 from jaxbake.resolve.environment.resolving import resolve_environment
 from jaxbake.resolve.refusal import sentence
-from jaxbake.resolve.session import PlanSession
-from jaxbake.resolve.wheels.resolver import Constraint, Resolution
+from jaxbake.resolve.wheels.resolver import Constraint, closest_to, other_overrides
 
-CHOSEN = re.compile(r"jax|jaxlib|jax-cuda\d+-(plugin|pjrt)|torch")  # by the recipe
+CHOSEN = re.compile(r"jax|jaxlib|jax-cuda\d+-(plugin|pjrt)|torch")  # by the candidate
 PROJECT = "the project's file"
 _SERVES_CUDA = re.compile(r"nvidia-.*-cu\d+|cuda-(toolkit|bindings|pathfinder)|(pytorch-)?triton")
 
 
 def pin_constraints(pinned: ProjectPins, request: Request) -> Iterator[Constraint]:
-    """All pins but those of JAX and torch themselves, and of another CUDA's libraries."""
+    """The project's pins, less those of JAX, of torch and of another CUDA's libraries."""
     torch = pinned.version("torch")
-    same_torch = bool(request.torch and torch and _public(torch) == request.torch.version)
-    same_cuda = _is_of_the_cuda(pinned, request)
+    same_torch = bool(request.torch and torch and public_of(torch) == request.torch.version)
+    same_cuda = _pins_the_same_cuda(pinned, request)
     for pin in pinned.pins:
-        if CHOSEN.fullmatch(pin.name) or _foreign_cuda(pinned, request, pin):
+        if CHOSEN.fullmatch(pin.name) or _why_other_cuda(pinned, request, pin):
             continue
         installs = pin.installs
         if component_of(pin.name) or (torch and _SERVES_CUDA.fullmatch(pin.name)):
-            # They are there for a JAX and a torch, and the image's bring what they need.
+            # These serve the project's JAX and torch. Other builds bring their own.
             installs &= same_cuda and (same_torch or not torch) and bool(request.cuda)
         follows_torch = pin.name in TORCH_FAMILY and not pin.git  # in its build for one CUDA
-        version = _public(pin.version or "") if follows_torch else pin.version
+        version = public_of(pin.version or "") if follows_torch else pin.version
         reason = f"The project pins {pin.name} {pin.version}"
         yield Constraint(f"{pin.name}=={version}", reason, installs, source=PROJECT)
 
 
-def resolve_moving_pins(
-    session: PlanSession, request: Request, empty_stack: Stack, pinned: ProjectPins | None
-) -> tuple[Request, Resolution, list[Constraint], dict[str, str]]:
-    """Also gives the reason for each pin that had to give way."""
+def resolve_moving_pins(request: Request, stack: Stack, pinned: ProjectPins | None) -> Resolved:
+    """Resolve, moving one pin after each conflict in which a pin may give way."""
     reasons: dict[str, str] = {}
     while True:
         try:
-            return request, *resolve_environment(session, request, empty_stack), reasons
+            return replace(resolve_environment(request, stack), moved=reasons)
         except Conflict as conflict:
-            if not pinned or not (moving := _pin_to_move(request, pinned, conflict.causes)):
+            if not pinned or not (pin := _pin_to_move(request, pinned, conflict.causes)):
                 raise
-            causes = conflict.causes
-        others = [cause for cause in causes if cause.origin != moving]
-        reasons[moving.package] = ". ".join(map(str, others))
-        request = _with_pin_moved(session, request, moving, others, reasons[moving.package])
+            others = [cause for cause in conflict.causes if cause.origin != pin]
+        reasons[pin.package] = ". ".join(map(str, others))
+        request = _with_pin_moved(request, pin, others, reasons[pin.package])
 
 
-def moves_of(
-    pinned: ProjectPins,
-    requests: Sequence[Request],
-    versions: Sequence[Mapping[str, str]],
-    reasons: Mapping[str, str],
+def moved_pins(
+    pinned: ProjectPins, reasons: Mapping[str, str], environments: Sequence[Resolved]
 ) -> Iterator[MovedPin]:
-    """`versions` are those of each environment."""
+    """The pins that no environment has. `reasons` are those known before resolution."""
+    main = environments[0].request
+    reasons = {**reasons, **{name: why for e in environments for name, why in e.moved.items()}}
     for pin in pinned.pins:
-        locked = [each[pin.name] for each in versions if pin.name in each]
-        if not pin.version or any(Version(each) == Version(pin.version) for each in locked):
+        locked = [dist.version for each in environments if (dist := each.resolution.get(pin.name))]
+        if not pin.version or Version(pin.version) in locked:
             continue
-        now = locked[0] if locked else None
+        now = str(locked[0]) if locked else None
         if now or pin.installs:
-            reason = reasons.get(pin.name) or _foreign_cuda(pinned, requests[0], pin)
-            reason = reason or _default_reason(requests, pin, now)
+            reason = reasons.get(pin.name) or _why_other_cuda(pinned, main, pin)
+            reason = reason or _default_reason(main, pin, now)
             yield MovedPin(name=pin.name, pinned=pin.version, locked=now, reason=sentence(reason))
 
 
-def _default_reason(requests: Sequence[Request], pin: Pin, now: str | None) -> str:
-    if now and _public(now) == _public(pin.version or ""):
+def _default_reason(main: Request, pin: Pin, now: str | None) -> str:
+    if now and public_of(now) == public_of(pin.version or ""):
         return "It is the same release, in the build that suits the entry"
     if CHOSEN.fullmatch(pin.name) and pin.name != "torch":
-        chosen = f"jax {requests[0].pins['jax']} on the entry's CUDA"
+        chosen = f"jax {main.pins['jax']} on the entry's CUDA"
         return f"JAX's packages come as one set, that of {chosen}"
     return "The image's builds of JAX and torch do not need it"
 
 
-def _is_of_the_cuda(pinned: ProjectPins, request: Request) -> bool:
+def _pins_the_same_cuda(pinned: ProjectPins, request: Request) -> bool:
     runtimes = [pin for pin in pinned.pins if (component_of(pin.name) or ("",))[0] == "cudart"]
-    # Those of an extra count too: they hold whichever of NVIDIA's wheels the image brings.
+    # An extra's pins count too, since they would constrain the NVIDIA wheels of the image.
     runtimes = [pin for pin in runtimes if pin.installs] or runtimes
     return not runtimes or request.cuda in [minor_of(pin.version or "") for pin in runtimes]
 
 
-def _foreign_cuda(pinned: ProjectPins, request: Request, pin: Pin) -> str:
-    """Why this one of NVIDIA's wheels cannot stay. Empty if it can."""
+def _why_other_cuda(pinned: ProjectPins, request: Request, pin: Pin) -> str:
+    """Why this pin of an NVIDIA wheel cannot stay. Empty if it can."""
     component = component_of(pin.name)
     if not component and pin.name != "cuda-toolkit":
         return ""
@@ -102,7 +97,7 @@ def _foreign_cuda(pinned: ProjectPins, request: Request, pin: Pin) -> str:
     if component and component[0] in STANDALONE:
         fits = component[1] == numbers(request.cuda)[0]
     else:
-        fits = _is_of_the_cuda(pinned, request)
+        fits = _pins_the_same_cuda(pinned, request)
         fits &= not component or component[1] == numbers(request.cuda)[0]
     return "" if fits else f"The image has CUDA {request.cuda}, and the pin is of another release"
 
@@ -110,7 +105,10 @@ def _foreign_cuda(pinned: ProjectPins, request: Request, pin: Pin) -> str:
 def _pin_to_move(
     request: Request, pinned: ProjectPins, causes: Sequence[Cause]
 ) -> Constraint | None:
-    """The pin that gives way. None where the project is at odds with itself, or with a wish."""
+    """The pin that gives way to a rule, a chosen build or an explicit request for its package.
+
+    None where the pins conflict only with each other, or with another of the entry's `packages`.
+    """
     pins = [cause for cause in causes if cause.origin.source == PROJECT]
     others = [cause for cause in causes if cause not in pins]
     named = {constraint.package for constraint in request.packages}
@@ -120,39 +118,25 @@ def _pin_to_move(
         if cause.origin in request.packages:
             return any(pin.origin.package == name for pin in pins)
         if name in request.pins and not cause.origin.rule:
-            return _public(request.pins[name]) != pinned.release(name)
+            return public_of(request.pins[name]) != pinned.release(name)
         return name not in named or bool(cause.origin.rule)
 
-    checkouts = request.target.project.checkouts if request.target.project else {}
-    movable = [cause for cause in pins if cause.origin.package not in checkouts]
+    movable = [cause for cause in pins if not request.target.checkout(cause.origin.package)]
     if not movable or not any(map(outranks, others)):
         return None
     return min(movable, key=lambda cause: len(cause.chain)).origin
 
 
-def _with_pin_moved(
-    session: PlanSession, request: Request, moving: Constraint, others: Sequence[Cause], reason: str
-) -> Request:
-    """The order with the closest release that the others admit in the place of the pin."""
-    name, pin = moving.package, Version(moving.text.partition("==")[2])
+def _with_pin_moved(request: Request, pin: Constraint, others: list[Cause], reason: str) -> Request:
+    """Replace the pin by a preference for the closest release that the other causes admit."""
+    name, target = pin.package, request.target
     bounds = [cause.constraint for cause in others if cause.constraint.package == name]
-    allowed = [
-        version
-        for version in session.finder.find(request.target, name)
-        if not version.is_prerelease and all(bound.admits(version) for bound in bounds)
-    ]
-    instead = [Constraint(name, reason)] if moving.installs else []
+    releases = [version for version in request.find(name) if not version.is_prerelease]
+    allowed = [version for version in releases if all(bound.admits(version) for bound in bounds)]
+    project = [each for each in request.project if each != pin]
+    project += [Constraint(name, reason)] if pin.installs else []
     if bounds and allowed:
-        later = [version for version in allowed if version > pin]
-        closest = min(later) if later else max(allowed)
-        instead.append(Constraint(f"{name}=={closest}", reason, False, soft=True))
-    overrides = [text for text in request.target.overrides if Constraint(text, "").package != name]
-    return replace(
-        request,
-        target=replace(request.target, overrides=tuple(overrides)),
-        project=(*(constraint for constraint in request.project if constraint != moving), *instead),
-    )
-
-
-def _public(version: str) -> str:
-    return version.partition("+")[0]
+        closest = closest_to(Version(pin.text.partition("==")[2]), allowed)
+        project.append(Constraint(f"{name}=={closest}", reason, False, soft=True))
+    target = replace(target, overrides=other_overrides(target.overrides, [name]))
+    return replace(request, target=target, project=tuple(project))

@@ -1,14 +1,14 @@
-"""A limit on a search's work. It counts and does not time, so every machine gets one answer."""
+"""A search's budget of resolver runs. Counting, unlike timing, is the same on every machine."""
 
 from collections.abc import Hashable
 
-# In runs of the resolver on a few lines.
+# A run costs 1, plus this for each line. A query that the search repeats costs little.
 _PER_LINE = 0.005
 _PER_REPEAT = 0.1
 
 
 class BudgetExhausted(Exception):
-    """The search has done as much as it may."""
+    """The search has spent its budget."""
 
 
 class Budget:
@@ -17,9 +17,9 @@ class Budget:
         self.limit = float("inf")
         self._asked: set[Hashable] = set()
 
-    def spend(self, question: Hashable, lines: int) -> None:
-        """An answer that another cell has already got costs the same."""
+    def spend(self, query: Hashable, lines: int) -> None:
+        """Charge a query, even if another cell has cached it: results must not depend on that."""
         if self.spent >= self.limit:
             raise BudgetExhausted
-        self.spent += _PER_REPEAT if question in self._asked else 1 + lines * _PER_LINE
-        self._asked.add(question)
+        self.spent += _PER_REPEAT if query in self._asked else 1 + lines * _PER_LINE
+        self._asked.add(query)

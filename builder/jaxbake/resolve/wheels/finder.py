@@ -1,10 +1,11 @@
-"""The one wheel of each release that fits an image, and the source that may serve it."""
+"""Choosing the one file of each release that fits an image, from a source that may serve it."""
 
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache, lru_cache
 
+from packaging.requirements import Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.tags import Tag, compatible_tags, cpython_tags
 from packaging.utils import parse_sdist_filename, parse_wheel_filename
@@ -12,19 +13,24 @@ from packaging.version import Version
 
 from jaxbake.cache.memo import Once
 from jaxbake.compat.components import STACK, TORCH_FAMILY
+from jaxbake.pins.model import Pin
+from jaxbake.platforms import Platform
 from jaxbake.resolve.base import ANY_GLIBC, UNKNOWN_GLIBC
-from jaxbake.resolve.wheels.pinned import PinnedFiles
+from jaxbake.resolve.wheels.metadata import extras_in, requirements_in
+from jaxbake.resolve.wheels.pinned import Checkout, Files, PinnedFiles
 from jaxbake.sources.client import IndexClient
 from jaxbake.sources.listing import Link, Source
 from jaxbake.sources.routes import Routes, publisher
 
-# Their local versions name a CUDA build, which must be chosen and never just happen.
+# Their local versions name a CUDA build, which the entry chooses and the resolver may not.
 BUILT_PER_CUDA = ("jaxlib", *TORCH_FAMILY)
 _OLD_MANYLINUX = {17: "manylinux2014", 12: "manylinux2010", 5: "manylinux1"}
 
 
 @dataclass(frozen=True)
 class Distribution:
+    """A wheel or a source archive."""
+
     name: str
     version: Version
     link: Link
@@ -47,9 +53,10 @@ class ExternalBuild:
 
 @dataclass(frozen=True)
 class WheelTarget:
-    """All that decides which files a resolver may see."""
+    """Everything that decides which files the resolver sees for one environment."""
 
     routes: Routes
+    platform: Platform
     python: str
     glibc: str
     named: frozenset[str] = frozenset()  # in the entry's `packages`
@@ -58,12 +65,17 @@ class WheelTarget:
     overrides: tuple[str, ...] = ()  # they replace all that metadata asks of their packages
     wheels_only: bool = False
 
-    def asks_for(self, package: str, version: Version) -> bool:
-        return package in self.named or self.pins(package, version)
+    def pin(self, package: str) -> Pin | None:
+        return self.project.pins.get(package) if self.project else None
+
+    def checkout(self, package: str) -> Checkout | None:
+        return self.project.checkouts.get(package) if self.project else None
 
     def pins(self, package: str, version: Version) -> bool:
-        pin = self.project and self.project.pins.get(package)
-        return bool(pin and pin.version == str(version))
+        return bool((pin := self.pin(package)) and pin.version == str(version))
+
+    def asks_for(self, package: str, version: Version) -> bool:
+        return package in self.named or self.pins(package, version)
 
 
 class Finder:
@@ -75,14 +87,21 @@ class Finder:
     def find(self, target: WheelTarget, package: str) -> dict[Version, Distribution]:
         return self._dists.get((target, package), lambda: self._choose(target, package))
 
+    def requirements(
+        self, target: WheelTarget, dist: Distribution, extras: Iterable[str] = ()
+    ) -> tuple[Requirement, ...]:
+        metadata = self.client.metadata(dist.link)
+        return requirements_in(metadata, target.python, target.platform, tuple(extras))
+
+    def extras(self, dist: Distribution) -> list[str]:
+        return extras_in(self.client.metadata(dist.link))
+
     def releases(self, target: WheelTarget, package: str) -> list[Version]:
-        """Newest first, with a wheel for any Python, and not yanked."""
+        """The releases that are not yanked and have a file for any Python, newest first."""
 
         def read() -> list[Version]:
-            links = [link for _, link in self._usable(target, package) if not link.yanked]
-            return sorted(
-                {each[0] for link in links if (each := _parse_name(link.file))}, reverse=True
-            )
+            files = [link.file for _, link in self._usable(target, package) if not link.yanked]
+            return sorted({each[0] for each in map(_parse_name, files) if each}, reverse=True)
 
         return self._releases.get((target, package), read)
 
@@ -95,28 +114,25 @@ class Finder:
             if (match := re.search(r"-cp3(\d+)-", link.file))
         }
 
-    def files(self, target: WheelTarget, package: str) -> list[tuple[Source, Link]]:
+    def files(self, target: WheelTarget, package: str) -> Files:
         """An added source serves what the entry names, and what the main index lacks."""
-        build = next((build for build in target.builds if package in build.packages), None)
-        if build:
-            return self._built(target, package, build)
+        if build := next((each for each in target.builds if package in each.packages), None):
+            return self._external(target, package, build)
         groups = [target.routes.main, *((source,) for source in target.routes.added)]
         if package in target.named:
             groups = [*groups[1:], groups[0]]
         homes = [publisher(build.publisher) for build in target.builds]
         groups += [(home,) for home in homes if home and not home.flat]  # torch's own triton
-        listings = (_without_cuda_builds(package, self.listed(group, package)) for group in groups)
+        listings = (_plain_builds(package, self.listed(target, each, package)) for each in groups)
         if target.project and package in target.project.pins:
-            is_stack = bool(STACK.fullmatch(package))
-            return _without_cuda_builds(
-                package, target.project.choose(self.client, package, listings, is_stack)
-            )
+            return _plain_builds(package, target.project.choose(self.client, package, listings))
         return next(filter(None, listings), [])
 
-    def listed(self, sources: Iterable[Source], package: str) -> list[tuple[Source, Link]]:
-        return [(each, link) for each in sources for link in self.client.links(each, package)]
+    def listed(self, target: WheelTarget, sources: Iterable[Source], package: str) -> Files:
+        links = self.client.links
+        return [(each, link) for each in sources for link in links(each, package, target.platform)]
 
-    def _usable(self, target: WheelTarget, package: str) -> list[tuple[Source, Link]]:
+    def _usable(self, target: WheelTarget, package: str) -> Files:
         """Wheels, and the source of each release that has no wheel for Linux on any Python."""
         files = self.files(target, package)
         wheels = [(source, link) for source, link in files if link.file.endswith(".whl")]
@@ -124,7 +140,7 @@ class Finder:
             return wheels
         built = [(parsed[0], link) for _, link in wheels if (parsed := _parse_name(link.file))]
         have_wheels = {version for version, _ in built}
-        # A resolver that backtracks must not end at the years before a package had binaries.
+        # Backtracking must not reach the sdists from before the package had compiled wheels.
         compiled = [version for version, link in built if not link.file.endswith("-any.whl")]
         floor = max(compiled, default=Version("0.dev0"))
         return wheels + [
@@ -135,13 +151,11 @@ class Finder:
             if parsed[0] >= floor or target.asks_for(package, parsed[0])
         ]
 
-    def _built(
-        self, target: WheelTarget, package: str, build: ExternalBuild
-    ) -> list[tuple[Source, Link]]:
-        def matching(sources: Iterable[Source]) -> list[tuple[Source, Link]]:
+    def _external(self, target: WheelTarget, package: str, build: ExternalBuild) -> Files:
+        def matching(sources: Iterable[Source]) -> Files:
             return [
                 (source, link)
-                for source, link in self.listed(sources, package)
+                for source, link in self.listed(target, sources, package)
                 if (parsed := _parse_name(link.file)) and parsed[0].local == build.local
                 if package != build.packages[0] or parsed[0].public == build.release.public
             ]
@@ -150,7 +164,7 @@ class Finder:
         return nearby or matching(filter(None, [publisher(build.publisher)]))
 
     def _choose(self, target: WheelTarget, package: str) -> dict[Version, Distribution]:
-        ranks = _tag_ranks(target.python, target.glibc)
+        ranks = _tag_ranks(target.platform, target.python, target.glibc)
         best: dict[Version, tuple[tuple[object, ...], Distribution]] = {}
         for position, (source, link) in enumerate(self._usable(target, package)):
             parsed = _parse_name(link.file)
@@ -160,7 +174,7 @@ class Finder:
             fitting = [ranks[tag] for tag in tags if tag in ranks]
             if not fitting and target.glibc == UNKNOWN_GLIBC and target.pins(package, version):
                 # A pin has no other release to turn to. `build` asks the base for its glibc.
-                newer = _tag_ranks(target.python, ANY_GLIBC)
+                newer = _tag_ranks(target.platform, target.python, ANY_GLIBC)
                 fitting = [len(newer) - newer[tag] for tag in tags if tag in newer]
             if fitting and _runs_on(link.requires_python, target.python):
                 # The index comes last, and wins a tie: other machines can fetch its file too.
@@ -171,14 +185,12 @@ class Finder:
         return {version: dist for version, (_, dist) in best.items()}
 
 
-def _without_cuda_builds(
-    package: str, files: list[tuple[Source, Link]]
-) -> list[tuple[Source, Link]]:
+def _plain_builds(package: str, files: Files) -> Files:
     return [each for each in files if package not in BUILT_PER_CUDA or "+" not in each[1].file]
 
 
 def wheel_name_of(file: str) -> str:
-    """A source archive passes for a pure wheel, so that the resolver never builds it."""
+    """uv is shown a source archive under the name of a pure wheel, so that it never builds it."""
     if file.endswith(".whl"):
         return file
     name, version = parse_sdist_filename(file)
@@ -202,12 +214,12 @@ def _runs_on(requires_python: str | None, python: str) -> bool:
 
 
 @cache
-def _tag_ranks(python: str, glibc: str) -> dict[Tag, int]:
+def _tag_ranks(platform: Platform, python: str, glibc: str) -> dict[Tag, int]:
     platforms = []
     for minor in range(Version(glibc).minor, 4, -1):
         names = (f"manylinux_2_{minor}", _OLD_MANYLINUX.get(minor))
-        platforms += [f"{name}_x86_64" for name in names if name]
-    platforms.append("linux_x86_64")
+        platforms += [f"{name}_{platform.machine}" for name in names if name]
+    platforms.append(f"linux_{platform.machine}")
     release = Version(python).release[:2]
     interpreter = f"cp{release[0]}{release[1]}"
     abi = interpreter + ("m" if release < (3, 8) else "")

@@ -1,7 +1,7 @@
-"""A loopback index that shows uv only the wheels on offer.
+"""An index on loopback that shows uv only the files that the finder chose.
 
-So uv never meets a credential, a foreign wheel or a network error, which it would report as a
-conflict; and all cells share one cache of metadata, whatever headers a mirror sends.
+uv thus never sees a credential, another platform's wheel or a network error, which it would report
+as a conflict. All cells also share one cache of metadata, whatever headers a mirror sends.
 """
 
 import json
@@ -77,7 +77,7 @@ class IndexProxy(ThreadingHTTPServer):
         return 200, json.dumps({"name": package, "files": rows}).encode()
 
     def handle_error(self, request: Any, client_address: Any) -> None:
-        """uv hangs up on what it asked for ahead of time and then did not need."""
+        """Stay quiet: uv drops the connections of prefetches that it no longer needs."""
 
 
 class _Handler(BaseHTTPRequestHandler):

@@ -2,7 +2,7 @@
 
 import re
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Container, Iterable, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
@@ -20,23 +20,21 @@ from jaxbake.resolve.wheels.proxy import IndexProxy
 
 Resolution = dict[str, Distribution]
 
-# The relay has already left out what the image's glibc cannot run.
-_ANY_GLIBC = "x86_64-manylinux_2_40"
 _PIN = re.compile(r"^([\w.-]+)==(\S+)", re.MULTILINE)
-_parsed = lru_cache(maxsize=8192)(Requirement)  # a search makes the same demands again and again
+_parsed = lru_cache(maxsize=8192)(Requirement)  # a search repeats the same lines
 
 
 @dataclass(frozen=True)
 class Constraint:
-    """One line for the resolver, with who wants it."""
+    """One line for the resolver: a requirement, or a bound on a package if it is installed."""
 
     text: str
-    reason: str  # a sentence, shown when it holds a package back or collides with another
+    reason: str = ""  # a sentence, shown when it holds a package back or is in a conflict
     installs: bool = True  # else it only constrains
-    rule: str | None = None  # of the rule book, where that is who wants it
+    rule: str | None = None  # the rule that it comes from, if any
     source: str | None = None
-    soft: bool = False  # a preference, which gives way to any other demand
-    holds: bool = False  # it keeps one of NVIDIA's wheels from floating
+    soft: bool = False  # a preference, which gives way to any hard constraint
+    holds: bool = False  # it pins one of NVIDIA's wheels to the CUDA release
 
     @cached_property
     def requirement(self) -> Requirement:
@@ -51,7 +49,16 @@ class Constraint:
 
 
 def overridden(target: WheelTarget) -> set[str]:
-    return {Constraint(text, "").package for text in target.overrides}
+    return {Constraint(text).package for text in target.overrides}
+
+
+def other_overrides(overrides: Iterable[str], packages: Container[str]) -> tuple[str, ...]:
+    return tuple(text for text in overrides if Constraint(text).package not in packages)
+
+
+def closest_to(wanted: Version, allowed: Collection[Version]) -> Version:
+    """The next release up, or else the newest."""
+    return min((version for version in allowed if version > wanted), default=max(allowed))
 
 
 class Resolver:
@@ -63,7 +70,7 @@ class Resolver:
         self._budget: Budget | None = None
 
     def within(self, budget: Budget) -> "Resolver":
-        """The same resolver with the same answers, which raises Exhausted past `allowance`."""
+        """A resolver that shares this one's cache, and raises BudgetExhausted past `budget`."""
         limited = copy(self)
         limited._budget = budget
         return limited
@@ -77,16 +84,16 @@ class Resolver:
         constraints: Sequence[Constraint],
         preferred: Mapping[str, str] | None = None,
     ) -> Resolution | None:
-        """None where the demands cannot all be met."""
-        wanted = "\n".join(constraint.text for constraint in constraints if constraint.installs)
-        bounds = "\n".join(constraint.text for constraint in constraints if not constraint.installs)
+        """None where the constraints conflict."""
+        wanted = "\n".join(each.text for each in constraints if each.installs)
+        bounds = "\n".join(each.text for each in constraints if not each.installs)
         kept = "\n".join(f"{name}=={version}" for name, version in (preferred or {}).items())
         if not wanted:
             return {}
-        question = (target, wanted, bounds, kept)
+        query = (target, wanted, bounds, kept)
         if self._budget:
-            self._budget.spend(question, len(constraints))
-        return self._answers.get(question, lambda: self._compile(*question))
+            self._budget.spend(query, len(constraints))
+        return self._answers.get(query, lambda: self._compile(*query))
 
     def _compile(
         self, target: WheelTarget, wanted: str, bounds: str, kept: str
@@ -101,12 +108,13 @@ class Resolver:
             *("--output-file", str(write(kept))),  # uv prefers the pins that it finds there
             *("--default-index", endpoint.url),
             *("--python", sys.executable, "--python-version", target.python),
-            *("--python-platform", _ANY_GLIBC),
+            # The finder has already left out what the image's glibc cannot run.
+            *("--python-platform", target.platform.uv("manylinux_2_40")),
             *("--cache-dir", str(self._processes.folder / "uv")),
             *("--no-config", "--no-build", "--no-python-downloads"),
             *("--no-header", "--no-annotate", "--no-progress", "--color=never"),
         ]
-        # The relay keeps the time limits, and may have to read a whole wheel for its metadata.
+        # The proxy has its own timeouts, and may have to read a whole wheel for its metadata.
         result = self._processes.run(command, {"UV_HTTP_TIMEOUT": "3600", "NO_PROXY": "*"})
         if result.returncode == 0:
             pins = [(canonicalize_name(name), pin) for name, pin in _PIN.findall(result.stdout)]

@@ -15,7 +15,7 @@ def search(session):
     asked = cell("12.8", python="3.12")
     system = base_system(asked)
     found = list(candidates(session, asked, system))
-    target = listing_target(session, asked, system)
+    target = listing_target(session, asked, system.glibc)
     return found, lambda *pythons: prefetching(session.finder, target, found, pythons)
 
 

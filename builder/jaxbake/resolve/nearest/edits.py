@@ -1,0 +1,87 @@
+"""The changes that the search may make to an entry, and their order."""
+
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import combinations
+from typing import Any
+
+from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
+
+from jaxbake.compat import cuda_versions, facts
+from jaxbake.compat.versions import numbers
+from jaxbake.matrix import AUTO, Cell, is_requirements_file
+
+
+@dataclass(frozen=True)
+class Edit:
+    key: str
+    cost: int
+    value: Any = AUTO
+
+
+def hardware_fallbacks(cell: Cell) -> Iterator[Cell]:
+    """The cell, then without its driver, then with ever fewer of its architectures."""
+    kinds = sorted({gpu.compute_capability for gpu in cell.gpus}, key=numbers)
+    # Every stack serves one span of architectures, so only the ends can be in the way.
+    for size in range(len(kinds), -1, -1):
+        for first in range(len(kinds) - size, -1, -1) if size else [0]:
+            span = kinds[first : first + size]
+            gpus = tuple(gpu for gpu in cell.gpus if gpu.compute_capability in span)
+            for driver in dict.fromkeys([cell.driver, None]):
+                yield replace(cell, gpus=gpus, driver=driver)
+
+
+def drivers_near(cell: Cell) -> list[str]:
+    known = {d for row in facts().cuda.values() for d in (row.driver, row.oldest_driver)}
+    return by_distance(cell.driver or "", [*known])
+
+
+def edit_sets(cell: Cell) -> list[tuple[Edit, ...]]:
+    """Every set of edits, cheapest first. Two new versions cost less than another kind of image."""
+    costs = {"cudnn": 10, "python": 11, "jax": 12, "torch": 14}
+    edits = [Edit(axis, costs[axis]) for axis in costs if getattr(cell, axis) not in (AUTO, None)]
+    if not (cell.base and cell.libraries == "system"):  # else CUDA is whatever that base holds
+        edits.append(Edit("cuda", 13))
+    edits.append(Edit("libraries", 21, "wheels" if cell.libraries == "system" else "system"))
+    if cell.project and not cell.torch:  # its torch may be the one that cannot share
+        edits.append(Edit("torch_mode", 30, "separate"))
+    if cell.torch:
+        modes = [mode for mode in ("shared", "separate") if mode != cell.torch_mode]
+        edits += [*(Edit("torch_mode", 30, mode) for mode in modes), Edit("torch", 80, None)]
+    if cell.packages:
+        loose = tuple(map(loosened, cell.packages))
+        edits += [Edit("packages", 16, loose)] if loose != cell.packages else []
+        edits.append(Edit("packages", 70, ()))
+        edits += [] if cell.torch else [Edit("torch", 15)]  # for a package that brings torch
+    sets = [
+        chosen
+        for size in range(len(edits) + 1)
+        for chosen in combinations(edits, size)
+        if len({edit.key for edit in chosen}) == size
+    ]
+    return sorted(sets, key=lambda chosen: sum(edit.cost for edit in chosen))
+
+
+def loosened(entry: str) -> str:
+    if is_requirements_file(entry):
+        return entry
+    requirement = Requirement(entry)
+    requirement.specifier = SpecifierSet()
+    return str(requirement)
+
+
+def cudas_near(cuda: str) -> list[str]:
+    near = by_distance(cuda, cuda_versions())
+    return sorted(near, key=lambda other: numbers(other)[0] != numbers(cuda)[0])
+
+
+def by_distance(asked: str, values: Sequence[str]) -> list[str]:
+    """`values` by how many steps each lies from `asked`. Of two as near, the newer comes first."""
+    ordered = sorted(set(values), key=numbers)
+    origin = numbers(asked.lstrip("<>=!"))[: max((len(numbers(v)) for v in ordered), default=0)]
+    at = bisect_left(ordered, origin, key=numbers)
+    centre = at if at < len(ordered) and numbers(ordered[at]) == origin else at - 0.5
+    steps = {value: (abs(index - centre), -index) for index, value in enumerate(ordered)}
+    return sorted(ordered, key=steps.__getitem__)
