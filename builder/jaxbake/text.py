@@ -1,8 +1,40 @@
 """Text that comes from the user: decoding it, and quoting it in a message."""
 
+import math
 import re
 
 LONGEST_QUOTE = 80
+# UTF-16 and UTF-32 need their byte-order mark. Were it optional, the library would take plain
+# `flax~=0.8.5` for Chinese. Latin-1 fits any bytes, so a comment may be in any code page.
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "latin_1"]
+_TYPOGRAPHY = {
+    **dict.fromkeys(map(ord, "\u00a0\u2007\u2009\u202f"), " "),
+    **dict.fromkeys(map(ord, "\u200b\ufeff"), ""),
+}
+
+
+def decode(content: bytes) -> str:
+    """The text of a user's file. Any bytes give some text: a reader refuses what it cannot use."""
+    from charset_normalizer import from_bytes  # `doctor` on this machine reads no file
+
+    # Listings and colour codes are no prose, so the library's measure of mess would prefer wrong
+    # readings. With a sample of one byte and no limit, it takes the first encoding that fits.
+    return str(
+        from_bytes(
+            content,
+            steps=1,
+            chunk_size=1,
+            threshold=math.inf,
+            cp_isolation=_ENCODINGS,
+            preemptive_behaviour=False,
+        ).best()
+    )
+
+
+def as_text(content: bytes) -> str:
+    """Decoded, with Unix line ends, and without what a web page or a word processor leaves."""
+    text = decode(content).translate(_TYPOGRAPHY)
+    return text.replace("\r\n", "\n").replace("\r", "\n").removesuffix("\x1a")
 
 
 def quoted(text: str) -> str:

@@ -1,1 +1,1 @@
-"""The cache folder: who is using it, what is sound in it, and pruning."""
+"""The cache folder: leases of running processes, checks of entries' hashes, and pruning."""

@@ -1,4 +1,4 @@
-"""Knowing which jaxbakes are using the cache, even after one was killed.
+"""Leases: which jaxbake processes are using the cache, even if one was killed.
 
 Each has a scratch folder with a locked file in it. The system drops the lock when the process
 ends, however it ends.
@@ -18,7 +18,7 @@ SCRATCH = "scratch"
 GATE = "gate"
 LEASE_PREFIX = "jaxbake-"
 _LEASE = ".lease"
-_SINCE = ".since"  # apart, since trying a lock may touch its file
+_SINCE = ".since"  # the start time has its own file, since trying a lock may touch the lease
 
 _own: dict[Path, Path] = {}
 _taking = threading.Lock()
@@ -26,7 +26,7 @@ _taking = threading.Lock()
 
 @contextmanager
 def gate() -> Iterator[None]:
-    """Held while pruning, and for a moment by whoever starts to use the cache or an entry."""
+    """The cache's global lock. Pruning holds it; so, briefly, does taking a lease or an entry."""
     from filelock import FileLock  # slow to import, and `lock --check` never needs it
 
     cache_dir().mkdir(parents=True, exist_ok=True)
@@ -55,13 +55,13 @@ def hold_cache() -> Path:
 
 
 def remove_stale_scratch() -> None:
-    """That of killed processes. Needs the gate."""
+    """Remove the scratch folders of killed processes. The caller holds the gate."""
     for folder in set((cache_dir() / SCRATCH).glob(f"{LEASE_PREFIX}*")) - set(live_leases()):
         shutil.rmtree(folder, ignore_errors=True)
 
 
 def live_leases() -> dict[Path, float]:
-    """Each running jaxbake's scratch folder, and since when it runs. Needs the gate."""
+    """Scratch folder -> start time, for each running process. The caller holds the gate."""
     from filelock import FileLock, Timeout
 
     live = {}

@@ -1,4 +1,4 @@
-"""What lies in the cache, and removing it without harm to a build that is running."""
+"""Measuring and pruning the cache, without harm to a build that is running."""
 
 import math
 import os
@@ -62,7 +62,7 @@ def cache_sizes() -> dict[str, int]:
 
 
 def prune_cache(keep_days: float | None = None, keep_bytes: int | None = None) -> Pruned:
-    """Remove the longest unused until both limits hold; with neither, everything."""
+    """Remove the least recently used entries until both limits hold; with no limit, all."""
     if not cache_dir().is_dir():
         return Pruned(0, 0)
     with gate():
@@ -89,7 +89,7 @@ def prune_cache(keep_days: float | None = None, keep_bytes: int | None = None) -
 
 
 def remove_damaged() -> list[Path]:
-    """Hash every download and blob, trusting no stamp."""
+    """Hash every download and blob, whatever its stamp says, and remove the wrong ones."""
     named_by_hash = [
         entry.path
         for entry in _stored()
@@ -102,7 +102,7 @@ def remove_damaged() -> list[Path]:
 
 
 def _stored() -> Iterator[Stored]:
-    """JAXBAKE_CACHE may name a folder that holds other things too."""
+    """Every file in the cache's folder. JAXBAKE_CACHE may name one that holds other things."""
     for top in cache_dir().glob("*"):
         if top.name == GATE:
             continue

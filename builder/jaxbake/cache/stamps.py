@@ -28,7 +28,7 @@ def keep(entry: Path) -> bool:
 
 
 def is_sound(entry: Path, thorough: bool = False) -> bool:
-    """Whether an entry that is named by its SHA-256 is there and has it. Also keeps the entry."""
+    """Whether the entry exists and has the SHA-256 in its name. Protects it from pruning."""
     if not keep(entry):
         return False
     with suppress(FileNotFoundError):

@@ -1,4 +1,4 @@
-"""Addresses: the two that no client knows, and the credentials that any may hold."""
+"""URLs: those of JAX's and PyTorch's own wheels, local files, and the credentials in a URL."""
 
 import os
 import re
@@ -52,7 +52,7 @@ def variables_in(url: str) -> list[str]:
 
 
 def with_login_of(source: str, url: str) -> str:
-    """Lend the login in `source` to `url`, but only on the very same server."""
+    """Copy the login in `source` to `url`, if both have the same scheme, host and port."""
     lender, borrower = urlsplit(source), urlsplit(url)
     server = lender.netloc.rpartition("@")[2]
     if (lender.scheme, server) == (borrower.scheme, borrower.netloc):

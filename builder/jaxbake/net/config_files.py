@@ -12,6 +12,7 @@ from typing import Any
 import yaml
 
 from jaxbake.errors import BadInput
+from jaxbake.text import decode
 
 
 def pip_options() -> dict[str, str]:
@@ -115,7 +116,7 @@ def _uv_tables(paths: list[Path]) -> Iterator[tuple[Path, dict[str, Any]]]:
 def _texts(paths: list[Path]) -> Iterator[tuple[Path, str]]:
     for path in paths:
         try:
-            yield path, path.read_text(encoding="utf-8-sig", errors="replace")
+            yield path, decode(path.read_bytes())
         except OSError:
             continue
 

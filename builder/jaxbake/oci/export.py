@@ -36,7 +36,7 @@ class Output:
 
 
 def check_output(text: str) -> Output:
-    """Refuse before the build what could not be written after it."""
+    """Parse --output. A place that cannot be written is refused now, before the slow build."""
     kind, _, place = text.partition(":")
     if kind not in (LAYOUT, ARCHIVE) or not place:
         raise BadInput(

@@ -8,11 +8,11 @@ from pathlib import Path
 from jaxbake.compat.pythons import PYTHONS
 from jaxbake.errors import BadInput
 from jaxbake.matrix import Cell
-from jaxbake.matrix.source import as_text
 from jaxbake.pins.model import PinsFile
 from jaxbake.pins.pinned_text import read_pinned_text
 from jaxbake.pins.requirements import INCLUDE, included_file, logical_lines
 from jaxbake.pins.uv_lock import read_uv_lock
+from jaxbake.text import as_text
 
 _PYTHON_FILE = ".python-version"
 

@@ -13,8 +13,8 @@ from packaging.version import Version
 
 from jaxbake.errors import BadInput
 from jaxbake.matrix import Cell, is_requirements_file
-from jaxbake.matrix.source import as_text
 from jaxbake.net.addresses import redact
+from jaxbake.text import as_text
 
 INCLUDE = re.compile(r"(-r|--requirement|-c|--constraint)[\s=]*(\S.*)")
 OPTION = re.compile(r"--[a-z][a-z-]*|-[ife]")

@@ -14,6 +14,7 @@ from jaxbake.matrix.cell import BOOTSTRAP
 from jaxbake.places import shipped_dir
 from jaxbake.render.constraints import constraints
 from jaxbake.spec.settings import image_environment, image_labels
+from jaxbake.text import decode
 
 BOOTSTRAP_IMAGE = "jaxbake-bootstrap"
 TEMPLATE = Path("templates/Dockerfile.j2")
@@ -70,19 +71,20 @@ def base_reference(base: Base) -> str:
 def _dockerfile(lock: Lock, project: Path) -> str:
     path = project / TEMPLATE if (project / TEMPLATE).is_file() else shipped_dir() / TEMPLATE
     base = base_reference(lock.base)
+    way_out = "Mend the template, or delete it to use jaxbake's own."
+    if "\0" in (text := decode(path.read_bytes())):
+        raise BadInput(f"{path} is binary, not text.", way_out)
     try:
-        return _template(path.read_text(encoding="utf-8-sig")).render(
+        return _template(text).render(
             lock=lock,
             base=BOOTSTRAP_IMAGE if base == BOOTSTRAP else base,
             environment=image_environment(lock),
             labels=image_labels(lock),
             arguments=_source_arguments(lock),
         )
-    except (jinja2.TemplateError, UnicodeDecodeError) as error:
+    except jinja2.TemplateError as error:
         line = f":{error.lineno}" if isinstance(error, jinja2.TemplateSyntaxError) else ""
-        raise BadInput(
-            f"{path}{line}: {error}", "Mend the template, or delete it to use jaxbake's own."
-        ) from error
+        raise BadInput(f"{path}{line}: {error}", way_out) from error
 
 
 def _source_arguments(lock: Lock) -> list[str]:

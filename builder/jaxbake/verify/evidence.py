@@ -10,6 +10,7 @@ from jaxbake.compat import Gpu, misfits
 from jaxbake.compat.versions import numbers
 from jaxbake.errors import BadInput, CheckFailed, first_fault
 from jaxbake.spec.envelope import labelled_envelope
+from jaxbake.text import decode
 from jaxbake.verify.report import Report
 
 LARGEST_REPORT = 8 << 20
@@ -27,8 +28,7 @@ def read_report(content: bytes, name: str) -> Report:
     """The one report in `content`, which may be a job's log with other lines around it."""
     if len(content) > LARGEST_REPORT:
         raise BadInput(f"{name} is over {LARGEST_REPORT >> 20} MB, which no report is.")
-    is_wide = content.startswith((b"\xff\xfe", b"\xfe\xff"))  # PowerShell's `>`
-    reports = _documents(content.decode("utf-16" if is_wide else "utf-8-sig", errors="replace"))
+    reports = _documents(decode(content))
     if not reports:
         raise BadInput(f"{name} holds no whole report.", _RUN_ON_A_GPU)
     if len(reports) > 1:

@@ -106,6 +106,11 @@ def test_a_projects_own_template_is_used_and_its_mistakes_are_named(tmp_path):
     template.parent.mkdir()
     template.write_text("FROM {{ base }}\n")
     assert cell_files(default_lock(), tmp_path)["Dockerfile"].startswith(b"FROM nvidia/cuda:12.3")
+    template.write_text("FROM {{ base }}\r\n", "utf-16")
+    assert cell_files(default_lock(), tmp_path)["Dockerfile"].startswith(b"FROM nvidia/cuda:12.3")
+    template.write_bytes(b"\x7fELF\x00\xff")
+    with pytest.raises(BadInput, match="binary"):
+        cell_files(default_lock(), tmp_path)
     template.write_text("FROM x\n{% if %}\n")
     with pytest.raises(BadInput, match=r"Dockerfile.j2:2"):
         cell_files(default_lock(), tmp_path)

@@ -9,7 +9,7 @@ from jaxbake.doctor.paste.listings import Listing, find_listings
 from jaxbake.doctor.paste.machine import read_machine, seen_gpu
 from jaxbake.doctor.paste.mentions import find_mentions
 from jaxbake.doctor.paste.settings import presumed_python, read_python, read_variables
-from jaxbake.doctor.paste.text import MAX_BYTES, decode, plain
+from jaxbake.doctor.paste.text import MAX_BYTES, pasted_text, plain
 from jaxbake.doctor.symptoms import find_symptoms
 
 _ON_GPU = re.compile(
@@ -20,7 +20,7 @@ _ON_GPU = re.compile(
 
 def read_paste(data: bytes, name: str, python: str | None = None) -> Evidence:
     """`python` overrides the version that the paste shows."""
-    text = plain(decode(data, name))
+    text = plain(pasted_text(data, name))
     python = python or read_python(text)
     sightings = find_symptoms(text)
     listings = find_listings(text, python or presumed_python(text))

@@ -1,19 +1,13 @@
 """From the bytes that someone pasted to plain lines."""
 
-import codecs
 import re
 
 from jaxbake.errors import BadInput
+from jaxbake.text import decode
 
 MAX_BYTES = 10_000_000
 FENCE = "```"
 
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 _SAMPLE = 4096
 _NOT_TEXT = re.compile("[\x00-\x06\x0e-\x19\ufffd]")
 # A browser or a pager shows the escape character in its own way, or drops it.
@@ -35,20 +29,18 @@ _MARGIN = re.compile(
 )
 
 
-def decode(data: bytes, name: str) -> str:
+def pasted_text(data: bytes, name: str) -> str:
     if len(data) > MAX_BYTES:
         raise BadInput(
             f"{name} is over {MAX_BYTES // 10**6} MB.",
             "Give only the package listing, nvidia-smi's output and the error's last lines.",
         )
-    encoding = _encoding(data)
-    text = data.decode(encoding, errors="replace").removesuffix("\0")
-    if encoding == "utf-8" and "\ufffd".encode() not in data and "\ufffd" in text:
-        text = data.decode("cp1252", errors="replace").removesuffix("\0")
+    text = decode(data).removesuffix("\0")
     if "\0" in text or len(_NOT_TEXT.findall(text[:_SAMPLE])) > max(len(text[:_SAMPLE]) // 20, 2):
         raise BadInput(
             f"{name} is binary, not text.",
-            "Give the text of a listing or an error: unpack an archive, and retype a screenshot.",
+            "Give the text of a listing or an error, saved as UTF-8: unpack an archive, and "
+            "retype a screenshot.",
         )
     return text
 
@@ -67,14 +59,3 @@ def plain(text: str) -> str:
 def _without_margin(line: str) -> str:
     margin = _MARGIN.match(line)
     return line[margin.end() if margin else 0 :].rstrip()
-
-
-def _encoding(data: bytes) -> str:
-    for mark, encoding in _MARKS:
-        if data.startswith(mark):
-            return encoding
-    even, odd = data[:_SAMPLE:2], data[1:_SAMPLE:2]
-    for zeros, letters, encoding in ((odd, even, "utf-16-le"), (even, odd, "utf-16-be")):
-        if zeros.count(0) > 0.7 * len(zeros) and letters.count(0) < 0.05 * len(letters):
-            return encoding
-    return "utf-8"

@@ -1,4 +1,4 @@
-"""Documents that are attached to an image, and found again from its digest."""
+"""OCI artifacts, such as receipts: attaching them to an image, and listing its referrers."""
 
 import json
 from collections.abc import Mapping
@@ -62,7 +62,10 @@ def referrers(repository: Repository, digest: str, artifact_type: str) -> list[D
 
 
 def _list_under_tag(repository: Repository, subject: str, entry: dict[str, object]) -> None:
-    """The specification's fallback. Of two simultaneous writers one loses, hence the own tags."""
+    """Add an artifact to the referrers tag, for a registry that lacks the referrers API.
+
+    Of two simultaneous writers one loses its entry, which is why each artifact has a tag too.
+    """
     tag = referrers_tag(subject)
     index = repository.manifest(tag)
     if index and index.media_type != OCI_INDEX:

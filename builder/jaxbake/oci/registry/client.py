@@ -26,7 +26,7 @@ _DEFAULT_LIFETIME = 60
 
 
 class RegistryClient:
-    """Safe to use from several threads."""
+    """Keeps the registry's challenge and tokens. Safe to use from several threads."""
 
     def __init__(self, reference: Reference, tell: Callable[[str], None]) -> None:
         self.registry, self.tell = reference.registry, tell
@@ -76,7 +76,7 @@ class RegistryClient:
         return answer, call.url
 
     def _note_challenge(self, answer: Answer, root: httpx.URL) -> bool:
-        """Only the registry itself may say where its login goes."""
+        """Record how a 401 asks to log in, unless it came from another host, which gets none."""
         if answer.status != 401 or not same_origin(answer.url, root):
             return False
         offered = answer.headers.get("WWW-Authenticate", "")

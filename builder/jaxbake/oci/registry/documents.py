@@ -50,7 +50,7 @@ class Contents(BaseModel, frozen=True):
 
 @dataclass(frozen=True)
 class Manifest:
-    """The exact bytes: encoding them again would change the digest."""
+    """A manifest or index as it was served: encoding it again would change its digest."""
 
     body: bytes
     media_type: str = MANIFEST_TYPE

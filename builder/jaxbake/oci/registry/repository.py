@@ -32,7 +32,7 @@ class _TagList(BaseModel):
 
 
 class Repository:
-    """Use it in a `with` block. It asks for the right to write only if `writable`."""
+    """A repository in a registry, for a `with` block. Only a `writable` one asks to push."""
 
     def __init__(
         self, repository: str, progress: Progress | None = None, writable: bool = False
@@ -117,7 +117,7 @@ class Repository:
         return sorted(set(filter(TAG.fullmatch, listed)))
 
     def pages(self, path: str, absent: tuple[int, ...] = (404,)) -> Iterator[bytes]:
-        """Every page of a listing. One that breaks off is an error: it could hide a failure."""
+        """Every page of a listing. A missing later page is an error: it could hide a receipt."""
         answer = self.request(self.call("GET", path), (200, *absent))
         seen = set()
         while answer.status == 200:

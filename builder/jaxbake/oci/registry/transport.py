@@ -98,7 +98,7 @@ class Transport:
         return self.secure_url
 
     def send(self, call: Call, holds_secret: bool = False) -> Answer:
-        """Credentials stay with the origin that they were meant for, as does a secret body."""
+        """Follow redirects. Another origin gets no Authorization, and no body that is secret."""
         for _ in range(_MOST_REDIRECTS):
             answer = self._exchange(call)
             reads = call.method in ("GET", "HEAD")
