@@ -3,16 +3,26 @@ PYTHON ?= python3
 JAXBAKE = .venv/bin/jaxbake
 include templates/project.mk
 HELP_FILES += Makefile
-.PHONY: bench test pytest lint unit
+.PHONY: bench test test-real test-all pytest lint unit
 
 plan lock check build verify push cache attest promote catalog: .venv/has-jaxbake
 
-test: .venv/has-dev ## lint, types, and all tests; some need Docker, and one builds a real image
+# Some tests run make, and must not inherit its jobs.
+PYTEST = MAKEFLAGS= .venv/bin/pytest
+
+test: .venv/has-dev ## lint, types, and all tests but those on real CUDA wheels; some need Docker
 	@$(MAKE) --no-print-directory --jobs=2 lint pytest
 
-# Some tests run make, and must not inherit these jobs.
+# A file's tests share their images. The slow files come first, and often wait for Docker.
 pytest: .venv/has-dev
-	MAKEFLAGS= .venv/bin/pytest -n 2 --dist loadfile $(ARGS)
+	$(PYTEST) -n 3 --dist loadfile --no-loadscope-reorder -m 'not real_wheels' $(ARGS)
+
+# In one process, which builds each real image once.
+test-real: .venv/has-dev ## build the real CUDA 12.3 image, and break it
+	$(PYTEST) -m real_wheels $(ARGS)
+
+test-all: .venv/has-dev ## both, with whole runs for the faults, the recipes and devel; takes hours
+	@$(MAKE) --no-print-directory --jobs=1 test test-real PYTEST='$(PYTEST) --exhaustive'
 
 unit: .venv/has-dev ## only the tests that need neither Docker nor a network
 	.venv/bin/pytest -n auto --dist loadfile -m 'not docker and not network' $(ARGS)

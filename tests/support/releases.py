@@ -11,9 +11,7 @@ from jaxbake.oci.registry.blobs import upload_blobs
 from jaxbake.oci.registry.documents import Manifest
 from jaxbake.oci.registry.repository import Repository
 from jaxbake.spec.settings import image_labels
-from support.images import (
-    fingerprint,
-)
+from support.images import fingerprint
 from support.small_project import default_lock
 from verify.gpu.model import Gpu, Machine
 from verify.outcome import FAILED, PASSED, SKIPPED, Outcome

@@ -8,7 +8,8 @@ import pytest
 from jaxbake.lock.model import Environment, Lock
 from jaxbake.render.store import stored_locks, write_cell
 from support.bases import OwnBase, own_base
-from support.internals import new_cache
+from support.internals import downloaded, new_cache
+from support.leaks import SECRET, planted_secrets
 from support.odd_wheels import odd_wheel, write_wheel
 from support.small_project import SmallProject, default_lock
 
@@ -30,6 +31,7 @@ class Odd:
     lock: Lock
     base: OwnBase
     outputs: Path
+    secrets: dict  # variables that the first build had
     image: dict | None = None
 
     def arguments(self, *more):
@@ -38,6 +40,7 @@ class Odd:
     def build(self, *more, project=None, **variables):
         run = (project or self.project).run(*self.arguments(*more), **variables)
         assert run.returncode == 0, run.stderr
+        assert SECRET not in run.stdout + run.stderr
         [image] = json.loads(run.stdout)["images"]
         return image, run.stderr
 
@@ -68,8 +71,9 @@ def odd(odd_base, tmp_path_factory):
     lock = lock.model_copy(update=changes | {"torch_mode": "separate"})
     write_cell(project.matrix, lock)
 
-    odd = Odd(project, lock, odd_base, tmp_path_factory.mktemp("outputs"))
-    odd.image, _ = odd.build(
-        f"--output=oci:{odd.outputs}/layout", f"--output=docker-archive:{odd.outputs}/image.tar"
-    )
+    outputs = tmp_path_factory.mktemp("outputs")
+    odd = Odd(project, lock, odd_base, outputs, planted_secrets(outputs / "docker"))
+    downloaded([*lock.python.packages, pip])  # the planted proxy does not answer
+    exports = [f"--output=oci:{outputs}/layout", f"--output=docker-archive:{outputs}/image.tar"]
+    odd.image, _ = odd.build(*exports, **odd.secrets)
     return odd

@@ -1,22 +1,16 @@
 """`apt` on a base none of whose own sources answers."""
 
-import hashlib
-import io
 import platform
 import re
-import tarfile
 
 import pytest
 import trustme
 
 from support.apt_mirror import archive_files, serving
 from support.bases import own_base
-from support.images import (
-    get_image,
-    remove_image,
-    run_in,
-)
+from support.images import get_image, remove_image, run_in
 from support.internals import downloaded, install_with_apt
+from support.leaks import SECRET, leaks, planted_secrets
 from support.registry import free_port
 from support.small_project import SmallProject, default_lock
 
@@ -80,27 +74,21 @@ def trusted(authority, tmp_path, monkeypatch):
     return authority
 
 
-def own_bytes(client, image_id, base):
-    """The image's configuration, its history and the layers that it adds."""
-    inherited = base.image.layers
-    with tarfile.open(fileobj=io.BytesIO(b"".join(client.api.get_image(image_id)))) as saved:
-        contents = [saved.extractfile(member).read() for member in saved if member.isfile()]
-    digests = {"sha256:" + hashlib.sha256(content).hexdigest(): content for content in contents}
-    return b"".join(content for digest, content in digests.items() if digest not in inherited)
-
-
-def test_the_hosts_mirror_login_and_ca_serve_and_leave_no_trace(
-    docker_client, base, trusted, host_apt, tmp_path
+@pytest.mark.parametrize("engine", ["layers", "dockerfile"])
+def test_the_hosts_mirror_login_and_ca_serve_and_no_secret_ships(
+    docker_client, base, trusted, host_apt, tmp_path, engine
 ):
     project = SmallProject.create(tmp_path, {"apt": ["made-up=0.1"]}, base=base)
-    image = project.build(docker_client, "--no-gpu").image
-    run = run_in(docker_client, image, "cat /usr/share/made-up")
-    added = own_bytes(docker_client, image.id, base)
-    assert run.stdout == "installed\n"
-    assert b"usr/share/made-up" in added
+    secrets = planted_secrets(tmp_path / "docker")
+    built = project.build(docker_client, "--no-gpu", f"--engine={engine}", **secrets)
+    assert run_in(docker_client, built.image, "cat /usr/share/made-up").stdout == "installed\n"
+    assert SECRET not in built.log and PASSWORD not in built.log
+
     mirror = (host_apt / "sources.list").read_text().split("/")[2]
-    for private in (PASSWORD.encode(), mirror.encode(), trusted.cert_pem.bytes().splitlines()[2]):
-        assert private not in added
+    private = (SECRET, PASSWORD, mirror, trusted.cert_pem.bytes().decode().splitlines()[2])
+    # The package's own record shows that the search reaches the layer that apt wrote.
+    found = leaks(docker_client, built.image, base.image, *private, "made-up.list")
+    assert found == {"/var/lib/dpkg/info/made-up.list"}
 
 
 @pytest.mark.parametrize("place", ["apt.conf", "environment"])

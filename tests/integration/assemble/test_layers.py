@@ -1,3 +1,4 @@
+import hashlib
 import json
 import os
 import shutil
@@ -8,32 +9,22 @@ from pathlib import Path
 
 import pytest
 
-from support.images import (
-    derived_image,
-    get_image,
-    remove_image,
-    run_in,
-)
+from support.images import derived_image, get_image, remove_image, run_in
 from support.internals import rot_layer
+from support.layers import own_members
+from support.leaks import SECRET, leaks
 from support.registry import free_port
 from support.small_project import RESEND, assert_ordinary
 
 pytestmark = [pytest.mark.docker, pytest.mark.network]
 
-LISTING = """python - <<'END'
-import hashlib, json, marshal, os, pathlib
+# The same code can be marshalled in several ways. Format 2, which writes no references, has one.
+HASH_BYTECODE = """python - <<'END'
+import hashlib, json, marshal, pathlib
 def content(path):
-    if path.is_symlink():
-        return os.readlink(path)
-    data = path.read_bytes() if path.is_file() else b""
-    if path.name == "RECORD" or data.startswith(b"#!/opt/") and path.parent.name == "bin":
-        return data.decode()
-    if path.suffix == ".pyc" and len(data) > 16:  # format 2 writes no references
-        data = data[:16] + marshal.dumps(marshal.loads(data[16:]), 2)
-    return hashlib.sha256(data).hexdigest()
-paths = [*pathlib.Path("/").glob("*"), *pathlib.Path("/opt").rglob("*")]
-facts = {str(p): [(s := p.lstat()).st_mode, s.st_uid, s.st_gid, content(p)] for p in paths}
-print(json.dumps(facts))
+    data = pathlib.Path(path).read_bytes()
+    return hashlib.sha256(data[:16] + marshal.dumps(marshal.loads(data[16:]), 2)).hexdigest()
+print(json.dumps({path: content(path) for path in json.load(open("/paths.json"))}))
 END"""
 LAUNCHERS = ("Odd-Tool", "odd-window", "pip", "pip3", "pip3.12")
 USE = """set -e
@@ -44,20 +35,42 @@ pip show --files odd | grep -c bin/
 """
 
 
-def listing(client, image_id):
-    """Less the exceptions that docs/engines.md lists."""
+def listing(client, image, base):
+    """Path -> kind, mode, owner and content, less the exceptions that docs/engines.md lists."""
 
     def is_excepted(path):
         return path.name == "INSTALLER" or (path.parent.name == "bin" and path.name in LAUNCHERS)
 
-    files = json.loads(run_in(client, get_image(client, image_id), LISTING).stdout)
-    for name, facts in files.items():
-        if is_excepted(Path(name)):
-            facts.pop()
-        elif name.endswith("/RECORD"):
-            rows = [(row.split(",")[0], row) for row in facts.pop().splitlines()]
-            facts.append([path if is_excepted(Path(path)) else row for path, row in rows])
+    def content(path, data):
+        if path.name == "RECORD":
+            rows = [(row.split(",")[0], row) for row in data.decode().splitlines()]
+            return [name if is_excepted(Path(name)) else row for name, row in rows]
+        return None if is_excepted(path) else hashlib.sha256(data).hexdigest()
+
+    files = {}
+    for member, data in own_members(client, image, base):
+        path, owner = Path("/", member.name), (member.uid, member.gid)
+        if member.issym():
+            files[str(path)] = ["link", None, owner, member.linkname]
+        else:
+            kind = "folder" if member.isdir() else "file"
+            files[str(path)] = [kind, oct(member.mode & 0o7777), owner, content(path, data)]
     return files
+
+
+def differences(client, images, base, folder):
+    """Path -> its facts in each of two images, wherever those differ."""
+    one, other = listings = [listing(client, image, base) for image in images]
+    assert "/opt/torch/lib/python3.12/site-packages/odd/__pycache__/cli.cpython-312.pyc" in one
+    unequal = [path for path in one.keys() & other.keys() if one[path] != other[path]]
+    (folder / "paths.json").write_text(json.dumps([p for p in unequal if p.endswith(".pyc")]))
+    for image, files in zip(images, listings, strict=True):
+        run = run_in(client, image, HASH_BYTECODE, volumes=[f"{folder}/paths.json:/paths.json:ro"])
+        assert run.status == 0, run.stderr
+        for path, content in json.loads(run.stdout).items():
+            files[path][-1] = content
+    pairs = {path: (one.get(path), other.get(path)) for path in one | other}
+    return {path: pair for path, pair in pairs.items() if pair[0] != pair[1]}
 
 
 def partial_images(odd):
@@ -84,36 +97,43 @@ def test_commands_and_both_environments_work(docker_client, odd):
     assert outcome.stdout.split("\n") == [*["ran True", "script"] * 2, "7", "/opt/torch", "4", ""]
 
 
-def test_an_edited_template_takes_the_other_engine_and_gives_the_same(docker_client, odd, tmp_path):
-    project = odd.copy(tmp_path / "project")
-    template = shutil.copytree(
-        project.folder / "package/shipped/templates", project.folder / "templates"
-    )
-    template /= "Dockerfile.j2"
-    template.write_text(template.read_text().replace("install.sh\n", "install.sh && true\n"))
-    files = listing(docker_client, odd.image["image_id"])
-    built, log = odd.build("--repository=edited", project=project)
-    other = listing(docker_client, built["image_id"])
-    new = odd.base.images()
-    ours, theirs = odd.image["image_id"], built["image_id"]
-    try:
-        assert "edited past its `system` stage" in log
-        pairs = {name: (files.get(name), other.get(name)) for name in files | other}
-        assert [(name, *pair) for name, pair in pairs.items() if pair[0] != pair[1]] == []
-        assert (
-            "/opt/torch/lib/python3.12/site-packages/odd/__pycache__/cli.cpython-312.pyc" in files
-        )
+def test_the_layers_engine_ships_no_secret_of_the_host(docker_client, odd):
+    image = get_image(docker_client, odd.image["image_id"])
+    assert leaks(docker_client, image, odd.base.image, SECRET) == set()
 
-        def settings(image_id):
-            config = docker_client.api.inspect_image(image_id)["Config"]
-            del config["Labels"]["jaxbake.recipe"]  # a checksum of the template
+
+class TestTheDockerfileEngine:
+    @pytest.fixture(scope="class")
+    @classmethod
+    def pair(cls, docker_client, odd, tmp_path_factory):
+        """The odd cell by each engine. An edit to the template chooses the second."""
+        project = odd.copy(tmp_path_factory.mktemp("edited") / "project")
+        shutil.copytree(project.folder / "package/shipped/templates", project.folder / "templates")
+        template = project.folder / "templates/Dockerfile.j2"
+        template.write_text(template.read_text().replace("install.sh\n", "install.sh && true\n"))
+        built, log = odd.build("--repository=edited", project=project, **odd.secrets)
+        assert "edited past its `system` stage" in log
+        yield [get_image(docker_client, each["image_id"]) for each in (odd.image, built)]
+        remove_image(docker_client, built["image_id"])
+
+    def test_it_gives_the_same_files(self, docker_client, odd, pair, tmp_path):
+        """If one file of a large folder is missing on fuse-overlayfs, see CONTRIBUTING.md."""
+        assert differences(docker_client, pair, odd.base.image, tmp_path) == {}
+
+    def test_it_gives_the_same_settings(self, pair):
+        def settings(image):
+            labels = image.labels | {"jaxbake.recipe": "a checksum of the template"}
+            config = image.config | {"Labels": labels}
             return {k: v for k, v in config.items() if v and k not in ("Image", "Hostname")}
 
-        assert settings(ours) == settings(theirs)
-        steps = {step["Id"] for step in docker_client.api.history(theirs)}
-        assert new <= {ours, *steps}  # no `fetch` stage
-    finally:
-        remove_image(docker_client, theirs)
+        assert settings(pair[0]) == settings(pair[1])
+
+    def test_it_ships_no_secret_of_the_host(self, docker_client, odd, pair):
+        assert leaks(docker_client, pair[1], odd.base.image, SECRET) == set()
+
+    def test_it_leaves_no_fetch_stage(self, docker_client, odd, pair):
+        steps = {step["Id"] for step in docker_client.api.history(pair[1].id)}
+        assert odd.base.images() <= {pair[0].id, *steps}
 
 
 def test_two_builds_after_a_killed_one_give_the_same_bytes_elsewhere(odd, tmp_path, monkeypatch):

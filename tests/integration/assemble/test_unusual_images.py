@@ -9,11 +9,7 @@ from pathlib import Path
 import pytest
 
 from support.bases import own_base
-from support.images import (
-    get_image,
-    remove_image,
-    run_in,
-)
+from support.images import get_image, remove_image, run_in
 from support.index import Index
 from support.native import cuda_library
 from support.sdists import add_backend, commit, make_sdist, source_files

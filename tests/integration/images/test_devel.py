@@ -4,9 +4,7 @@ import json
 
 import pytest
 
-from support.images import (
-    run_in,
-)
+from support.images import run_in
 from support.real_images import real_cell
 
 pytestmark = [

@@ -12,10 +12,7 @@ from functools import partial
 import pytest
 
 from released.internals import tags_earned
-from support.images import (
-    derived_image,
-    run_in,
-)
+from support.images import derived_image, run_in
 from support.native import cuda_library, driver_files, driver_variables, gpu
 from support.real_images import verified
 from support.real_packages import real_wheel

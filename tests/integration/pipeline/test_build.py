@@ -8,13 +8,7 @@ import pytest
 
 from jaxbake.places import cache_dir
 from released.contract import assert_fields
-from support.images import (
-    bootstrap_system,
-    derived_image,
-    get_image,
-    remove_image,
-    run_in,
-)
+from support.images import bootstrap_system, derived_image, get_image, remove_image, run_in
 from support.registry import free_port
 from support.small_project import CELL, SmallProject
 

@@ -10,10 +10,7 @@ from cyclonedx.schema import SchemaVersion
 from cyclonedx.validation.json import JsonStrictValidator
 
 from released.contract import assert_fields
-from support.images import (
-    derived_image,
-    get_image,
-)
+from support.images import derived_image, get_image
 from support.registry import free_port
 from support.registry_front import proxy_to
 from support.releases import gpu_report

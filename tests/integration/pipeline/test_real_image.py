@@ -3,10 +3,7 @@
 import pytest
 
 from released.internals import tags_earned
-from support.images import (
-    bootstrap_system,
-    run_in,
-)
+from support.images import bootstrap_system, run_in
 from support.real_images import verified
 from support.small_project import CELL
 

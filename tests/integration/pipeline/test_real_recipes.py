@@ -13,11 +13,7 @@ import pytest
 from jaxbake.verify.store import standing_report
 from support import published
 from support.cuda_base import cuda_base, of_cuda_11_3, of_cuda_13_with_nvcc, of_default_cell
-from support.images import (
-    get_image,
-    remove_image,
-    run_in,
-)
+from support.images import get_image, remove_image, run_in
 from support.index import Index
 from support.small_project import CELL, assert_ordinary
 

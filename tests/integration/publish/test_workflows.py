@@ -87,6 +87,7 @@ def test_a_cell_goes_from_ci_matrix_to_a_release_and_is_then_left_out(
         shipped.write_text(shipped.read_text() + "# another release\n")
         shutil.copy(shipped, project.folder / verifier)
 
+    change_the_verifier()  # which also copies it into the project
     state = str(tmp_path / "state")
     actions = Actions(project.folder, REPOSITORY=shelf.repository, JAXBAKE_STATE=state)
 

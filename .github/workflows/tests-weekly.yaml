@@ -1,0 +1,25 @@
+name: tests-weekly
+
+on:
+  schedule:
+    - cron: "17 3 * * 0"
+  workflow_dispatch:
+
+permissions:
+  contents: read
+
+jobs:
+  tests:
+    # The recipes need about 60 GB of disk. The variable names a runner that has it.
+    runs-on: ${{ vars.TESTS_RUNNER || 'ubuntu-24.04' }}
+    timeout-minutes: 300
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - uses: ./.github/actions/jaxbake
+        with:
+          make-room: true
+      - run: bash .ci/run test-all
+        env:
+          JAXBAKE_GITHUB: "0" # the tests' own runs of jaxbake do not belong in the job's summary
