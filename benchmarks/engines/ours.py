@@ -14,12 +14,12 @@ from pathlib import Path
 from isal import isal_zlib
 from stage import run, seconds_of
 
-from jaxbake.assemble.base.system_stage import common_length
 from jaxbake.oci.compression import inflate_file, read_chunks
-from jaxbake.oci.layout import Member, blob_name, load_manifest, stream_archive
+from jaxbake.oci.image import shared_layers
+from jaxbake.oci.layout import blob_name, load_manifest
 from jaxbake.oci.manifest import canonical_json
-from jaxbake.runtime.docker.saving import layers_of
-from support.images import remove_image
+from jaxbake.oci.tar import TarEntry, file_entry, stream_tar
+from support.images import get_image, remove_image
 
 
 def measure_jaxbake(stage):
@@ -48,7 +48,7 @@ def measure_jaxbake(stage):
         stage.remove_images(f"{registry.host}/bench")
         run([*stage.jaxbake, "cache", "--prune"], **options)
         try:
-            yield from _floors(stage, registry, images, len(layers_of(stage.client, base)))
+            yield from _floors(stage, registry, images, len(get_image(stage.client, base).layers))
         finally:
             for image in images:
                 remove_image(stage.client, image["image_id"])
@@ -61,7 +61,7 @@ def _floors(stage, registry, images, base_layers):
         new = [wheel for wheel in lock.main.wheels if wheel not in wheels]
         yield f"{which} floor inflate", seconds_of(partial(_inflate_and_hash, stage, new))
         manifest = json.loads(_from_registry(registry, image["digest"]).read_bytes())
-        held = max(base_layers, common_length(layers, manifest["layers"]))
+        held = max(base_layers, shared_layers(layers, manifest["layers"]))
         archive = _plain_archive(stage, registry, manifest, held)
         yield f"{which} floor load", seconds_of(partial(run, ["docker", "load", "-i", archive]))
         archive.unlink()
@@ -121,14 +121,14 @@ def _plain_archive(stage, registry, manifest, held):
     """The cheapest thing that the Engine can load: no compression, and no layer that it holds."""
     config = manifest["config"]["digest"]
     digests = [layer["digest"] for layer in manifest["layers"]]
-    members = {
-        blob_name(config): Member.of(_from_registry(registry, config).read_bytes()),
-        "manifest.json": Member.of(canonical_json([load_manifest(config, digests)])),
-    }
+    members = [
+        file_entry(blob_name(config), _from_registry(registry, config)),
+        file_entry("manifest.json", canonical_json([load_manifest(config, digests)])),
+    ]
     for digest in digests[held:]:
         blob = _from_registry(registry, digest)
         size = sum(map(len, inflate_file(blob)))
-        members[blob_name(digest)] = Member(size, lambda blob=blob: inflate_file(blob))
+        members.append(TarEntry(blob_name(digest), size=size, chunks=partial(inflate_file, blob)))
     with (stage.folder / "plain.tar").open("wb") as file:
-        file.writelines(stream_archive(members))
+        file.writelines(stream_tar(members))
     return stage.folder / "plain.tar"

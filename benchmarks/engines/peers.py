@@ -10,7 +10,8 @@ from docker.errors import APIError
 from stage import run, say, seconds_of, serving
 from uv import find_uv_bin
 
-from jaxbake.assemble.python_tar import PREFIX, write_python_tar
+from jaxbake.assemble.conda import write_python_tar
+from jaxbake.spec.paths import PREFIX
 from support.registry import free_port
 
 # As one would split them by hand: what changes least comes first, in layers that push side by side.
@@ -69,7 +70,7 @@ def _measure(stage, steps):
 
 @functools.cache
 def _base_with_python(stage):
-    write_python_tar(stage.locks[0].python, stage.folder / "python.tar")
+    write_python_tar(stage.locks[0], stage.folder / "python.tar")
     files = {"/python.tar": (stage.folder / "python.tar").read_bytes()}
     script = f"tar -xf /python.tar -C /; rm /python.tar; {PREFIX}/bin/python -m ensurepip"
     changes = [f"ENV PATH={PREFIX}/bin:/usr/bin:/bin"]

@@ -15,7 +15,6 @@ import httpx
 from docker.errors import APIError
 
 from jaxbake.assemble.base.bootstrap import download_packages
-from jaxbake.assemble.base.choice import obtain_base
 from jaxbake.assemble.downloads import cached_path, download, missing_files
 from jaxbake.cache.stamps import DOWNLOADS
 from jaxbake.cli.progress import LogProgress
@@ -23,8 +22,8 @@ from jaxbake.matrix import load_matrix
 from jaxbake.oci.compression import read_chunks
 from jaxbake.render.store import stored_locks
 from jaxbake.runtime.docker.daemon import connect
-from support.images import derived_image
-from support.internals import LAUNCHER
+from support.images import derived_image, get_image
+from support.internals import LAUNCHER, make_bootstrap
 from support.registry import free_port
 from support.small_project import CELL, ROOT, SmallProject
 
@@ -73,7 +72,7 @@ class Stage(ExitStack):
                 f"{folder} has {free / 1e9:.0f} GB free, and this needs {NEEDED_BYTES / 1e9:.0f}."
             )
         self.client = connect()
-        self.bootstrap = obtain_base(self.client, "bootstrap", False, LogProgress()).image
+        self.bootstrap = get_image(self.client, make_bootstrap())
         self.jaxbake = self._small_project() if is_small else self._real_project()
         matrix = load_matrix(self.project / "matrix.yaml")
         self.locks = list(stored_locks(matrix, matrix.cells).values())

@@ -4,7 +4,7 @@ import math
 import os
 from collections import defaultdict
 
-from jaxbake.assemble.layers.recipe import plan_layers
+from jaxbake.assemble.layers.planning import plan_layers
 from jaxbake.matrix import load_matrix
 from jaxbake.render.cell_files import script_files
 from jaxbake.render.store import stored_locks

@@ -47,6 +47,10 @@ class OutsideTrouble(JaxbakeError):
     exit_code = 3
 
 
+class Abandoned(Exception):
+    """Ends a thread's work when other work has failed, or the user has interrupted."""
+
+
 def from_os_error(error: OSError) -> OutsideTrouble:
     place = f" ({error.filename})" if error.filename else ""
     if error.errno in (errno.ENOSPC, errno.EDQUOT):

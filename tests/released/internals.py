@@ -9,11 +9,11 @@ from jaxbake.errors import CheckFailed
 from jaxbake.lock.inputs import inputs_checksum
 from jaxbake.lock.store import dump_lock, read_lock
 from jaxbake.matrix import load_matrix
-from jaxbake.pipeline.baking import Result
+from jaxbake.pipeline.results import Result
 from jaxbake.publish.catalog.model import read_catalog
 from jaxbake.publish.receipts import Receipt
 from jaxbake.publish.tags import earned_tags
-from jaxbake.spec.settings import lock_checksum
+from jaxbake.spec.labels import lock_checksum
 from jaxbake.verify.store import standing_report
 
 
@@ -41,14 +41,9 @@ def checksum_of_lock(path):
 
 
 def build_records(lock_path):
-    """Those under JAXBAKE_STATE, with a daemon that still has every image."""
-
-    def get(image_id):
-        attrs = {"Id": image_id, "RootFS": {}, "Os": "linux", "Architecture": "amd64"}
-        return SimpleNamespace(attrs=attrs)
-
-    client = SimpleNamespace(images=SimpleNamespace(get=get))
-    return [_document(record) for record, _ in built_images(client, read_lock(lock_path))]
+    """Those under JAXBAKE_STATE, with a store that still has every image."""
+    store = SimpleNamespace(find=lambda image_id: image_id)
+    return [_document(record) for record, _ in built_images(store, read_lock(lock_path))]
 
 
 def stored_report(fingerprint):

@@ -12,8 +12,9 @@ from jaxbake.assemble.downloads import cached_path, download, missing_files
 from jaxbake.cache.stamps import DOWNLOADS, admit
 from jaxbake.doctor import probe_image
 from jaxbake.oci.blobs import find_layer
+from jaxbake.platforms import AMD64
 from jaxbake.progress import Progress
-from jaxbake.runtime.docker.daemon import connect
+from jaxbake.runtime.choice import open_runtime
 from support.world import cell
 
 # jaxbake with other shipped files, and with a made-up GPU if STAND_IN_GPU is set.
@@ -21,8 +22,8 @@ LAUNCHER = """
 import os, pathlib, jaxbake.places
 jaxbake.places._PACKAGE = pathlib.Path(os.environ["STAND_IN_PACKAGE"])
 if os.environ.get("STAND_IN_GPU"):
-    from jaxbake.runtime.docker import gpu
-    gpu.find_gpu_access = lambda *_: gpu.GpuAccess("--gpus all", {})
+    from jaxbake.runtime.docker.containers import DockerRuntime, GpuAccess
+    DockerRuntime.find_gpu = lambda *_: GpuAccess("--gpus all", {})
 from jaxbake.cli.main import main
 main()
 """
@@ -30,12 +31,13 @@ main()
 
 def make_bootstrap():
     """The id of the `bootstrap` base, which is made if Docker lacks it."""
-    return obtain_base(connect(), "bootstrap", False, Progress()).image.id
+    return obtain_base(open_runtime(), "bootstrap", AMD64, False, Progress()).image.id
 
 
 def install_with_apt(image_id, packages):
     """The id of a child with these packages, as a cell's `apt` installs them."""
-    return install_packages(connect(), image_id, packages)
+    runtime = open_runtime()
+    return install_packages(runtime, runtime.store.find(image_id), packages).id
 
 
 def doctors_evidence(image_id):

@@ -6,12 +6,14 @@ import json
 import tarfile
 from dataclasses import dataclass, replace
 
-from jaxbake.oci.manifest import CONFIG_TYPE, LAYER_TYPE, Blob, OciImage, digest_of
+from jaxbake.oci.manifest import CONFIG_TYPE, LAYER_TYPE, Blob, PackedImage, digest_of
 from jaxbake.oci.registry.blobs import upload_blobs
 from jaxbake.oci.registry.documents import Manifest
 from jaxbake.oci.registry.repository import Repository
-from jaxbake.spec.settings import image_labels
-from support.images import fingerprint
+from jaxbake.spec.labels import image_labels
+from support.images import (
+    fingerprint,
+)
 from support.small_project import default_lock
 from verify.gpu.model import Gpu, Machine
 from verify.outcome import FAILED, PASSED, SKIPPED, Outcome
@@ -80,7 +82,7 @@ class MadeUpImage:
             "history": [{}] * len(tars) + [{"empty_layer": True}] * self.steps,
         }
         layers = [blob(folder, gzip.compress(tar, self.packing, mtime=0)) for tar in tars]
-        return OciImage.of(blob(folder, json.dumps(config).encode(), CONFIG_TYPE), layers)
+        return PackedImage.of(blob(folder, json.dumps(config).encode(), CONFIG_TYPE), layers)
 
     def push(self, repository, folder, *tags):
         """As any other tool would. Returns the reference by digest."""

@@ -11,7 +11,7 @@ import httpx
 from jaxbake.assemble.tally import Tally
 from jaxbake.cache.scratch import exclusive
 from jaxbake.cache.stamps import DOWNLOADS, admit, is_sound, keep, stamp_of
-from jaxbake.errors import OutsideTrouble
+from jaxbake.errors import Abandoned, OutsideTrouble
 from jaxbake.lock.locate import conda_url, locate_wheels
 from jaxbake.lock.model import CondaPackage, Lock, LockedFile, Wheel
 from jaxbake.matrix import Cell
@@ -25,10 +25,6 @@ from jaxbake.places import cache_dir
 from jaxbake.progress import Advance, Progress
 
 _SIDE_BY_SIDE = 4
-
-
-class Abandoned(Exception):
-    """Other work failed, or the user interrupted."""
 
 
 def cached_path(file: LockedFile) -> Path:

@@ -4,14 +4,13 @@ import hashlib
 from pathlib import Path
 from typing import Literal
 
-import docker
 from pydantic import BaseModel, ValidationError
 
 from jaxbake.files import write_atomically
 from jaxbake.lock.model import Lock
 from jaxbake.places import state_dir
-from jaxbake.runtime.docker.store import Image, find_image
-from jaxbake.spec.settings import lock_checksum
+from jaxbake.runtime.model import ImageStore, StoredImage
+from jaxbake.spec.labels import lock_checksum
 
 
 class BuildRecord(BaseModel, frozen=True):
@@ -30,15 +29,15 @@ def was_built(lock: Lock) -> bool:
     return _folder(lock).is_dir()
 
 
-def built_images(client: docker.DockerClient, lock: Lock) -> list[tuple[BuildRecord, Image]]:
-    """The builds of this lock that the daemon still has, one for each base, newest first."""
+def built_images(store: ImageStore, lock: Lock) -> list[tuple[BuildRecord, StoredImage]]:
+    """The builds of this lock that the store still has, one for each base, newest first."""
     built = []
     for path in sorted(_folder(lock).glob("*.json"), key=lambda path: -path.stat().st_mtime):
         try:
             record = BuildRecord.model_validate_json(path.read_bytes())
         except ValidationError:
             continue  # building again makes a new one
-        if image := find_image(client, record.image_id):
+        if image := store.find(record.image_id):
             built.append((record, image))
     return built
 

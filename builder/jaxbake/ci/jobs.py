@@ -12,11 +12,11 @@ from jaxbake.compat import Gpu, misfits
 from jaxbake.errors import CheckFailed
 from jaxbake.matrix.gpus import named_gpu
 from jaxbake.oci.references import Reference
+from jaxbake.oci.registry.image import RemoteImage
 from jaxbake.places import shipped_dir
-from jaxbake.publish.remote import RemoteImage
-from jaxbake.runtime.docker.gpu import GPU_ENVIRONMENT
+from jaxbake.runtime.model import GPU_ENVIRONMENT
 from jaxbake.spec.envelope import labelled_envelope
-from jaxbake.verify.runner import VERIFIER
+from jaxbake.spec.paths import VERIFIER
 
 # How NVIDIA's GPU feature discovery spells a model: NVIDIA-H100-80GB-HBM3, Tesla-T4.
 _PRODUCT = re.compile(r"(NVIDIA|Tesla|Quadro|GRID)-[A-Za-z0-9_.-]{0,54}[A-Za-z0-9]")

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from jaxbake.assemble.builder import Engine
+from jaxbake.assemble.inputs import Engine
 from jaxbake.cli import options
 from jaxbake.cli.console import print_error, say
 from jaxbake.cli.plan import print_refusal
@@ -14,10 +14,10 @@ from jaxbake.cli.results import print_faults, print_next_steps, print_results
 from jaxbake.matrix import Selectors
 from jaxbake.oci.export import check_output
 from jaxbake.oci.references import check_pushable
-from jaxbake.pipeline.baking import Bakery, Options
+from jaxbake.pipeline.building import BuildOptions, BuildRun
 from jaxbake.publish.promotion import Terms
 from jaxbake.publish.signing import signing_key
-from jaxbake.runtime.docker.daemon import connect
+from jaxbake.runtime.choice import open_runtime
 
 
 @options.with_selectors
@@ -49,26 +49,27 @@ def build(
     matrix, cells = options.selection(matrix_file, selectors)
     options.check_gpu_flags(require_gpu, no_gpu)
     outputs = [check_output(text) for text in output or ()]
-    chosen = Options(
+    chosen = BuildOptions(
         options.repository(matrix, repository), options.base(base), require_gpu, not no_gpu, push
     )
     if push:
         check_pushable(chosen.repository)
         chosen = replace(chosen, terms=Terms(signing_key=signing_key()))
     chosen = replace(chosen, engine=engine, exports=bool(outputs))
-    bakery = Bakery(connect(), matrix, chosen, choose_progress())
+    progress = choose_progress()
+    run = BuildRun(open_runtime(progress), matrix, chosen, progress)
 
     results = []
     for cell in cells:
         say(cell.id, "bold", stderr=True)
-        results.append(result := bakery.bake(cell))
+        results.append(result := run.build(cell))
         if result.refusal:
             print_refusal(result.refusal, stderr=True)
         elif result.error:
             print_error(result.error)
         if result.report:
             print_faults(result.report)
-    bakery.export(results, outputs)
+    run.export(results, outputs)
     print_results(results, as_json)
-    print_next_steps(results, bakery.gpu, as_json)
+    print_next_steps(results, run.gpu, as_json)
     raise typer.Exit(max(result.exit_code for result in results))

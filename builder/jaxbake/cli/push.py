@@ -11,14 +11,12 @@ from jaxbake.cli.results import print_results
 from jaxbake.errors import BadInput
 from jaxbake.matrix import Selectors
 from jaxbake.oci.references import check_pushable, check_reference, check_repository
-from jaxbake.pipeline.baking import Bakery, Options, Result
+from jaxbake.pipeline.pushing import push_cell, push_child
+from jaxbake.pipeline.results import Result
 from jaxbake.publish.promotion import Terms
 from jaxbake.publish.push import Publisher
 from jaxbake.publish.signing import signing_key
-from jaxbake.runtime.docker.daemon import connect
-from jaxbake.runtime.docker.store import find_image
-from jaxbake.spec.settings import CELL_LABEL
-from jaxbake.verify.store import standing_report
+from jaxbake.runtime.choice import open_runtime
 
 
 @options.with_selectors
@@ -48,22 +46,22 @@ def push(
                 "Name a repository of the child's own: it gets the same tags as its parent.",
             )
         repository = check_repository(repository, "--repository")
-        print_results([_push_child(check_reference(image, "IMAGE"), repository, terms)], as_json)
+        reference = check_reference(image, "IMAGE")
+        print_results([push_child(_publisher(repository, terms), reference)], as_json)
         return
     matrix, cells = options.selection(matrix_file, selectors)
-    chosen = Options(options.repository(matrix, repository), options.base(base), terms=terms)
-    check_pushable(chosen.repository)
-    bakery = Bakery(connect(), matrix, chosen, choose_progress())
+    repository, base = options.repository(matrix, repository), options.base(base)
+    publisher = _publisher(repository, terms)
 
     results: list[Result] = []
     for cell in cells:
-        for result in bakery.push_built(cell):
+        for result in push_cell(publisher, matrix, cell, base):
             results.append(result)
             if result.error:
                 print_error(result.error, cell.id)
     unbuilt = [cell.id for cell in cells if all(result.id != cell.id for result in results)]
     if not results:
-        on_base = f" on the base {chosen.base}" if chosen.base else ""
+        on_base = f" on the base {base}" if base else ""
         raise BadInput(
             f"Nothing to push: no image is built{on_base} from the lock of {', '.join(unbuilt)}.",
             "Run `jaxbake build` (or `make build`) with the same selectors first.",
@@ -74,16 +72,7 @@ def push(
     raise typer.Exit(max(result.exit_code for result in results))
 
 
-def _push_child(reference: str, repository: str, terms: Terms) -> Result:
+def _publisher(repository: str, terms: Terms) -> Publisher:
     check_pushable(repository)
-    client = connect()
-    image = find_image(client, reference)
-    if image is None or CELL_LABEL not in image.labels:
-        raise BadInput(
-            f"Docker has no image {reference} that comes from one of jaxbake's.",
-            "Build it FROM such an image, then run `jaxbake verify` on it.",
-        )
-    report = standing_report(image.fingerprint)
-    publisher = Publisher(client, repository, terms, choose_progress(), own_builds=False)
-    pushed = publisher.push(image, report)
-    return Result(image.labels[CELL_LABEL], image, report, pushed.tags, pushed.digest)
+    progress = choose_progress()
+    return Publisher(open_runtime(progress), repository, terms, progress)

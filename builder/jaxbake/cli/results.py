@@ -4,10 +4,11 @@ from rich.table import Table
 
 from jaxbake.cli import github
 from jaxbake.cli.console import console, print_json, say
-from jaxbake.pipeline.baking import Result
+from jaxbake.oci.references import Reference
+from jaxbake.pipeline.results import Result
 from jaxbake.progress import format_size
-from jaxbake.runtime.docker.gpu import GpuAccess
-from jaxbake.spec.settings import obeys_platforms
+from jaxbake.runtime.model import GpuAccess
+from jaxbake.spec.environment import obeys_platforms
 from jaxbake.verify.report import Report
 
 _STYLES = {"passed": "green", "failed": "red", "skipped": "yellow"}
@@ -49,7 +50,8 @@ def print_results(results: list[Result], as_json: bool) -> None:
         if result.tags:
             say("\n" + "\n".join(result.tags), stderr=as_json)
         if result.tags and result.digest:
-            say(f"pushed as {result.tags[0].rpartition(':')[0]}@{result.digest}", stderr=as_json)
+            repository = Reference.parse(result.tags[0], "tag").repository
+            say(f"pushed as {repository}@{result.digest}", stderr=as_json)
 
 
 def print_next_steps(results: list[Result], gpu: GpuAccess | None, as_json: bool) -> None:

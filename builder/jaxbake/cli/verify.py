@@ -9,9 +9,9 @@ from jaxbake.cli.console import print_json
 from jaxbake.cli.progress import choose_progress
 from jaxbake.cli.results import print_report
 from jaxbake.oci.references import check_reference
-from jaxbake.runtime.docker.daemon import connect
-from jaxbake.runtime.docker.gpu import find_gpu_access, no_gpu_trouble
-from jaxbake.runtime.docker.store import find_or_pull
+from jaxbake.platforms import AMD64
+from jaxbake.runtime.choice import open_runtime
+from jaxbake.runtime.errors import no_gpu_trouble
 from jaxbake.verify.runner import verify_image
 
 
@@ -26,12 +26,12 @@ def verify(
     """Run the checks in an image and store the report."""
     options.check_gpu_flags(require_gpu, no_gpu)
     check_reference(reference, "IMAGE")
-    client, progress = connect(), choose_progress()
-    image = find_or_pull(client, reference, progress)
-    gpu = None if no_gpu else find_gpu_access(client, image.id)
+    runtime = open_runtime(progress := choose_progress())
+    image = runtime.store.pull(reference, AMD64)
+    gpu = None if no_gpu else runtime.find_gpu(image)
     if require_gpu and gpu is None:
         raise no_gpu_trouble()
-    report = verify_image(client, image, gpu, progress)
+    report = verify_image(runtime, image, gpu, progress)
     if as_json:
         print_json(report.model_dump(mode="json"))
     else:

@@ -66,33 +66,23 @@ def probe_interpreter(python: str | None, variables: Mapping[str, str]) -> Evide
 
 def probe_image(reference: str, python: str | None, variables: Mapping[str, str]) -> Evidence:
     """It runs with no network, no mounts and not its entrypoint. The GPUs are this host's."""
-    from docker.errors import APIError
+    from jaxbake.oci.references import check_reference, is_image_id
+    from jaxbake.runtime.choice import open_runtime
+    from jaxbake.runtime.model import NOT_STARTED, Job
 
-    from jaxbake.oci.references import check_reference
-    from jaxbake.runtime.docker.daemon import connect, daemon_errors, finish, scratch_container
-    from jaxbake.runtime.docker.store import find_image
-
-    if not re.fullmatch(r"(sha256:)?[0-9a-f]{12,64}", reference):
+    if not is_image_id(reference):
         check_reference(reference, "--image")
-    client = connect()
-    image = find_image(client, reference)
+    runtime = open_runtime()
+    image = runtime.store.find(reference)
     if image is None:
         raise BadInput(f"Docker has no image {reference}.", f"Run `docker pull {reference}` first.")
-    # Where NVIDIA's runtime is the default, it could refuse to start the very image in question.
-    environment = {**variables, "NVIDIA_VISIBLE_DEVICES": "void"}
-    options = {"environment": environment, "read_only": True, "cap_drop": ["ALL"]}
     said = ""
     for program in [python] if python else ["python", "python3"]:
-        with (
-            daemon_errors(f"looking into {reference}"),
-            scratch_container(client, image.id, _command(program), **options) as box,
-        ):
-            try:
-                outcome = finish(box, _SECONDS)
-            except APIError as error:
-                if not re.search("not found|no such file|permission denied", str(error)):
-                    raise
-                continue
+        job = Job(
+            f"looking into {reference}", _command(program), _SECONDS, variables, read_only=True
+        )
+        if (outcome := runtime.run(image, job)).status == NOT_STARTED:
+            continue
         if outcome.status is None:
             raise OutsideTrouble(f"{program} in {reference} did not answer within {_SECONDS} s.")
         if report := _report(outcome.stdout):

@@ -1,7 +1,7 @@
 """The cache of blobs, each under its digest, and the index that finds them by other names."""
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -25,7 +25,7 @@ class _Indexed(BaseModel, frozen=True):
         return _blob_path(self.digest)
 
 
-class StoredLayer(_Indexed, frozen=True):
+class CachedLayer(_Indexed, frozen=True):
     diff_id: str = Field(pattern=_DIGEST)  # of the tar inside
     plain_size: int
 
@@ -36,14 +36,14 @@ class StoredLayer(_Indexed, frozen=True):
 
 def store_layer(
     fill: Callable[[GzipWriter], None], key: str | None = None, plain_sink: Sink = lambda _: None
-) -> StoredLayer:
+) -> CachedLayer:
     """Cache the tar that `fill` writes. It can then be found by its diff id, and by `key`."""
     with scratch_dir() as folder:
         with (folder / "layer").open("wb") as file:
             writer = GzipWriter(file.write, plain_sink)
             fill(writer)
             writer.flush()
-        layer = StoredLayer(
+        layer = CachedLayer(
             digest="sha256:" + writer.hash.hexdigest(),
             diff_id="sha256:" + writer.plain_hash.hexdigest(),
             plain_size=writer.plain_size,
@@ -54,10 +54,18 @@ def store_layer(
     return layer
 
 
-def find_layer(name: str) -> StoredLayer | None:
+def store_tar(chunks: Iterable[bytes]) -> Blob:
+    def fill(writer: GzipWriter) -> None:
+        for chunk in chunks:
+            writer.write(chunk)
+
+    return store_layer(fill).blob
+
+
+def find_layer(name: str) -> CachedLayer | None:
     """By key or diff id. A damaged one counts as missing."""
     with suppress(ValidationError):
-        layer = StoredLayer.model_validate_json(_read_index(name))
+        layer = CachedLayer.model_validate_json(_read_index(name))
         if is_sound(layer.path):
             if name == layer.diff_id:
                 return layer
@@ -68,7 +76,7 @@ def find_layer(name: str) -> StoredLayer | None:
     return None
 
 
-def drop_if_damaged(layer: StoredLayer) -> bool:
+def drop_if_damaged(layer: CachedLayer) -> bool:
     """Read the layer through, trusting no stamp. Returns whether it had to go."""
     plain, size = hashlib.sha256(), 0
     with suppress(DamagedStream):
@@ -82,11 +90,18 @@ def drop_if_damaged(layer: StoredLayer) -> bool:
     return True
 
 
+def obtain_blob(digest: str, write: Callable[[Path], object]) -> Path:
+    """Where the cache lacks the blob, `write` must give a file of that digest."""
+    if not is_sound(path := _blob_path(digest)):
+        with scratch_dir() as folder:
+            write(folder / "blob")
+            admit(folder / "blob", path)
+    return path
+
+
 def store_config(content: bytes, name: str) -> Blob:
     indexed = _Indexed(digest=digest_of(content))
-    with scratch_dir() as folder:
-        (folder / "config").write_bytes(content)
-        admit(folder / "config", indexed.path)
+    obtain_blob(indexed.digest, lambda path: path.write_bytes(content))
     write_atomically(_index_path(f"config {name}"), indexed.model_dump_json().encode())
     return Blob(indexed.digest, len(content), CONFIG_TYPE, indexed.path)
 

@@ -13,14 +13,13 @@ from jaxbake.files import replacing, sha256_of, write_atomically
 from jaxbake.oci.layout import (
     LAYOUT_MARK,
     TAG_ANNOTATION,
-    Member,
-    Named,
-    blob_members,
+    TaggedImage,
+    blob_files,
     index_document,
     index_entries,
-    stream_archive,
     whole_archive,
 )
+from jaxbake.oci.tar import TarEntry, file_entries, stream_tar
 from jaxbake.progress import Progress
 
 LAYOUT, ARCHIVE = "oci", "docker-archive"
@@ -59,18 +58,18 @@ def check_output(text: str) -> Output:
     return Output(kind, path)
 
 
-def export_images(images: Sequence[Named], output: Output, progress: Progress) -> None:
+def export_images(images: Sequence[TaggedImage], output: Output, progress: Progress) -> None:
     """An archive is replaced. A layout keeps its other images, and shares their blobs."""
-    members = blob_members(images)
-    with progress.step(f"Writing {output}", sum(m.size for m in members.values())) as advance:
+    members = file_entries(blob_files(images))
+    with progress.step(f"Writing {output}", sum(m.size for m in members)) as advance:
         if output.kind == ARCHIVE:
             with replacing(output.path) as scratch, scratch.open("wb") as file:
-                for chunk in stream_archive(whole_archive(images)):
+                for chunk in stream_tar(file_entries(whole_archive(images))):
                     advance(file.write(chunk))
             return
         write_atomically(output.path / "oci-layout", LAYOUT_MARK)
-        for name, member in members.items():
-            _copy(member, output.path / name)
+        for member in members:
+            _copy(member, output.path / member.path)
             advance(member.size)
         # Last, so that an interrupted export names no image that is not whole.
         with exclusive("export"):
@@ -80,7 +79,7 @@ def export_images(images: Sequence[Named], output: Output, progress: Progress) -
             write_atomically(output.path / "index.json", index_document([*kept, *new]))
 
 
-def _copy(member: Member, target: Path) -> None:
+def _copy(member: TarEntry, target: Path) -> None:
     if not target.is_file() or sha256_of(target) != target.name:
         with replacing(target) as scratch, scratch.open("wb") as file:
             file.writelines(member.chunks())

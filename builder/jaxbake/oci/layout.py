@@ -1,34 +1,27 @@
 """Images as the files of an OCI layout, which with one more is what `docker load` reads."""
 
-import tarfile
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
-from jaxbake.oci.compression import DamagedStream, read_chunks
-from jaxbake.oci.manifest import MANIFEST_TYPE, Blob, OciImage, canonical_json
+from jaxbake.oci.manifest import (
+    INDEX_TYPE,
+    MANIFEST_TYPE,
+    PackedImage,
+    canonical_json,
+    describe,
+)
 from jaxbake.oci.references import Reference
+from jaxbake.oci.tar import Files
 
-INDEX_TYPE = "application/vnd.oci.image.index.v1+json"
 TAG_ANNOTATION = "org.opencontainers.image.ref.name"
 NAME_ANNOTATION = "io.containerd.image.name"
 LAYOUT_MARK = canonical_json({"imageLayoutVersion": "1.0.0"})
 
 
 @dataclass(frozen=True)
-class Member:
-    size: int
-    chunks: Callable[[], Iterable[bytes]]
-
-    @classmethod
-    def of(cls, content: bytes | Blob) -> "Member":
-        if isinstance(content, bytes):
-            return cls(len(content), lambda: [content])
-        return cls(content.size, lambda: read_chunks(content.path))
-
-
-@dataclass(frozen=True)
-class Named:
-    image: OciImage
+class TaggedImage:
+    image: PackedImage
     references: tuple[str, ...] = ()  # repository:tag
 
 
@@ -36,17 +29,16 @@ def blob_name(digest: str) -> str:
     return "blobs/" + digest.replace(":", "/")
 
 
-def blob_members(images: Iterable[Named]) -> dict[str, Member]:
-    members: dict[str, Member] = {}
+def blob_files(images: Iterable[TaggedImage]) -> Files:
+    files: dict[str, bytes | Path] = {}
     for image in (named.image for named in images):
-        members |= {blob_name(b.digest): Member.of(b) for b in (*image.layers, image.config)}
-        members[blob_name(image.digest)] = Member.of(image.manifest)
-    return members
+        files |= {blob_name(blob.digest): blob.path for blob in (*image.layers, image.config)}
+        files[blob_name(image.digest)] = image.manifest
+    return files
 
 
-def index_entries(named: Named) -> list[dict[str, object]]:
-    image = named.image
-    descriptor = {"mediaType": MANIFEST_TYPE, "digest": image.digest, "size": len(image.manifest)}
+def index_entries(named: TaggedImage) -> list[dict[str, object]]:
+    descriptor = describe(named.image.manifest, MANIFEST_TYPE)
     return [
         descriptor | {"annotations": _annotations(reference)} for reference in named.references
     ] or [descriptor]
@@ -65,7 +57,7 @@ def load_manifest(config: str, layers: Iterable[str], references: Sequence[str] 
     }
 
 
-def whole_archive(images: Sequence[Named]) -> dict[str, Member]:
+def whole_archive(images: Sequence[TaggedImage]) -> Files:
     """The classic image store reads manifest.json, and the containerd store index.json."""
     manifests = [
         load_manifest(
@@ -75,26 +67,11 @@ def whole_archive(images: Sequence[Named]) -> dict[str, Member]:
     ]
     entries = [entry for named in images for entry in index_entries(named)]
     return {
-        "oci-layout": Member.of(LAYOUT_MARK),
-        "index.json": Member.of(index_document(entries)),
-        "manifest.json": Member.of(canonical_json(manifests)),
-        **blob_members(images),
+        "oci-layout": LAYOUT_MARK,
+        "index.json": index_document(entries),
+        "manifest.json": canonical_json(manifests),
+        **blob_files(images),
     }
-
-
-def stream_archive(members: Mapping[str, Member]) -> Iterator[bytes]:
-    for name, member in members.items():
-        header = tarfile.TarInfo(name)
-        header.size = left = member.size
-        yield header.tobuf(tarfile.PAX_FORMAT)
-        for chunk in member.chunks():
-            left -= len(chunk)
-            yield chunk
-        if left:
-            raise DamagedStream(f"{name} has the wrong length")
-        if padding := -member.size % tarfile.BLOCKSIZE:
-            yield bytes(padding)
-    yield bytes(2 * tarfile.BLOCKSIZE)
 
 
 def _annotations(reference: str) -> dict[str, str]:

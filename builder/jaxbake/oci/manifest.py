@@ -1,4 +1,4 @@
-"""An image as the blobs that a registry holds. `jaxbake.build.oci_image` makes one."""
+"""An image as the blobs and the manifest that a registry holds."""
 
 import hashlib
 import json
@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 MANIFEST_TYPE = "application/vnd.oci.image.manifest.v1+json"
+INDEX_TYPE = "application/vnd.oci.image.index.v1+json"
 CONFIG_TYPE = "application/vnd.oci.image.config.v1+json"
 LAYER_TYPE = "application/vnd.oci.image.layer.v1.tar+gzip"
 
@@ -24,13 +25,13 @@ class Blob:
 
 
 @dataclass(frozen=True)
-class OciImage:
+class PackedImage:
     manifest: bytes  # of MANIFEST_TYPE
     config: Blob
     layers: tuple[Blob, ...]
 
     @classmethod
-    def of(cls, config: Blob, layers: Sequence[Blob]) -> "OciImage":
+    def of(cls, config: Blob, layers: Sequence[Blob]) -> "PackedImage":
         manifest = {
             "schemaVersion": 2,
             "mediaType": MANIFEST_TYPE,
@@ -42,6 +43,10 @@ class OciImage:
     @property
     def digest(self) -> str:
         return digest_of(self.manifest)
+
+
+def describe(content: bytes, media_type: str) -> dict[str, object]:
+    return {"mediaType": media_type, "digest": digest_of(content), "size": len(content)}
 
 
 def digest_of(content: bytes) -> str:

@@ -16,7 +16,7 @@ from jaxbake.picking.choice import Offer, TargetMachine, error_causes, objection
 from jaxbake.publish.tags import earned_tags, is_release
 from jaxbake.render.store import is_fresh, stored_locks
 from jaxbake.resolve.plan import Plan, plan_cells
-from jaxbake.runtime.docker.daemon import connect
+from jaxbake.runtime.choice import open_runtime
 from jaxbake.spec.names import CANDIDATE, alias_of, tag_extras, tag_stem
 from jaxbake.verify.store import standing_report
 
@@ -56,7 +56,7 @@ def _offer(matrix: Matrix, plan: Plan, repository: str, target: TargetMachine) -
 def _built(offer: Offer, lock: Lock, repository: str) -> Offer | None:
     offers = []
     with suppress(OutsideTrouble):  # without Docker there is no local image to run
-        for _, image in built_images(connect(), lock) if was_built(lock) else ():
+        for _, image in built_images(open_runtime().store, lock) if was_built(lock) else ():
             report = standing_report(image.fingerprint)
             if report and report.earned_level == "failed":
                 offers.append(

@@ -53,7 +53,6 @@ def check_writable(matrix: Matrix) -> None:
 
 
 def _registry_digest(reference: str) -> str:
-    from jaxbake.assemble.base.choice import registry_digest
-    from jaxbake.runtime.docker.daemon import connect  # slow, and only `--pin-base` needs Docker
+    from jaxbake.runtime.choice import open_runtime  # slow, and only `--pin-base` needs it
 
-    return registry_digest(connect(), reference)
+    return open_runtime().store.registry_digest(reference)

@@ -2,18 +2,18 @@
 
 from pathlib import Path
 
-import docker
 from pydantic import BaseModel, ValidationError
 
 from jaxbake.errors import CheckFailed, first_fault
 from jaxbake.lock.model import Lock
-from jaxbake.runtime.docker.daemon import daemon_errors, finish, scratch_container
-from jaxbake.runtime.docker.store import Image
+from jaxbake.oci.image import Image
+from jaxbake.runtime.model import Job, Runtime
+from jaxbake.spec.paths import PYTHON
 
 _SCRIPT = Path(__file__).with_name("list_packages.py")
 
 
-class InstalledWheel(BaseModel, frozen=True):
+class PythonPackage(BaseModel, frozen=True):
     name: str
     version: str
     licence: str
@@ -25,29 +25,24 @@ class SystemPackage(BaseModel, frozen=True):
     architecture: str = ""
 
 
-class System(BaseModel, frozen=True):
+class OperatingSystem(BaseModel, frozen=True):
     name: str
     version: str
     format: str = "generic"  # or "deb", "rpm"
     packages: tuple[SystemPackage, ...] = ()
 
 
-class Inventory(BaseModel, frozen=True):
+class ImageInventory(BaseModel, frozen=True):
     lock: Lock
-    wheels: tuple[InstalledWheel, ...]
-    system: System
+    wheels: tuple[PythonPackage, ...]
+    system: OperatingSystem
 
 
-def take_inventory(client: docker.DockerClient, image: Image) -> Inventory:
-    command = ["/opt/python/bin/python", "-I", "-S", "-c", _SCRIPT.read_text()]
-    no_gpu = {"NVIDIA_VISIBLE_DEVICES": "void"}  # the default runtime may be NVIDIA's
-    with (
-        daemon_errors("listing the image's packages"),
-        scratch_container(client, image.id, command, environment=no_gpu) as container,
-    ):
-        outcome = finish(container, seconds=300)
+def take_inventory(runtime: Runtime, image: Image) -> ImageInventory:
+    command = [PYTHON, "-I", "-S", "-c", _SCRIPT.read_text()]
+    outcome = runtime.run(image, Job("listing the image's packages", command))
     try:
-        return Inventory.model_validate_json(outcome.stdout)
+        return ImageInventory.model_validate_json(outcome.stdout)
     except ValidationError as error:
         said = outcome.stderr.strip().rpartition("\n")[2] or first_fault(error)
         raise CheckFailed(

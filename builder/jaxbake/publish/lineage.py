@@ -3,9 +3,10 @@
 from collections.abc import Iterable
 
 from jaxbake.errors import CheckFailed
+from jaxbake.oci.registry.image import RemoteImage
 from jaxbake.oci.registry.repository import Repository
-from jaxbake.publish.remote import RemoteImage
 from jaxbake.publish.sbom import is_own_build
+from jaxbake.spec.labels import LOCK_LABEL
 
 
 def check_not_a_child(
@@ -20,7 +21,7 @@ def check_not_a_child(
     if not others or is_own_build(repository, image.digest):
         return
     for tag, holder in others:
-        if image.is_child_of(holder):
+        if _is_child(image, holder):
             relation = "which this image is a child of"
         elif is_own_build(repository, holder.digest):
             relation = "which `jaxbake build` made, while this image may be a child of one"
@@ -31,3 +32,11 @@ def check_not_a_child(
             "A child gets its parent's tags, so release it in a repository of its own. "
             "If it is meant to take them over here, pass --replace-parent.",
         )
+
+
+def _is_child(image: RemoteImage, parent: RemoteImage) -> bool:
+    return (
+        image.labels.get(LOCK_LABEL) == parent.labels.get(LOCK_LABEL)
+        and image.diff_ids[: len(parent.layers)] == parent.diff_ids
+        and (len(image.layers), image.steps) > (len(parent.layers), parent.steps)
+    )

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from jaxbake.errors import CheckFailed
 from jaxbake.oci.references import TAG
 from jaxbake.oci.registry.artifacts import is_artifact_tag
+from jaxbake.oci.registry.image import RemoteImage, find_remote
 from jaxbake.oci.registry.repository import Repository
 from jaxbake.publish.lineage import check_not_a_child
 from jaxbake.publish.receipts import Standing, standing_of
-from jaxbake.publish.remote import RemoteImage, find_remote
 from jaxbake.publish.signing import sign
 from jaxbake.publish.tags import earned_tags, is_immutable, is_release
 from jaxbake.spec.envelope import is_a, named_gpus

@@ -1,25 +1,22 @@
-"""Sending an image from the daemon to a registry, with what it has earned."""
+"""Sending an image to a registry, with what it has earned."""
 
 from collections.abc import Container
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
-import docker
-
 from jaxbake.errors import CheckFailed, JaxbakeError, OutsideTrouble
 from jaxbake.oci.registry.blobs import upload_blobs
 from jaxbake.oci.registry.documents import Manifest
+from jaxbake.oci.registry.image import RemoteImage, find_remote
 from jaxbake.oci.registry.repository import Repository
 from jaxbake.progress import Progress, format_size
 from jaxbake.publish.inventory import take_inventory
 from jaxbake.publish.lineage import check_not_a_child
 from jaxbake.publish.promotion import Terms, promote
 from jaxbake.publish.receipts import attest
-from jaxbake.publish.remote import RemoteImage, find_remote
 from jaxbake.publish.sbom import attach_sbom, is_own_build, make_sbom, sbom_tag
 from jaxbake.publish.tags import earned_tags, is_immutable, is_release
-from jaxbake.runtime.docker.saving import oci_image
-from jaxbake.runtime.docker.store import Image
+from jaxbake.runtime.model import Runtime, StoredImage
 from jaxbake.spec.names import CANDIDATE
 from jaxbake.threads import side_by_side
 from jaxbake.verify.evidence import has_passed
@@ -33,21 +30,23 @@ class Pushed:
 
 
 class Publisher:
-    """Pushes to one repository. `own_builds`: the images are builds of cells, not children."""
+    """Pushes to one repository."""
 
-    def __init__(
+    def __init__(self, runtime: Runtime, repository: str, terms: Terms, progress: Progress) -> None:
+        self.runtime, self.repository = runtime, repository
+        self.terms, self.progress = terms, progress
+
+    def push(
         self,
-        client: docker.DockerClient,
-        repository: str,
-        terms: Terms,
-        progress: Progress,
-        own_builds: bool = True,
-    ) -> None:
-        self.client, self.repository, self.terms = client, repository, terms
-        self.progress, self.own_builds = progress, own_builds
+        image: StoredImage,
+        report: Report | None,
+        leave: Container[str] = (),
+        own_build: bool = True,
+    ) -> Pushed:
+        """Tags come last, so an interrupted push changes none.
 
-    def push(self, image: Image, report: Report | None, leave: Container[str] = ()) -> Pushed:
-        """Tags come last, so an interrupted push changes none. Aliases in `leave` stay put."""
+        Aliases in `leave` stay put. `own_build`: the image is a cell's build, not a child.
+        """
         tags = earned_tags(image, report)
         if report is None or not tags:
             self.record_failure(image, report)
@@ -55,15 +54,15 @@ class Publisher:
         if is_release(image, tags):
             has_passed(report, image.fingerprint, image.labels)  # refuses before the upload
         with Repository(self.repository, self.progress, writable=True) as repository:
-            pushed = self._upload(repository, image)
+            pushed = self._upload(repository, image, own_build)
             if is_release(image, tags):
                 attest(repository, pushed, report, again=False)
                 tags = tuple(move.tag for move in promote(repository, pushed, self.terms, leave))
             else:
-                self._tag_candidate(repository, pushed, tags[0])
+                self._tag_candidate(repository, pushed, tags[0], own_build)
         return Pushed(pushed.digest, tuple(f"{self.repository}:{tag}" for tag in tags))
 
-    def record_failure(self, image: Image, report: Report | None) -> None:
+    def record_failure(self, image: StoredImage, report: Report | None) -> None:
         """A failed image is not pushed, but the registry may hold it from before."""
         if report is None or not report.gpus or report.earned_level != "failed":
             return
@@ -75,11 +74,11 @@ class Publisher:
         except JaxbakeError as error:
             self.progress.warn(f"The failure is not on record in the registry: {error.cause}")
 
-    def _upload(self, repository: Repository, image: Image) -> RemoteImage:
-        oci = oci_image(self.client, image, self.progress)
+    def _upload(self, repository: Repository, image: StoredImage, own_build: bool) -> RemoteImage:
+        oci = image.pack(self.progress)
         manifest, blobs = Manifest(oci.manifest), (*oci.layers, oci.config)
         size = sum({blob.digest: blob.size for blob in blobs}.values())
-        if self.own_builds:
+        if own_build:
             has_sbom = is_own_build(repository, manifest.digest)
         else:
             has_sbom = repository.manifest(sbom_tag(manifest.digest)) is not None
@@ -98,15 +97,17 @@ class Publisher:
                 "Run `jaxbake cache --check`, and push again.",
             )
         if sbom:
-            attach_sbom(repository, manifest, sbom.result(), self.own_builds)
+            attach_sbom(repository, manifest, sbom.result(), own_build)
         return pushed
 
-    def _sbom(self, image: Image) -> bytes:
-        return make_sbom(take_inventory(self.client, image), image.fingerprint)
+    def _sbom(self, image: StoredImage) -> bytes:
+        return make_sbom(take_inventory(self.runtime, image), image.fingerprint)
 
-    def _tag_candidate(self, repository: Repository, image: RemoteImage, tag: str) -> None:
+    def _tag_candidate(
+        self, repository: Repository, image: RemoteImage, tag: str, own_build: bool
+    ) -> None:
         holder = find_remote(repository, tag)
-        if not (self.own_builds or self.terms.replace_parent):
+        if not (own_build or self.terms.replace_parent):
             stem = tag.rpartition(CANDIDATE)[0]
             holders = [(tag, holder), (stem, find_remote(repository, stem))]
             check_not_a_child(repository, image, holders)
@@ -114,7 +115,7 @@ class Publisher:
             repository.set_tag(tag, image.manifest)
 
 
-def _earlier_copy(repository: Repository, image: Image) -> RemoteImage | None:
+def _earlier_copy(repository: Repository, image: StoredImage) -> RemoteImage | None:
     tags = [
         tag
         for tag in repository.tags()
@@ -124,7 +125,7 @@ def _earlier_copy(repository: Repository, image: Image) -> RemoteImage | None:
     return next((each for each in held if each and each.fingerprint == image.fingerprint), None)
 
 
-def _nothing_earned(image: Image, report: Report | None) -> CheckFailed:
+def _nothing_earned(image: StoredImage, report: Report | None) -> CheckFailed:
     why = "failed verification" if report else "has not been verified"
     return CheckFailed(
         f"The image {why}, so it has no tag to push.",

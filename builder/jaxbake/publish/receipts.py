@@ -14,8 +14,8 @@ from jaxbake.compat import Gpu
 from jaxbake.errors import CheckFailed
 from jaxbake.oci.registry.artifacts import RECEIPT_PREFIX, attach, referrers
 from jaxbake.oci.registry.documents import Manifest
+from jaxbake.oci.registry.image import RemoteImage
 from jaxbake.oci.registry.repository import Repository
-from jaxbake.publish.remote import RemoteImage
 from jaxbake.publish.tags import short_fingerprint
 from jaxbake.spec.envelope import gpu_type
 from jaxbake.threads import side_by_side

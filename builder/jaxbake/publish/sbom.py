@@ -13,7 +13,7 @@ from jaxbake.oci.registry.repository import Repository
 if TYPE_CHECKING:
     from cyclonedx.model.component import Component
 
-    from jaxbake.publish.inventory import Inventory
+    from jaxbake.publish.inventory import ImageInventory
 
 SBOM_TYPE = "application/vnd.cyclonedx+json"
 # A label could not say this, since a child inherits it.
@@ -35,7 +35,7 @@ def attach_sbom(repository: Repository, subject: Manifest, sbom: bytes, own_buil
     attach(repository, subject, SBOM_TYPE, sbom, sbom_tag(subject.digest), annotations)
 
 
-def make_sbom(inventory: "Inventory", fingerprint: str) -> bytes:
+def make_sbom(inventory: "ImageInventory", fingerprint: str) -> bytes:
     """CycloneDX 1.6. It holds no time, so one image always gives the same bytes."""
     # Slow to import, and only `push` needs it.
     from cyclonedx.model.bom import Bom
@@ -56,7 +56,7 @@ def make_sbom(inventory: "Inventory", fingerprint: str) -> bytes:
     return json.dumps(document, sort_keys=True).encode()
 
 
-def _components(inventory: "Inventory") -> Iterator["Component"]:
+def _components(inventory: "ImageInventory") -> Iterator["Component"]:
     from cyclonedx.model import HashAlgorithm, HashType
     from cyclonedx.model.component import Component, ComponentType
     from cyclonedx.model.license import DisjunctiveLicense

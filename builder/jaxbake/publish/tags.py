@@ -1,32 +1,15 @@
-"""Which tags an image has earned. Nothing else in jaxbake makes one up."""
-
-from collections.abc import Mapping
-from contextlib import suppress
-from typing import Protocol
-
-import docker
-from docker.errors import NotFound
+"""Which tags an image has earned. No tag is written that does not come from here."""
 
 from jaxbake.errors import CheckFailed
-from jaxbake.runtime.docker.daemon import daemon_errors
-from jaxbake.runtime.docker.store import ALIAS_LABEL, FALLBACK_LABEL, Image, get_image
+from jaxbake.oci.image import Image
+from jaxbake.spec.labels import ALIAS_LABEL, FALLBACK_LABEL, FLAVOR_LABEL, NAME_LABEL
 from jaxbake.spec.names import CANDIDATE, FALLBACK, tag_extras, tag_stem
-from jaxbake.spec.settings import FLAVOR_LABEL, NAME_LABEL
 from jaxbake.verify.report import Report
 
 _SHORT_FINGERPRINT = 12
 
 
-class Labelled(Protocol):
-    """An image, in the daemon or in a registry."""
-
-    @property
-    def fingerprint(self) -> str: ...
-    @property
-    def labels(self) -> Mapping[str, str]: ...
-
-
-def earned_tags(image: Labelled, report: Report | None) -> tuple[str, ...]:
+def earned_tags(image: Image, report: Report | None) -> tuple[str, ...]:
     """The tags, without a repository, that this report gives this image. The fullest is first."""
     if report is None or report.fingerprint != image.fingerprint:
         return ()
@@ -50,30 +33,11 @@ def is_immutable(tag: str, fingerprint: str) -> bool:
     return tag.endswith(f"-{short_fingerprint(fingerprint)}")
 
 
-def is_release(image: Labelled, earned: tuple[str, ...]) -> bool:
+def is_release(image: Image, earned: tuple[str, ...]) -> bool:
     return any(is_immutable(tag, image.fingerprint) for tag in earned)
 
 
-def apply_tags(
-    client: docker.DockerClient, image: Image, repository: str, tags: tuple[str, ...]
-) -> tuple[str, ...]:
-    """Give the image these tags in the daemon. Returns the full references."""
-    with daemon_errors("tagging"):
-        for tag in tags:
-            client.api.tag(image.id, repository, tag, force=True)
-    return tuple(f"{repository}:{tag}" for tag in tags)
-
-
-def withdraw_tags(client: docker.DockerClient, image: Image, tags: set[str]) -> None:
-    """Take these tags off the image, in whichever repository of the daemon it has them."""
-    with daemon_errors("removing tags"):
-        for reference in get_image(client, image.id).tags:
-            if reference.rpartition(":")[2] in tags:
-                with suppress(NotFound):
-                    client.api.remove_image(reference, force=True)
-
-
-def _stem(image: Labelled, report: Report) -> str:
+def _stem(image: Image, report: Report) -> str:
     found = report.found
     if not (found.cuda and found.cudnn and found.jax and found.python and found.os):
         unread = [name for name, value in found if not value and name != "torch"]

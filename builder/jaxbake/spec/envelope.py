@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from jaxbake.compat import Gpu, architecture_gpu, find_gpu
 from jaxbake.compat.model import Envelope
-from jaxbake.spec.settings import CAPABILITIES_LABEL, DRIVER_LABEL, GPUS_LABEL
+from jaxbake.spec.labels import CAPABILITIES_LABEL, DRIVER_LABEL, GPUS_LABEL
 
 
 def labelled_envelope(labels: Mapping[str, str]) -> Envelope:

@@ -1,24 +1,27 @@
 """Running `jaxbake-verify` in a container, the way a cluster would run the image."""
 
-import docker
 from pydantic import ValidationError
 
 from jaxbake.errors import BadInput, OutsideTrouble
 from jaxbake.progress import Progress
-from jaxbake.runtime.docker.daemon import Outcome, daemon_errors, finish, scratch_container
-from jaxbake.runtime.docker.gpu import GPU_ENVIRONMENT, GpuAccess
-from jaxbake.runtime.docker.store import Image
-from jaxbake.spec.settings import CELL_LABEL
+from jaxbake.runtime.model import (
+    GpuAccess,
+    Job,
+    Outcome,
+    Runtime,
+    StoredImage,
+)
+from jaxbake.spec.labels import CELL_LABEL
+from jaxbake.spec.paths import VERIFIER
 from jaxbake.verify.report import Check, Report
 from jaxbake.verify.store import save_report
 
-VERIFIER = "/opt/python/bin/jaxbake-verify"
 # Each check has its own limit inside; this one is for a script that hangs as a whole.
 _SECONDS = 3600
 
 
 def verify_image(
-    client: docker.DockerClient, image: Image, gpu: GpuAccess | None, progress: Progress
+    runtime: Runtime, image: StoredImage, gpu: GpuAccess | None, progress: Progress
 ) -> Report:
     """Run the checks and store the report."""
     if CELL_LABEL not in image.labels:
@@ -27,29 +30,18 @@ def verify_image(
             "Name one that `jaxbake build` made, or a child of one.",
         )
     command = [VERIFIER, "--json", "--fingerprint", image.fingerprint]
-    environment = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
-    if gpu:
-        command.append("--require-gpu")
-        environment |= GPU_ENVIRONMENT
-    else:
-        environment["NVIDIA_VISIBLE_DEVICES"] = "void"  # the default runtime may be NVIDIA's
-    with (
-        progress.step("Verifying on the GPU" if gpu else "Verifying without a GPU"),
-        daemon_errors("verifying"),
-        scratch_container(
-            client,
-            image.id,
-            # Through a shell, so that a missing script is the image's fault and not the daemon's.
-            ["/bin/sh", "-c", 'exec "$@"', "sh", *command],
-            environment=environment,
-            user="12345:12345",
-            read_only=True,
-            tmpfs={"/tmp": "rw,exec,mode=1777"},
-            shm_size="1g",
-            **(gpu.options if gpu else {}),
-        ) as container,
-    ):
-        report = read_outcome(finish(container, _SECONDS), image.fingerprint)
+    job = Job(
+        "verifying",
+        [*command, "--require-gpu"] if gpu else command,
+        _SECONDS,
+        environment={"XLA_PYTHON_CLIENT_PREALLOCATE": "false"},
+        user="12345:12345",
+        gpu=gpu,
+        read_only=True,
+        tmp=True,
+    )
+    with progress.step("Verifying on the GPU" if gpu else "Verifying without a GPU"):
+        report = read_outcome(runtime.run(image, job), image.fingerprint)
     save_report(report)
     return report
 
@@ -81,7 +73,7 @@ def _broken_run(outcome: Outcome, fingerprint: str, how: str) -> Report:
     ending = "ran out of time" if outcome.status is None else f"ended with status {outcome.status}"
     if outcome.status == 137:
         ending = "was killed, perhaps for lack of memory,"
-    output = (outcome.stdout + outcome.stderr).strip()[-1500:] or "(it printed nothing)"
+    output = outcome.output.strip()[-1500:] or "(it printed nothing)"
     detail = f"jaxbake-verify {ending} {how}. The end of its output:\n{output}"
     check = Check(name="verifier", status="failed", detail=detail)
     return Report(level="failed", fingerprint=fingerprint, checks=(check,))

@@ -14,7 +14,7 @@ from support.internals import rot_layer
 from support.layers import own_members
 from support.leaks import SECRET, leaks
 from support.registry import free_port
-from support.small_project import RESEND, assert_ordinary
+from support.small_project import assert_ordinary
 
 pytestmark = [pytest.mark.docker, pytest.mark.network]
 
@@ -199,12 +199,12 @@ def test_docker_skopeo_and_gnu_tar_read_the_exports(docker_client, odd, tmp_path
     assert (loaded.id, loaded.tags) == (odd.image["image_id"], [reference])
 
 
-def test_a_layer_that_rotted_unseen_is_made_again_and_the_image_sent_whole(docker_client, odd):
+def test_a_layer_that_rotted_unseen_is_made_again(docker_client, odd):
     path, sound = rot_layer(get_image(docker_client, odd.image["image_id"]).layers[-1])
     remove_image(docker_client, odd.image["image_id"])
 
-    image, log = odd.build(may_resend=True)
-    assert RESEND in log
+    image, log = odd.build()
+    assert "A cached layer was damaged" in log
     assert image == odd.image
     assert path.read_bytes() == sound
 

@@ -6,8 +6,9 @@ from dataclasses import replace
 
 import pytest
 
+from jaxbake.oci.manifest import INDEX_TYPE
 from jaxbake.oci.registry.artifacts import attach
-from jaxbake.oci.registry.documents import OCI_INDEX, Manifest
+from jaxbake.oci.registry.documents import Manifest
 from jaxbake.oci.registry.repository import Repository
 from jaxbake.publish.receipts import RECEIPT_TYPE, attest
 from jaxbake.publish.remote import get_remote
@@ -188,8 +189,8 @@ def test_a_child_in_buildkits_index_is_promoted_as_that_index(shelf):
             repository.manifest(digest).descriptor | {"platform": {"os": os, "architecture": cpu}}
             for digest, os, cpu in ((note, "unknown", "unknown"), (inner, "linux", "amd64"))
         ]
-        document = {"schemaVersion": 2, "mediaType": OCI_INDEX, "manifests": entries}
-        repository.put_manifest(index := Manifest(json.dumps(document).encode(), OCI_INDEX))
+        document = {"schemaVersion": 2, "mediaType": INDEX_TYPE, "manifests": entries}
+        repository.put_manifest(index := Manifest(json.dumps(document).encode(), INDEX_TYPE))
     reference = f"{shelf.repository}@{index.digest}"
     assert shelf.attest(reference, gpu_report(NEW.fingerprint)).returncode == 0
     assert promote(shelf, reference).returncode == 0

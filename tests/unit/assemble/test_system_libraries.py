@@ -4,7 +4,7 @@ from runpy import run_path
 
 import pytest
 
-from jaxbake.assemble.base.system_libraries import Holdings, objections
+from jaxbake.assemble.base.system_libraries import BaseLibraries, objections
 from jaxbake.lock.verdict import envelope_of
 from jaxbake.net import addresses
 from jaxbake.resolve.base import base_system, newest_cudnn
@@ -22,7 +22,7 @@ def causes(changes=None, absent=(), **keys):
     cudnn = newest_cudnn(asked, base_system(asked), "9.8")
     envelope = envelope_of(asked, cudnn, lock.python.version, (main,))
     lock = lock.model_copy(update={"main": main, "cudnn": "9.8", "envelope": envelope})
-    held = Holdings(versions=SOUND | (changes or {}), absent=list(absent))
+    held = BaseLibraries(versions=SOUND | (changes or {}), absent=list(absent))
     return " ".join(cause for cause, _ in objections(asked, lock, held))
 
 

@@ -2,7 +2,7 @@ import pytest
 
 from jaxbake.lock.store import dump_lock
 from jaxbake.resolve.environment.devel import architecture_for
-from jaxbake.spec.settings import image_environment
+from jaxbake.spec.environment import image_environment
 
 
 def toolchain(lock):

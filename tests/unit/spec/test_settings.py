@@ -1,6 +1,6 @@
 import pytest
 
-from jaxbake.spec.settings import image_environment
+from jaxbake.spec.environment import image_environment
 from support.small_project import default_lock
 
 

@@ -1,11 +1,11 @@
 import json
+from types import SimpleNamespace
 
 import pytest
 
 from jaxbake.errors import OutsideTrouble
 from jaxbake.publish.tags import earned_tags
-from jaxbake.runtime.docker.daemon import Outcome
-from jaxbake.runtime.docker.store import Image
+from jaxbake.runtime.model import Outcome
 from jaxbake.verify.report import Report
 from jaxbake.verify.runner import read_outcome
 from jaxbake.verify.store import save_report, standing_report
@@ -30,7 +30,8 @@ def document(level="inspected", cpu="passed", gpu="skipped", **changes):
 
 
 def tags(report, **labels):
-    image = Image("id", FINGERPRINT, {f"jaxbake.{key}": value for key, value in labels.items()})
+    labels = {f"jaxbake.{key}": value for key, value in labels.items()}
+    image = SimpleNamespace(fingerprint=FINGERPRINT, labels=labels)
     return earned_tags(image, Report.model_validate(report))
 
 

@@ -5,70 +5,34 @@ a file, which a layer would. So apt runs in a container, and the Dockerfile's st
 """
 
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
 from pathlib import Path
-
-import docker
-from docker.errors import APIError
 
 from jaxbake.assemble.base.apt_settings import FOLDER, MIRROR_VARIABLE, apt_files
 from jaxbake.errors import BadInput, JaxbakeError, OutsideTrouble
-from jaxbake.lock.model import Lock
 from jaxbake.net.addresses import redact
-from jaxbake.oci.tar import stream_context
-from jaxbake.progress import Progress
-from jaxbake.runtime.docker.daemon import (
-    Outcome,
-    daemon_errors,
-    daemon_trouble,
-    finish,
-    scratch_container,
-)
+from jaxbake.oci.image import Image
+from jaxbake.runtime.errors import DiskFull, is_disk_full, runtime_trouble
+from jaxbake.runtime.model import Job, Outcome, Runtime, StoredImage
 
 _SCRIPT = Path(__file__).with_name("apt.sh")
 _NO_APT, _NO_ARCHIVE = 70, 71  # its exit codes
-_SECONDS = 3600
 _DOING = "installing with apt"
-_COMES_FIRST = re.compile(r"AS system\nUSER root\n(#.*\n)*RUN apt-get install [^\n]*--no-download")
 _UNKNOWN = re.compile(
     r"Unable to locate package (\S+)|Package '(\S+)' has no installation candidate"
     r"|Version '(?P<version>\S+)' for '(\S+)' was not found"
 )
 
 
-@contextmanager
-def base_for_dockerfile(
-    client: docker.DockerClient, lock: Lock, dockerfile: bytes, base_id: str, progress: Progress
-) -> Iterator[str]:
-    """The base with the lock's `apt`, unless an edited template has steps before that one."""
-    if not lock.apt or not _COMES_FIRST.search(dockerfile.decode()):
-        yield base_id
-        return
-    with progress.step(f"Installing {', '.join(lock.apt)}"):
-        image_id = install_packages(client, base_id, lock.apt)
-    try:
-        yield image_id
-    finally:
-        with suppress(APIError):  # what was built on it may still need it
-            client.api.remove_image(image_id, noprune=True)
-
-
-def install_packages(client: docker.DockerClient, image_id: str, packages: Sequence[str]) -> str:
-    """Returns the id of a new image, which is the caller's to remove."""
-    files = apt_files() | {_SCRIPT.name: _SCRIPT.read_bytes()}
+def install_packages(runtime: Runtime, image: Image, packages: Sequence[str]) -> StoredImage:
+    given = apt_files() | {_SCRIPT.name: _SCRIPT.read_bytes()}
+    files = {f"{FOLDER}/{name}": content for name, content in given.items()}
     command = ["/bin/sh", f"{FOLDER}/{_SCRIPT.name}", *packages]
-    options = {"user": "0", "network_mode": "host"}  # to reach what the host reaches
-    with (
-        daemon_errors(_DOING),
-        scratch_container(client, image_id, command, **options) as container,
-    ):
-        named = {f"{FOLDER[1:]}/{name}": content for name, content in files.items()}
-        container.put_archive("/", stream_context(named, lambda _: None))
-        outcome = finish(container, _SECONDS)
-        if outcome.status != 0:
-            raise _failure(outcome)
-        return str(container.commit(changes=["ENTRYPOINT []"]).id)
+    job = Job(_DOING, command, 3600, user="0", network=True, files=files, keeps_changes=True)
+    outcome = runtime.run(image, job)
+    if outcome.image is None:
+        raise _failure(outcome)
+    return outcome.image
 
 
 def unknown_packages(output: str) -> BadInput | None:
@@ -81,15 +45,15 @@ def unknown_packages(output: str) -> BadInput | None:
 
 
 def _failure(outcome: Outcome) -> JaxbakeError:
-    output = redact(outcome.stdout + outcome.stderr)
+    output = redact(outcome.output)
     complaints = "\n".join(re.findall(r"(?m)^[WE]: .*", output)[:8])
     if outcome.status == _NO_APT:
         return BadInput(
             "`apt` is set, and the base has no apt-get.",
             "Use a Debian or Ubuntu base, or install the packages in a base of your own.",
         )
-    if "no space left on device" in output.lower() or "enough free space" in output:
-        return daemon_trouble(_DOING, "no space left on device")
+    if is_disk_full(output) or "enough free space" in output:
+        return DiskFull(_DOING)
     if outcome.status != _NO_ARCHIVE and (unknown := unknown_packages(output)):
         return unknown
     if outcome.status == _NO_ARCHIVE or "E: Failed to fetch" in output:
@@ -100,4 +64,4 @@ def _failure(outcome: Outcome) -> JaxbakeError:
     said = "\n".join(output.splitlines()[-15:])
     if "Unable to correct problems" in output:
         return BadInput(f"The packages under `apt:` conflict:\n{said}", "Change their versions.")
-    return daemon_trouble(_DOING, said)
+    return runtime_trouble(_DOING, said)

@@ -6,38 +6,34 @@ properly in a container of it.
 """
 
 import hashlib
-import json
 import os
 import platform
 import shutil
 import subprocess
 import tarfile
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
-from typing import cast
-
-import docker
-from docker.errors import DockerException
 
 from jaxbake.cache.scratch import exclusive, scratch_dir
 from jaxbake.errors import BadInput, OutsideTrouble
 from jaxbake.net.addresses import redact
+from jaxbake.oci.image import Image, Layer
+from jaxbake.platforms import AMD64, Platform
 from jaxbake.progress import Progress
 from jaxbake.render.cell_files import BOOTSTRAP_IMAGE
-from jaxbake.runtime.docker.daemon import daemon_errors, daemon_trouble, finish, scratch_container
-from jaxbake.runtime.docker.store import Image, find_image, get_image
+from jaxbake.runtime.errors import runtime_trouble
+from jaxbake.runtime.model import Job, Runtime, StoredImage
+from jaxbake.spec.paths import SYSTEM_PATH
 
 _RECIPE_LABEL = "jaxbake.bootstrap"
 _SECOND_STAGE = Path(__file__).with_name("bootstrap.sh")
 _PACKAGES = ("?essential", "apt", "ca-certificates", "mawk", "?exact-name(usr-is-merged)")
 _MERGED_INTO_USR = ("bin", "sbin", "lib", "lib64")
-_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 _APT_SETTINGS = """
 Dir::State "{folder}"; Dir::State::status "{folder}/status"; Dir::State::Lists "{folder}/lists";
 Dir::Cache "{folder}"; Dir::Cache::Archives "{folder}/debs";
 #clear APT::Architectures;
-APT::Architecture "amd64"; APT::Architectures {{ "amd64"; }};
+APT::Architecture "{architecture}"; APT::Architectures {{ "{architecture}"; }};
 APT::Install-Recommends "false"; APT::Sandbox::User "root";
 Acquire::Languages "none"; Debug::NoLocking "true";
 #clear APT::Update::Pre-Invoke;
@@ -58,8 +54,8 @@ def host_system() -> str | None:
     return release["ID"] + release.get("VERSION_ID", "")
 
 
-def bootstrap_base(client: docker.DockerClient, progress: Progress) -> Image:
-    """Made once, then kept in the daemon as `jaxbake-bootstrap`."""
+def bootstrap_base(runtime: Runtime, target: Platform, progress: Progress) -> StoredImage:
+    """Made once, then kept in the runtime's store as `jaxbake-bootstrap`."""
     system = host_system()
     if system is None:
         raise BadInput(
@@ -68,23 +64,30 @@ def bootstrap_base(client: docker.DockerClient, progress: Progress) -> Image:
         )
     recipe = f"{system}-{hashlib.sha256(_SECOND_STAGE.read_bytes()).hexdigest()[:12]}"
     with exclusive("bootstrap"):
-        image = find_image(client, BOOTSTRAP_IMAGE)
-        if image and image.labels.get(_RECIPE_LABEL) == recipe:
+        image = runtime.store.find(BOOTSTRAP_IMAGE)
+        if image and (image.platform, image.labels.get(_RECIPE_LABEL)) == (target.oci, recipe):
             return image
-        with progress.step(f"Making a {system} base"), scratch_dir() as folder:
-            changes = [f"ENV PATH={_PATH}", 'CMD ["/bin/bash"]', f"LABEL {_RECIPE_LABEL}={recipe}"]
-            image_id = import_packages(client, download_packages(folder, _PACKAGES), changes)
-            with daemon_errors("naming the base"):
-                client.api.tag(image_id, BOOTSTRAP_IMAGE)
-        return get_image(client, image_id)
+        empty = Image(target.oci, {"Env": [f"PATH={SYSTEM_PATH}"]})
+        config = {**empty.config, "Cmd": ["/bin/bash"], "Labels": {_RECIPE_LABEL: recipe}}
+        with scratch_dir() as folder:
+            with progress.step(f"Making a {system} base"):
+                _unpack(download_packages(folder, _PACKAGES, target), folder / "rough.tar")
+                rough = empty.append([Layer.of_tar(folder / "rough.tar", system)])
+                _install(runtime, rough, folder / "root.tar")
+            made = empty.append([Layer.of_tar(folder / "root.tar", system)], config)
+            image = runtime.store.load(made)
+        runtime.store.tag(image, BOOTSTRAP_IMAGE)
+        return image
 
 
-def download_packages(folder: Path, packages: Sequence[str]) -> list[Path]:
+def download_packages(
+    folder: Path, packages: Sequence[str], target: Platform = AMD64
+) -> list[Path]:
     """The packages with all that they depend on, from the host's apt sources."""
     for made in ("lists/partial", "debs/partial"):
         (folder / made).mkdir(parents=True)
     (folder / "status").touch()
-    (folder / "apt.conf").write_text(_APT_SETTINGS.format(folder=folder))
+    (folder / "apt.conf").write_text(_APT_SETTINGS.format(folder=folder, architecture=target.name))
 
     def apt(*words: str) -> subprocess.CompletedProcess[str]:
         command = ["apt-get", "--config-file", str(folder / "apt.conf"), "-qq", *words]
@@ -102,33 +105,16 @@ def download_packages(folder: Path, packages: Sequence[str]) -> list[Path]:
     return sorted((folder / "debs").glob("*.deb"))
 
 
-def import_packages(client: docker.DockerClient, debs: list[Path], changes: list[str]) -> str:
-    """Install the packages into a new one-layer image. Returns its id."""
-    archive = debs[0].with_name("root.tar")
-    _unpack(debs, archive)
-    doing = "making the base"
-    with daemon_errors(doing):
-        rough = _import(client, archive, [f"ENV PATH={_PATH}"])
-        try:
-            command = ["/bin/sh", "-c", _SECOND_STAGE.read_text()]
-            with scratch_container(client, rough, command) as container:
-                outcome = finish(container, seconds=900)
-                if outcome.status != 0:
-                    raise daemon_trouble(doing, outcome.stderr[-1500:])
-                with archive.open("wb") as file:
-                    file.writelines(cast("Iterable[bytes]", container.export()))
-            return _import(client, archive, changes)
-        finally:
-            with suppress(DockerException):
-                client.api.remove_image(rough, force=True)
-
-
-def _import(client: docker.DockerClient, archive: Path, changes: list[str]) -> str:
-    answer = client.api.import_image(src=str(archive), changes=changes)
-    event = json.loads(answer.strip().splitlines()[-1])
-    if "error" in event:
-        raise daemon_trouble("importing the base", event["error"])
-    return str(event["status"])
+def _install(runtime: Runtime, rough: Image, root: Path) -> None:
+    """The whole file system becomes the base's one layer, so that the packages' copies go."""
+    script = ["/bin/sh", "-c", _SECOND_STAGE.read_text()]
+    job = Job("making the base", script, 900, outputs={"/": root})
+    try:
+        outcome = runtime.run(rough, job)
+    finally:
+        runtime.clean_up()
+    if outcome.status != 0:
+        raise runtime_trouble(job.doing, outcome.stderr[-1500:])
 
 
 def _unpack(debs: list[Path], archive: Path) -> None:

@@ -2,53 +2,43 @@
 
 from dataclasses import dataclass
 
-import docker
-from docker.errors import APIError
-
 from jaxbake.assemble.base.bootstrap import bootstrap_base, host_system
 from jaxbake.matrix.cell import BOOTSTRAP
+from jaxbake.oci.references import Reference
+from jaxbake.platforms import Platform
 from jaxbake.progress import Progress
-from jaxbake.runtime.docker.daemon import daemon_errors
-from jaxbake.runtime.docker.store import Image, RegistryUnreachable, find_or_pull, registry_trouble
+from jaxbake.runtime.errors import RegistryUnreachable
+from jaxbake.runtime.model import Runtime, StoredImage
 
 
 @dataclass(frozen=True)
 class BaseImage:
-    image: Image
+    image: StoredImage
     name: str  # what it is, which after a fallback is not what was asked for
+    digest: str  # the registry's, or the fingerprint of an image that was never in one
     is_fallback: bool = False
-
-    @property
-    def digest(self) -> str:
-        """The registry's digest, or the fingerprint of an image that was never in one."""
-        if "@" in self.name:
-            return self.name.partition("@")[2]
-        return next((d.partition("@")[2] for d in self.image.digests), self.image.fingerprint)
 
 
 def obtain_base(
-    client: docker.DockerClient, reference: str, may_fall_back: bool, progress: Progress
+    runtime: Runtime, reference: str, platform: Platform, may_fall_back: bool, progress: Progress
 ) -> BaseImage:
-    if reference == BOOTSTRAP:
-        return BaseImage(bootstrap_base(client, progress), f"{BOOTSTRAP}:{host_system()}")
-    try:
-        return BaseImage(find_or_pull(client, reference, progress), reference)
-    except RegistryUnreachable as error:
-        if not may_fall_back or host_system() is None:
-            raise
-        progress.warn(
-            f"FALLBACK: {reference} cannot be pulled, so this image is built on the host's own "
-            f"{host_system()} instead. Its tag ends in -fallback and can never become a release; "
-            f"BASE=bootstrap builds one that can.\n{error.cause}"
-        )
-        return BaseImage(bootstrap_base(client, progress), f"{BOOTSTRAP}:{host_system()}", True)
-
-
-def registry_digest(client: docker.DockerClient, reference: str) -> str:
-    """What the registry serves under this reference now."""
-    doing = f"asking for the digest of {reference}"
-    with daemon_errors(doing):
+    if reference != BOOTSTRAP:
         try:
-            return client.images.get_registry_data(reference).id
-        except APIError as error:
-            raise registry_trouble(doing, str(error.explanation)) from error
+            return _described(runtime.store.pull(reference, platform), reference)
+        except RegistryUnreachable as error:
+            if not may_fall_back or host_system() is None:
+                raise
+            progress.warn(
+                f"FALLBACK: {reference} cannot be pulled, so this image is built on the host's own "
+                f"{host_system()} instead. Its tag ends in -fallback and can never become a "
+                f"release; BASE=bootstrap builds one that can.\n{error.cause}"
+            )
+    image = bootstrap_base(runtime, platform, progress)
+    return _described(image, f"{BOOTSTRAP}:{host_system()}", reference != BOOTSTRAP)
+
+
+def _described(image: StoredImage, name: str, is_fallback: bool = False) -> BaseImage:
+    asked = Reference.parse(name, "base").digest
+    return BaseImage(
+        image, name, asked or next(iter(image.digests), image.fingerprint), is_fallback
+    )

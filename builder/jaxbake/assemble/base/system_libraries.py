@@ -1,16 +1,14 @@
 """With `libraries: system`: what the base really holds, judged before anything large moves."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import ExitStack
+from collections.abc import Iterator
 from pathlib import Path
 
-import docker
 from pydantic import BaseModel, ValidationError
 
-from jaxbake.assemble.base.choice import BaseImage
-from jaxbake.assemble.dockerfile_engine import system_stage
+from jaxbake.assemble.conda import write_python_tar
+from jaxbake.assemble.dockerfile_engine import build_system_stage
 from jaxbake.assemble.downloads import download, missing_files
-from jaxbake.assemble.python_tar import PREFIX, write_python_tar
+from jaxbake.assemble.inputs import BuildInputs
 from jaxbake.cache.scratch import scratch_dir
 from jaxbake.compat import Finding
 from jaxbake.compat.verdict import errors_in
@@ -19,15 +17,17 @@ from jaxbake.errors import CheckFailed
 from jaxbake.lock.model import Lock
 from jaxbake.lock.verdict import envelope_of, judge_lock
 from jaxbake.matrix import Cell, specifier
+from jaxbake.oci.image import Image
 from jaxbake.progress import Progress
-from jaxbake.runtime.docker.daemon import daemon_errors, finish, scratch_container
-from jaxbake.spec.settings import image_environment
+from jaxbake.runtime.model import Job, Runtime
+from jaxbake.spec.environment import image_environment
+from jaxbake.spec.paths import PYTHON
 
 _PROBE = Path(__file__).with_name("probe_libraries.py")
 _WHEELS = "use `libraries: wheels`"
 
 
-class Holdings(BaseModel, frozen=True):
+class BaseLibraries(BaseModel, frozen=True):
     versions: dict[str, dict[str, str]]  # family -> the ending of its soname -> version, or ""
     broken: list[str] = []  # found, but they do not load
     absent: list[str] = []  # of ptxas and libdevice
@@ -39,22 +39,16 @@ class Holdings(BaseModel, frozen=True):
         return next(same, found[0] if found else None)
 
 
-def check_system_libraries(
-    client: docker.DockerClient,
-    cell: Cell,
-    lock: Lock,
-    files: Mapping[str, bytes],
-    base: BaseImage,
-    progress: Progress,
-) -> None:
+def check_system_libraries(runtime: Runtime, inputs: BuildInputs, progress: Progress) -> None:
+    cell, lock, base = inputs.cell, inputs.lock, inputs.base
     download(missing_files(lock.python.packages), cell, progress)
-    with scratch_dir() as folder, ExitStack() as stage:
+    with scratch_dir() as folder:
         with progress.step(f"Reading the CUDA libraries of {base.name}"):
-            write_python_tar(lock.python, folder / "python.tar")
-            held = _read(client, base.image.id, lock, folder / "python.tar")
+            write_python_tar(lock, folder / "python.tar")
+            held = _read(runtime, base.image, lock, folder / "python.tar")
         if lock.apt and any(objections(cell, lock, held)):  # `apt` may bring what is amiss
-            image = stage.enter_context(system_stage(client, lock, files, base, progress))
-            held = _read(client, image, lock, folder / "python.tar")
+            system = build_system_stage(runtime, inputs, progress)
+            held = _read(runtime, system, lock, folder / "python.tar")
     if found := list(objections(cell, lock, held)):
         causes = "".join(f"\n  {cause}" for cause, _ in found)
         fixes = "\n".join(dict.fromkeys(fix for _, fix in found))
@@ -65,7 +59,7 @@ def check_system_libraries(
         progress.warn(f"[{warning.rule}] {warning.message}")
 
 
-def objections(cell: Cell, lock: Lock, held: Holdings) -> Iterator[tuple[str, str]]:
+def objections(cell: Cell, lock: Lock, held: BaseLibraries) -> Iterator[tuple[str, str]]:
     """Causes, each with its way out."""
     if lacking := [f"lib{family}" for family, found in held.versions.items() if not found]:
         why = f" ({'; '.join(held.broken)})" if held.broken else ""
@@ -88,7 +82,7 @@ def objections(cell: Cell, lock: Lock, held: Holdings) -> Iterator[tuple[str, st
         yield from _against_cudnn(cell, lock, cudnn)
 
 
-def _release(cuda: str, asked: str, held: Holdings) -> str:
+def _release(cuda: str, asked: str, held: BaseLibraries) -> str:
     """All of CUDA 11 shares one soname, so a file that has only that name may be any of them."""
     is_mute = held.versions["cudart"].get(cuda) == "" and numbers(cuda)[0] == numbers(asked)[0]
     return asked if is_mute and cuda == "11.0" else minor_of(cuda)
@@ -119,21 +113,16 @@ def _judged(cell: Cell, lock: Lock, cudnn: str) -> tuple[Finding, ...]:
     return judge_lock(cell, lock.model_copy(update={"cudnn": cudnn}))
 
 
-def _read(client: docker.DockerClient, image: str, lock: Lock, python_tar: Path) -> Holdings:
-    variables = {
-        "LD_LIBRARY_PATH": image_environment(lock)["LD_LIBRARY_PATH"],
-        "NVIDIA_VISIBLE_DEVICES": "void",
-    }
-    command = [f"{PREFIX}/bin/python", "-I", "-S", "-c", _PROBE.read_text()]
-    with (
-        daemon_errors("reading the base's libraries"),
-        scratch_container(client, image, command, environment=variables) as container,
-        python_tar.open("rb") as python,
-    ):
-        container.put_archive("/", python)
-        outcome = finish(container, seconds=300)
+def _read(runtime: Runtime, image: Image, lock: Lock, python_tar: Path) -> BaseLibraries:
+    job = Job(
+        "reading the base's libraries",
+        [PYTHON, "-I", "-S", "-c", _PROBE.read_text()],
+        environment={"LD_LIBRARY_PATH": image_environment(lock)["LD_LIBRARY_PATH"]},
+        archive=python_tar,
+    )
+    outcome = runtime.run(image, job)
     try:
-        return Holdings.model_validate_json(outcome.stdout)
+        return BaseLibraries.model_validate_json(outcome.stdout)
     except ValidationError:
         raise CheckFailed(
             f"The base's CUDA libraries could not be read: {outcome.stderr.strip()[-400:]}",

@@ -9,10 +9,11 @@ from pathlib import Path
 
 from jaxbake.assemble.layers.parts import CondaPrefix, InstalledWheel
 from jaxbake.assemble.layers.scripts import shipped_script
-from jaxbake.assemble.layers.workbench import Workbench
 from jaxbake.lock.model import CondaPackage, LockedFile
-from jaxbake.oci.entries import EXECUTABLE, Entry, file_entry
+from jaxbake.oci.tar import EXECUTABLE, TarEntry, file_entry, link_entry
 from jaxbake.places import shipped_dir
+from jaxbake.platforms import Platform
+from jaxbake.spec.layers import LayerContext
 
 _SCRIPT = "images/fetch/devel.py"
 _layout = functools.partial(shipped_script, _SCRIPT)
@@ -27,17 +28,18 @@ def _layout_checksum() -> str:
 @dataclass(frozen=True)
 class Toolchain:
     downloads: tuple[CondaPackage, ...]
+    platform: Platform
 
     @property
     def identity(self) -> object:
         return [self._prefix.identity, _layout_checksum()]
 
-    def entries(self, bench: Workbench) -> Iterator[Entry]:
-        return (e for e in self._prefix.entries(bench) if not _layout().is_left_out(e.path))
+    def entries(self, context: LayerContext) -> Iterator[TarEntry]:
+        return (e for e in self._prefix.entries(context) if not _layout().is_left_out(e.path))
 
     @property
     def _prefix(self) -> CondaPrefix:
-        return CondaPrefix(self.downloads, _layout().PREFIX)
+        return CondaPrefix(self.downloads, self.platform, _layout().PREFIX)
 
 
 @dataclass(frozen=True)
@@ -53,13 +55,13 @@ class ToolkitLinks:
     def identity(self) -> object:
         return ["toolkit", self.toolchain.identity, [each.identity for each in self._linked]]
 
-    def entries(self, bench: Workbench) -> Iterator[Entry]:
+    def entries(self, context: LayerContext) -> Iterator[TarEntry]:
         layout = _layout()
-        toolchain = {entry.path for entry in self.toolchain.entries(bench)}
-        entries = (entry for each in self._linked for entry in each.entries(bench))
+        toolchain = {entry.path for entry in self.toolchain.entries(context)}
+        entries = (entry for each in self._linked for entry in each.entries(context))
         files = [entry.path for entry in entries if entry.kind == tarfile.REGTYPE]
         for link, target in layout.additions(toolchain, files).items():
-            yield Entry(link, 0o777, kind=tarfile.SYMTYPE, link=target)
+            yield link_entry(link, target)
         for script in layout.SCRIPTS:
             yield file_entry(script, layout.NVCC_SCRIPT, EXECUTABLE)
 

@@ -2,16 +2,15 @@
 
 import functools
 import hashlib
-import tarfile
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from jaxbake.assemble.layers.parts import InstalledWheel
 from jaxbake.assemble.layers.scripts import shipped_script
-from jaxbake.assemble.layers.workbench import Workbench
 from jaxbake.lock.model import LockedFile
-from jaxbake.oci.entries import Entry
+from jaxbake.oci.tar import TarEntry, link_entry
 from jaxbake.places import shipped_dir
+from jaxbake.spec.layers import LayerContext
 
 _SCRIPT = "images/fetch/nvrtc.py"
 _layout = functools.partial(shipped_script, _SCRIPT)
@@ -30,10 +29,10 @@ class NvrtcLinks:
         script = hashlib.sha256((shipped_dir() / _SCRIPT).read_bytes()).hexdigest()
         return ["nvrtc", script, [each.identity for each in self.wheels]]
 
-    def entries(self, bench: Workbench) -> Iterator[Entry]:
-        files = {entry.path for each in self.wheels for entry in each.entries(bench)}
+    def entries(self, context: LayerContext) -> Iterator[TarEntry]:
+        files = {entry.path for each in self.wheels for entry in each.entries(context)}
         for link, target in _layout().links(files).items():
-            yield Entry(link, 0o777, kind=tarfile.SYMTYPE, link=target)
+            yield link_entry(link, target)
 
 
 def nvrtc_links(wheels: Sequence[InstalledWheel]) -> NvrtcLinks | None:

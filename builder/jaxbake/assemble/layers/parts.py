@@ -7,48 +7,41 @@ import tarfile
 from collections.abc import Iterable, Iterator
 from dataclasses import astuple, dataclass, field
 from pathlib import Path
-from typing import Protocol
 
+from jaxbake.assemble.conda import link_packages
 from jaxbake.assemble.layers.wheel import Scheme, wheel_entries
-from jaxbake.assemble.layers.workbench import WORK, Workbench
-from jaxbake.assemble.python_tar import link_packages
+from jaxbake.assemble.layers.writer import refused
 from jaxbake.cache.scratch import exclusive, scratch_dir
 from jaxbake.lock.model import CondaPackage, LockedFile, Wheel
 from jaxbake.oci.compression import DamagedStream
-from jaxbake.oci.entries import Entry, file_entry, folder_entries, refused
+from jaxbake.oci.tar import Files, TarEntry, file_entry, folder_entries
+from jaxbake.platforms import Platform
+from jaxbake.spec.layers import LayerContext, Part
 
+_WORK = "/jaxbake-work"
 _FRAME = struct.Struct("<QQ")  # as in images/fetch/bytecode.py
-
-
-class Part(Protocol):
-    @property
-    def downloads(self) -> tuple[LockedFile, ...]: ...
-
-    @property
-    def identity(self) -> object:
-        """All that the entries depend on, as JSON. The cache finds the layer by it."""
-
-    def entries(self, bench: Workbench) -> Iterator[Entry]: ...
 
 
 @dataclass(frozen=True)
 class CondaPrefix:
     downloads: tuple[CondaPackage, ...]
+    platform: Platform
     prefix: str
 
     @property
     def identity(self) -> object:
         return ["conda", self.prefix, [package.sha256 for package in self.downloads]]
 
-    def entries(self, bench: Workbench) -> Iterator[Entry]:
+    def entries(self, context: LayerContext) -> Iterator[TarEntry]:
         for package in self.downloads:
-            bench.downloaded(package)
+            context.downloaded(package)
         name = hashlib.sha256(repr(self.identity).encode()).hexdigest()[:16]
-        with exclusive(f"{bench.folder.name}-{name}"):  # its bytecode reads it a second time
-            if not (bench.folder / name).exists():
+        with exclusive(f"{context.folder.name}-{name}"):  # its bytecode reads it a second time
+            if not (context.folder / name).exists():
                 with scratch_dir() as folder:
-                    link_packages(self.downloads, self.prefix, folder).rename(bench.folder / name)
-        return folder_entries(bench.folder / name, self.prefix)
+                    linked = link_packages(self.downloads, self.platform, self.prefix, folder)
+                    linked.rename(context.folder / name)
+        return folder_entries(context.folder / name, self.prefix)
 
 
 @dataclass(frozen=True)
@@ -64,12 +57,12 @@ class InstalledWheel:
     def identity(self) -> object:
         return ["wheel", self.wheel.name, self.wheel.sha256, astuple(self.scheme)]
 
-    def entries(self, bench: Workbench) -> Iterator[Entry]:
-        return wheel_entries(self.wheel, bench.downloaded(self.wheel), self.scheme)
+    def entries(self, context: LayerContext) -> Iterator[TarEntry]:
+        return wheel_entries(self.wheel, context.downloaded(self.wheel), self.scheme)
 
 
 @dataclass(frozen=True)
-class Files:
+class GivenFiles:
     files: tuple[tuple[str, bytes, int], ...]  # path, content, mode
     downloads: tuple[LockedFile, ...] = field(default=(), init=False)
 
@@ -77,7 +70,7 @@ class Files:
     def identity(self) -> object:
         return [[path, hashlib.sha256(text).hexdigest(), mode] for path, text, mode in self.files]
 
-    def entries(self, bench: Workbench) -> Iterator[Entry]:
+    def entries(self, context: LayerContext) -> Iterator[TarEntry]:
         return (file_entry(*file) for file in self.files)
 
 
@@ -93,15 +86,15 @@ class Venv:
     def identity(self) -> object:
         return ["venv", self.prefix, self.python.identity]
 
-    def entries(self, bench: Workbench) -> Iterator[Entry]:
+    def entries(self, context: LayerContext) -> Iterator[TarEntry]:
         arguments = ["-m", "venv", "--without-pip", self.prefix]
-        with bench.run_python(f"making {self.prefix}", arguments, {}, self.prefix) as made:
+        with context.run_python(f"making {self.prefix}", arguments, {}, self.prefix) as made:
             for member in sorted(made, key=lambda member: member.name):
                 path = f"{self.prefix.rpartition('/')[0]}/{member.name}"
                 if member.isfile():
                     yield file_entry(path, _read(made, member), member.mode)
                 else:
-                    yield Entry(path, member.mode, kind=member.type, link=member.linkname)
+                    yield TarEntry(path, member.mode, kind=member.type, link=member.linkname)
 
 
 @dataclass(frozen=True)
@@ -128,14 +121,17 @@ class Bytecode:
         sources = [part.identity for part in self.parts]
         return ["bytecode", self.compiler.python.identity, script, sources]
 
-    def entries(self, bench: Workbench) -> Iterator[Entry]:
+    def entries(self, context: LayerContext) -> Iterator[TarEntry]:
         with scratch_dir() as folder:
-            shipped = self._gather(bench, folder / "sources")
+            shipped = self._gather(context, folder / "sources")
             if not (folder / "sources").stat().st_size:
                 return
-            arguments = [f"{WORK}/{name}" for name in ("bytecode.py", "sources", "results")]
-            files = {"bytecode.py": self.compiler.script, "sources": folder / "sources"}
-            with bench.run_python("compiling bytecode", arguments, files, arguments[-1]) as made:  # type: ignore[arg-type]
+            files: Files = {
+                f"{_WORK}/bytecode.py": self.compiler.script,
+                f"{_WORK}/sources": folder / "sources",
+            }
+            arguments = [*files, f"{_WORK}/results"]
+            with context.run_python("compiling bytecode", arguments, files, arguments[-1]) as made:
                 results = made.extractfile("results")
                 assert results
                 for sizes in iter(functools.partial(results.read, _FRAME.size), b""):
@@ -143,12 +139,12 @@ class Bytecode:
                     if path.decode() not in shipped:
                         yield file_entry(path.decode(), content)
 
-    def _gather(self, bench: Workbench, target: Path) -> set[str]:
+    def _gather(self, context: LayerContext, target: Path) -> set[str]:
         """Returns the bytecode that wheels bring: it stays, so that their RECORDs remain true."""
         folders = tuple(f"{folder}/" for folder in self.compiler.folders)
         shipped = set()
         with target.open("wb") as file:
-            for entry in (entry for part in self.parts for entry in part.entries(bench)):
+            for entry in (entry for part in self.parts for entry in part.entries(context)):
                 if entry.kind != tarfile.REGTYPE or not entry.path.startswith(folders):
                     continue
                 if entry.path.endswith(".pyc"):
@@ -159,7 +155,7 @@ class Bytecode:
         return shipped
 
 
-def _source(entry: Entry) -> Iterable[bytes]:
+def _source(entry: TarEntry) -> Iterable[bytes]:
     try:
         return list(entry.chunks())
     except DamagedStream as error:

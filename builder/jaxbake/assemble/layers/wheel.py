@@ -19,9 +19,10 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
+from jaxbake.assemble.layers.writer import refused
 from jaxbake.lock.model import Wheel
 from jaxbake.oci.compression import CHUNK, DamagedStream, read_chunks
-from jaxbake.oci.entries import EXECUTABLE, PLAIN, Deflated, Entry, file_entry, refused
+from jaxbake.oci.tar import EXECUTABLE, PLAIN, Deflated, TarEntry, file_entry
 
 # Smaller files compress better together than one by one, and cost little to compress again.
 SPLICED_FROM = 1 << 16
@@ -68,7 +69,7 @@ class Scheme:
         }
 
 
-def wheel_entries(wheel: Wheel, path: Path, scheme: Scheme) -> Iterator[Entry]:
+def wheel_entries(wheel: Wheel, path: Path, scheme: Scheme) -> Iterator[TarEntry]:
     try:
         with zipfile.ZipFile(path) as archive:
             for entry in _Installation(wheel, path, archive, scheme).entries():
@@ -83,7 +84,7 @@ class _Installation:
         self.members = {info.filename: info for info in archive.infolist() if not info.is_dir()}
         self.info = self._find_dist_info()
 
-    def entries(self) -> Iterator[Entry]:
+    def entries(self) -> Iterator[TarEntry]:
         version = HeaderParser().parsestr(self._text("WHEEL"))["Wheel-Version"] or "missing"
         if version.strip().partition(".")[0] != "1":
             raise ValueError(f"its Wheel-Version is {version.strip()}, and only 1 is known")
@@ -131,11 +132,11 @@ class _Installation:
             folder, inside = folders[parts[1]], parts[2]
         return _within(folder, inside, name)
 
-    def _entry(self, member: zipfile.ZipInfo) -> Entry:
+    def _entry(self, member: zipfile.ZipInfo) -> TarEntry:
         mode = member.external_attr >> 16
         is_encrypted = member.flag_bits & 1
         can_splice = member.compress_type == zipfile.ZIP_DEFLATED and not is_encrypted
-        return Entry(
+        return TarEntry(
             self._destination(member.filename),
             EXECUTABLE if stat.S_ISREG(mode) and mode & 0o111 else PLAIN,
             member.file_size,
@@ -160,7 +161,7 @@ class _Installation:
         start = member.header_offset + len(header) + sum(_LOCAL_HEADER.unpack(header))
         return read_chunks(self.path, start, member.compress_size)
 
-    def _with_shebang(self, script: Entry) -> Entry:
+    def _with_shebang(self, script: TarEntry) -> TarEntry:
         if not next(iter(script.chunks()), b"").startswith(b"#!python"):
             return script  # it may be a program of any size
         rest = b"".join(script.chunks()).partition(b"\n")[2]
@@ -168,7 +169,7 @@ class _Installation:
             script.path, f"#!{self.scheme.interpreter}\n".encode() + rest, script.mode
         )
 
-    def _launchers(self) -> Iterator[Entry]:
+    def _launchers(self) -> Iterator[TarEntry]:
         for name, target in sorted(self._commands().items()):
             if not (called := _CALLABLE.fullmatch(target)):
                 raise ValueError(f"its command {name} names no function: {target}")
@@ -220,7 +221,7 @@ def _relative(path: str, folder: str) -> str:
     return posixpath.relpath(path, folder)
 
 
-def _hash_and_size(entry: Entry) -> list[str]:
+def _hash_and_size(entry: TarEntry) -> list[str]:
     digest = hashlib.sha256()
     for chunk in entry.chunks():
         digest.update(chunk)

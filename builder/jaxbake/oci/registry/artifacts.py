@@ -3,14 +3,12 @@
 import json
 from collections.abc import Mapping
 
-from jaxbake.oci.manifest import MANIFEST_TYPE, canonical_json
+from jaxbake.oci.manifest import INDEX_TYPE, MANIFEST_TYPE, canonical_json, describe
 from jaxbake.oci.registry.blobs import upload_document
 from jaxbake.oci.registry.documents import (
-    OCI_INDEX,
     Contents,
     Descriptor,
     Manifest,
-    describe,
     parse,
 )
 from jaxbake.oci.registry.repository import Repository
@@ -68,7 +66,7 @@ def _list_under_tag(repository: Repository, subject: str, entry: dict[str, objec
     """
     tag = referrers_tag(subject)
     index = repository.manifest(tag)
-    if index and index.media_type != OCI_INDEX:
+    if index and index.media_type != INDEX_TYPE:
         repository.progress.warn(f"{repository.full_name}:{tag} is not an index, and is left so.")
         return
     listed = (json.loads(index.body).get("manifests") or []) if index else []
@@ -76,5 +74,5 @@ def _list_under_tag(repository: Repository, subject: str, entry: dict[str, objec
     others = [
         e for e in listed if e["digest"] != entry["digest"] and repository.manifest(e["digest"])
     ]
-    document = {"schemaVersion": 2, "mediaType": OCI_INDEX, "manifests": [*others, entry]}
-    repository.put_manifest(Manifest(canonical_json(document), OCI_INDEX), tag)
+    document = {"schemaVersion": 2, "mediaType": INDEX_TYPE, "manifests": [*others, entry]}
+    repository.put_manifest(Manifest(canonical_json(document), INDEX_TYPE), tag)

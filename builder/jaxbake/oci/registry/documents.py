@@ -6,13 +6,12 @@ from typing import Annotated, Any, TypeVar
 from pydantic import BaseModel, BeforeValidator, Field, ValidationError
 
 from jaxbake.errors import OutsideTrouble, first_fault
-from jaxbake.oci.manifest import MANIFEST_TYPE, digest_of
+from jaxbake.oci.manifest import INDEX_TYPE, MANIFEST_TYPE, describe, digest_of
 from jaxbake.oci.references import DIGEST
 
-OCI_INDEX = "application/vnd.oci.image.index.v1+json"
 MANIFEST_TYPES = (
     MANIFEST_TYPE,
-    OCI_INDEX,
+    INDEX_TYPE,
     "application/vnd.docker.distribution.manifest.v2+json",
     "application/vnd.docker.distribution.manifest.list.v2+json",
 )
@@ -66,10 +65,6 @@ class Manifest:
     @property
     def contents(self) -> Contents:
         return parse(Contents, self.body, f"The manifest {self.digest}")
-
-
-def describe(content: bytes, media_type: str) -> dict[str, object]:
-    return {"mediaType": media_type, "digest": digest_of(content), "size": len(content)}
 
 
 def parse(model: type[Model], content: bytes, what: str) -> Model:

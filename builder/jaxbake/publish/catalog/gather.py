@@ -8,13 +8,13 @@ from jaxbake.compat.versions import numbers
 from jaxbake.errors import CheckFailed
 from jaxbake.oci.registry.artifacts import is_artifact_tag
 from jaxbake.oci.registry.documents import Malformed, Manifest
+from jaxbake.oci.registry.image import RemoteImage, image_of
 from jaxbake.oci.registry.repository import Repository
 from jaxbake.publish.catalog.model import Catalog, CatalogImage, GpuRun, Status
 from jaxbake.publish.receipts import Standing, standing_of
-from jaxbake.publish.remote import RemoteImage, image_of
 from jaxbake.publish.tags import earned_tags, is_release
 from jaxbake.spec.envelope import labelled_envelope, named_gpus
-from jaxbake.spec.settings import CELL_LABEL, FLAVOR_LABEL, RECIPE_LABEL, VERSIONS_LABEL
+from jaxbake.spec.labels import CELL_LABEL, FLAVOR_LABEL, RECIPE_LABEL, VERSIONS_LABEL
 from jaxbake.threads import side_by_side
 from jaxbake.verify.report import Found
 

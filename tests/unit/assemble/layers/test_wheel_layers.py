@@ -14,10 +14,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jaxbake.assemble.layers.wheel import Scheme, wheel_entries
+from jaxbake.assemble.layers.writer import write_tar
 from jaxbake.errors import CheckFailed
 from jaxbake.oci.blobs import store_layer
 from jaxbake.oci.compression import DamagedStream, GzipWriter
-from jaxbake.oci.entries import write_tar
 from support.odd_wheels import LARGE, LONG_NAME, locked, member, odd_wheel, record_hash, write_wheel
 
 SCHEME = Scheme("/opt/python", "3.12")

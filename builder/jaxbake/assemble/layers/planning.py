@@ -1,14 +1,13 @@
 """Which layers a lock becomes, and in which order.
 
-The Engine reuses only a common prefix of layers, so what is large and most widely shared comes
+Docker reuses only a common prefix of layers, so what is large and most widely shared comes
 first, and what differs from cell to cell last.
 """
 
 import functools
 import hashlib
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from jaxbake.assemble.layers.devel import Toolchain, ToolkitLinks
@@ -17,22 +16,20 @@ from jaxbake.assemble.layers.parts import (
     Bytecode,
     Compiler,
     CondaPrefix,
-    Files,
+    GivenFiles,
     InstalledWheel,
-    Part,
     Venv,
 )
 from jaxbake.assemble.layers.wheel import Scheme
-from jaxbake.assemble.layers.workbench import Workbench
-from jaxbake.assemble.python_tar import PREFIX
-from jaxbake.lock.model import Lock, LockedFile
+from jaxbake.lock.model import Lock
 from jaxbake.oci.compression import COMPRESSOR
-from jaxbake.oci.entries import EXECUTABLE, PLAIN, Entry
 from jaxbake.oci.manifest import canonical_json
+from jaxbake.oci.tar import EXECUTABLE, PLAIN
+from jaxbake.spec.layers import LayerSpec, Part
+from jaxbake.spec.paths import OWN_FOLDER, PREFIX, TORCH_PREFIX
 
 MOST_LAYERS = 59  # with the base's. Docker allows about 125, and child images need some.
 LARGE = 4_000_000  # bytes from which a wheel is a layer of its own
-TORCH_PREFIX, OWN_FOLDER = "/opt/torch", "/opt/jaxbake"
 
 _NVIDIA = re.compile(r"(nvidia|cuda)-.*")
 _JAX = re.compile(r"jax|jaxlib|jax-cuda.*")
@@ -41,69 +38,43 @@ _NVIDIA_ORDER = (
     *("cublas", "cusparse", "cusolver", "cufft", "cudnn", "nccl"),
     *("cuda-cupti", "nvjitlink", "cuda-nvrtc", "cuda-nvcc", "nvvm", "nvshmem"),
 )
-# The modules whose code decides a layer's bytes.
+# The modules whose code decides a layer's bytes, and those that decide the rest of an image.
 _WRITERS = (
-    "../../oci/compression.py",
-    "../../oci/entries.py",
-    "../python_tar.py",
-    "parts.py",
-    "wheel.py",
+    *("oci/compression", "oci/tar", "assemble/conda"),
+    *(f"assemble/layers/{name}" for name in ("writer", "parts", "wheel")),
 )
-_PLANNERS = ("recipe.py", "config.py", "devel.py", "nvrtc.py")
+_PLANNERS = (
+    *("oci/image", "spec/image"),
+    *(f"assemble/layers/{name}" for name in ("planning", "devel", "nvrtc")),
+)
 
 
-@dataclass(frozen=True)
-class LayerRecipe:
-    title: str
-    parts: tuple[Part, ...]
-
-    @functools.cached_property
-    def key(self) -> str:
-        inputs = [_writers_checksum(), [part.identity for part in self.parts]]
-        return hashlib.sha256(canonical_json(inputs)).hexdigest()
-
-    @property
-    def downloads(self) -> tuple[LockedFile, ...]:
-        return tuple({f.sha256: f for part in self.parts for f in part.downloads}.values())
-
-    @property
-    def weight(self) -> int:
-        """About as many bytes as the layer will have."""
-        derived = Bytecode | ToolkitLinks | NvrtcLinks
-        own = [part for part in self.parts if not isinstance(part, derived)]
-        return sum(file.size for part in own for file in part.downloads) + 1_000_000
-
-    def entries(self, bench: Workbench) -> Iterator[Entry]:
-        for part in self.parts:
-            yield from part.entries(bench)
-
-
-def plan_layers(lock: Lock, files: Mapping[str, bytes], system_layers: int) -> list[LayerRecipe]:
+def plan_layers(lock: Lock, files: Mapping[str, bytes], system_layers: int) -> list[LayerSpec]:
     """`files` are paths under images/. The first layer is Python."""
     version = ".".join(lock.python.version.split(".")[:2])
     main, torch = Scheme(PREFIX, version), Scheme(TORCH_PREFIX, version, is_venv=True)
-    python = CondaPrefix(lock.python.packages, PREFIX)
+    python = CondaPrefix(lock.python.packages, lock.platform, PREFIX)
     compiler = Compiler(
         python, files["fetch/bytecode.py"], (main.library, torch.library, OWN_FOLDER)
     )
     first = [InstalledWheel(wheel, main) for wheel in lock.main.wheels]
     second = [InstalledWheel(wheel, torch) for wheel in lock.torch.wheels] if lock.torch else []
 
-    def layers(large: int) -> list[LayerRecipe]:
+    def layers(large: int) -> list[LayerSpec]:
         jax = [each for each in first if _JAX.fullmatch(each.wheel.name)]
         return [
-            LayerRecipe(f"Python {lock.python.version}", (python,)),
+            _layer(f"Python {lock.python.version}", (python,)),
             *_nvidia_layers(first, large, compiler),
-            LayerRecipe("bytecode of the standard library", (Bytecode((python,), compiler),)),
+            _layer("bytecode of the standard library", (Bytecode((python,), compiler),)),
             *_wheel_layers("small wheels", _others(first, jax), large, compiler),
-            *([LayerRecipe(TORCH_PREFIX, (Venv(python, TORCH_PREFIX),))] if second else []),
+            *([_layer(TORCH_PREFIX, (Venv(python, TORCH_PREFIX),))] if second else []),
             *_nvidia_layers(second, large, compiler),
             *_wheel_layers("small wheels", _others(second, []), large, compiler),
             *_wheel_layers("small JAX wheels", jax, large, compiler),
-            *([LayerRecipe("links to NVRTC", (links,))] if (links := nvrtc_links(first)) else []),
+            *([_layer("links to NVRTC", (links,))] if (links := nvrtc_links(first)) else []),
             *_devel_layers(lock, first),
             _compiled("the verifier", [_verifier(files)], compiler),
-            LayerRecipe("the lock", (_cell_files(lock, files),)),
+            _layer("the lock", (_cell_files(lock, files),)),
         ]
 
     # A cell with very many large wheels groups the least large of them too.
@@ -116,32 +87,39 @@ def plan_layers(lock: Lock, files: Mapping[str, bytes], system_layers: int) -> l
 
 def _nvidia_layers(
     wheels: Sequence[InstalledWheel], large: int, compiler: Compiler
-) -> list[LayerRecipe]:
+) -> list[LayerSpec]:
     """Their few bytes of bytecode come after them all, so that none has to wait for Python."""
     nvidia = sorted((each for each in wheels if _NVIDIA.fullmatch(each.wheel.name)), key=_rank)
     small = [each for each in nvidia if each.wheel.size < large]
-    alone = [LayerRecipe(_title(each), (each,)) for each in nvidia if each not in small]
-    rest = LayerRecipe("small NVIDIA wheels", (*small, Bytecode(tuple(nvidia), compiler)))
+    alone = [_layer(_title(each), (each,)) for each in nvidia if each not in small]
+    rest = _layer("small NVIDIA wheels", (*small, Bytecode(tuple(nvidia), compiler)))
     return [*alone, rest] if nvidia else []
 
 
 def _wheel_layers(
     group: str, wheels: Sequence[InstalledWheel], large: int, compiler: Compiler
-) -> list[LayerRecipe]:
+) -> list[LayerSpec]:
     ordered = sorted(wheels, key=_rank)
     small = [each for each in ordered if each.wheel.size < large]
     alone = [_compiled(_title(each), [each], compiler) for each in ordered if each not in small]
     return [*alone, _compiled(group, small, compiler)] if small else alone
 
 
-def _devel_layers(lock: Lock, wheels: Sequence[InstalledWheel]) -> list[LayerRecipe]:
-    toolchain = Toolchain(lock.toolchain)
-    links = LayerRecipe("the toolkit's links", (ToolkitLinks(toolchain, tuple(wheels)),))
-    return [LayerRecipe("nvcc and GCC", (toolchain,)), links] if lock.toolchain else []
+def _devel_layers(lock: Lock, wheels: Sequence[InstalledWheel]) -> list[LayerSpec]:
+    toolchain = Toolchain(lock.toolchain, lock.platform)
+    links = _layer("the toolkit's links", (ToolkitLinks(toolchain, tuple(wheels)),))
+    return [_layer("nvcc and GCC", (toolchain,)), links] if lock.toolchain else []
 
 
-def _compiled(title: str, parts: Sequence[Part], compiler: Compiler) -> LayerRecipe:
-    return LayerRecipe(title, (*parts, Bytecode(tuple(parts), compiler)))
+def _layer(title: str, parts: tuple[Part, ...]) -> LayerSpec:
+    inputs = [_code_checksum(_WRITERS), [part.identity for part in parts]]
+    own = [part for part in parts if not isinstance(part, Bytecode | ToolkitLinks | NvrtcLinks)]
+    weight = sum(file.size for part in own for file in part.downloads) + 1_000_000
+    return LayerSpec(title, parts, hashlib.sha256(canonical_json(inputs)).hexdigest(), weight)
+
+
+def _compiled(title: str, parts: Sequence[Part], compiler: Compiler) -> LayerSpec:
+    return _layer(title, (*parts, Bytecode(tuple(parts), compiler)))
 
 
 def _others(wheels: Iterable[InstalledWheel], jax: list[InstalledWheel]) -> list[InstalledWheel]:
@@ -159,20 +137,20 @@ def _title(each: InstalledWheel) -> str:
     return f"{each.wheel.name} {each.wheel.version}"
 
 
-def _verifier(files: Mapping[str, bytes]) -> Files:
+def _verifier(files: Mapping[str, bytes]) -> GivenFiles:
     scripts = [name for name in sorted(files) if name.startswith("verify/")]
     own = [(f"{OWN_FOLDER}/{name}", files[name], PLAIN) for name in scripts]
-    return Files((*own, _command("jaxbake-verify", files)))
+    return GivenFiles((*own, _command("jaxbake-verify", files)))
 
 
-def _cell_files(lock: Lock, files: Mapping[str, bytes]) -> Files:
+def _cell_files(lock: Lock, files: Mapping[str, bytes]) -> GivenFiles:
     shipped = re.compile(rf"{re.escape(lock.id)}/(lock\.json|constraints.*\.txt)")
     own = [
         (f"{OWN_FOLDER}/{found[1]}", files[name], PLAIN)
         for name in sorted(files)
         if (found := shipped.fullmatch(name))
     ]
-    return Files((*own, *([_command("python-torch", files)] if lock.torch else [])))
+    return GivenFiles((*own, *([_command("python-torch", files)] if lock.torch else [])))
 
 
 def _command(name: str, files: Mapping[str, bytes]) -> tuple[str, bytes, int]:
@@ -181,12 +159,12 @@ def _command(name: str, files: Mapping[str, bytes]) -> tuple[str, bytes, int]:
 
 def engine_checksum() -> str:
     """Changes with whatever in jaxbake decides what an image of this engine holds."""
-    sources = b"".join((Path(__file__).parent / n).read_bytes() for n in _PLANNERS)
-    return hashlib.sha256(sources + _writers_checksum().encode()).hexdigest()
+    return _code_checksum(_WRITERS + _PLANNERS)
 
 
 @functools.cache
-def _writers_checksum() -> str:
+def _code_checksum(modules: tuple[str, ...]) -> str:
     """A jaxbake that would write other bytes does not find this one's layers in the cache."""
-    sources = b"".join((Path(__file__).parent / name).read_bytes() for name in _WRITERS)
+    package = Path(__file__).parents[2]
+    sources = b"".join((package / f"{name}.py").read_bytes() for name in modules)
     return hashlib.sha256(sources + COMPRESSOR.encode()).hexdigest()

@@ -1,30 +1,26 @@
-"""The way from a lock to tags and a registry: what `build` and `push` do for each cell."""
+"""The way from a lock to tags and a registry: what `build` does for each cell."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-import docker
-
 from jaxbake.assemble.base.choice import BaseImage, obtain_base
-from jaxbake.assemble.builder import BuildOrder, Engine, build_image
-from jaxbake.assemble.records import built_images
-from jaxbake.errors import CheckFailed, JaxbakeError, from_os_error
+from jaxbake.assemble.inputs import BuildInputs, Engine
+from jaxbake.errors import CheckFailed
 from jaxbake.lock.model import Lock
 from jaxbake.matrix import Cell, Matrix
 from jaxbake.oci.export import Output, export_images
-from jaxbake.oci.layout import Named
+from jaxbake.oci.layout import TaggedImage
+from jaxbake.oci.references import Reference
+from jaxbake.pipeline.images import build_image
 from jaxbake.pipeline.locking import pin_bases, plan_matrix, write_lock
+from jaxbake.pipeline.results import Result
 from jaxbake.progress import Progress
 from jaxbake.publish.promotion import Terms
 from jaxbake.publish.push import Publisher
-from jaxbake.publish.tags import apply_tags, earned_tags, withdraw_tags
+from jaxbake.publish.tags import earned_tags
 from jaxbake.render.cell_files import base_reference
-from jaxbake.render.store import is_fresh, stored_locks
-from jaxbake.resolve.plan import Plan
-from jaxbake.runtime.docker.gpu import GpuAccess, find_gpu_access, no_gpu_trouble
-from jaxbake.runtime.docker.saving import oci_image
-from jaxbake.runtime.docker.store import Image
+from jaxbake.runtime.errors import no_gpu_trouble
+from jaxbake.runtime.model import GpuAccess, Runtime, StoredImage
 from jaxbake.spec.names import alias_of
 from jaxbake.verify.report import Report
 from jaxbake.verify.runner import verify_image
@@ -32,7 +28,7 @@ from jaxbake.verify.store import standing_report
 
 
 @dataclass(frozen=True)
-class Options:
+class BuildOptions:
     repository: str
     base: str | None = None
     require_gpu: bool = False
@@ -43,43 +39,22 @@ class Options:
     exports: bool = False
 
 
-@dataclass
-class Result:
-    """How far one cell got."""
-
-    id: str
-    image: Image | None = None
-    report: Report | None = None
-    tags: tuple[str, ...] = ()
-    digest: str | None = None
-    error: JaxbakeError | None = None
-    refusal: Plan | None = None
-
-    @property
-    def level(self) -> str:
-        return self.report.earned_level if self.report else "failed"
-
-    @property
-    def exit_code(self) -> int:
-        return self.error.exit_code if self.error else int(self.level == "failed")
-
-
-class Bakery:
-    """One run over some cells, which share its daemon, its bases and its GPU."""
+class BuildRun:
+    """One run over some cells, which share its runtime, its bases and its GPU."""
 
     def __init__(
-        self, client: docker.DockerClient, matrix: Matrix, options: Options, progress: Progress
+        self, runtime: Runtime, matrix: Matrix, options: BuildOptions, progress: Progress
     ) -> None:
-        self.client, self.matrix, self.options, self.progress = client, matrix, options, progress
-        self.publisher = Publisher(client, options.repository, options.terms, progress)
+        self.runtime, self.matrix, self.options, self.progress = runtime, matrix, options, progress
+        self.publisher = Publisher(runtime, options.repository, options.terms, progress)
         self.gpu: GpuAccess | None = None
         self._has_looked_for_gpu = not options.use_gpu
-        self._bases: dict[tuple[str, bool], BaseImage] = {}
+        self._bases: dict[object, BaseImage] = {}
 
-    def bake(self, cell: Cell) -> Result:
+    def build(self, cell: Cell) -> Result:
         """Lock, build, verify, tag, perhaps push. Raises only for the GPU, which cells share."""
         result = Result(cell.id)
-        with _recording_failure(result):
+        with result.recording_failure():
             [plan] = pin_bases(self.matrix, plan_matrix(self.matrix, [cell]))
             if (lock := plan.lock) is None:
                 return Result(cell.id, refusal=plan, error=CheckFailed("The cell was refused."))
@@ -92,20 +67,20 @@ class Bakery:
         if result.error or lock is None:
             return result
         self._look_for_gpu(base)
-        with _recording_failure(result):
+        with result.recording_failure():
             alias = alias_of(cell, self.matrix.cells)
             needs_blobs = self.options.push or self.options.exports
-            order = BuildOrder(cell, lock, asked, base, alias, self.options.engine, needs_blobs)
-            result.image = image = build_image(self.client, order, self.progress)
+            inputs = BuildInputs(cell, lock, base, alias, self.options.engine)
+            image = build_image(self.runtime, inputs, asked, needs_blobs, self.progress)
+            result.image = image
             before = earned_tags(image, standing := standing_report(image.fingerprint))
             if standing and not self._could_add_to(standing):
                 self.progress.note("Its report stands; `jaxbake verify` repeats the checks.")
             else:
-                verify_image(self.client, image, self.gpu, self.progress)
+                verify_image(self.runtime, image, self.gpu, self.progress)
             result.report = standing_report(image.fingerprint)
             tags = earned_tags(image, result.report)
-            result.tags = apply_tags(self.client, image, self.options.repository, tags)
-            withdraw_tags(self.client, image, set(before) - set(tags))
+            result.tags = self._retag(image, tags, set(before) - set(tags))
             if self.options.push and tags:
                 result.digest = self.publisher.push(image, result.report).digest
             elif self.options.push:
@@ -115,7 +90,7 @@ class Bakery:
     def export(self, results: Sequence[Result], outputs: Sequence[Output]) -> None:
         """Write the images that have earned tags, under those tags."""
         images = [
-            Named(oci_image(self.client, result.image, self.progress), result.tags)
+            TaggedImage(result.image.pack(self.progress), result.tags)
             for result in results
             if outputs and result.image and result.tags
         ]
@@ -125,27 +100,15 @@ class Bakery:
             else:
                 self.progress.warn(f"No image has earned a tag, so {output} was not written.")
 
-    def push_built(self, cell: Cell) -> list[Result]:
-        """Push the builds of the cell's lock. Where two have earned one tag, the newer keeps it."""
-        lock = stored_locks(self.matrix, [cell]).get(cell.id)
-        if lock is None or not is_fresh(lock, cell):
-            return []
-        results: list[Result] = []
-        taken: set[str] = set()
-        for record, image in built_images(self.client, lock):
-            if self.options.base not in (None, record.base):
-                continue
-            result = Result(lock.id, image)
-            with _recording_failure(result):
-                result.report = standing_report(image.fingerprint)
-                earned = earned_tags(image, result.report)
-                if earned and earned[0] in taken:
-                    continue
-                leave, taken = taken, taken | set(earned)
-                pushed = self.publisher.push(image, result.report, leave)
-                result.digest, result.tags = pushed.digest, pushed.tags
-            results.append(result)
-        return results
+    def _retag(self, image: StoredImage, tags: Sequence[str], lost: set[str]) -> tuple[str, ...]:
+        """The `lost` tags go in whichever repository the image has them. Returns the references."""
+        references = tuple(f"{self.options.repository}:{tag}" for tag in tags)
+        for reference in references:
+            self.runtime.store.tag(image, reference)
+        for reference in image.tags:
+            if Reference.parse(reference, "tag").tag in lost:
+                self.runtime.store.untag(reference)
+        return references
 
     def _could_add_to(self, standing: Report) -> bool:
         """A failure may have been the machine's, and whoever requires a GPU means this one."""
@@ -157,25 +120,14 @@ class Bakery:
         may_fall_back = lock.libraries == "wheels" and not (
             self.options.push or self.options.require_gpu
         )
-        key = (reference, may_fall_back)
+        key = (reference, lock.platform, may_fall_back)
         if key not in self._bases:
-            self._bases[key] = obtain_base(self.client, reference, may_fall_back, self.progress)
+            self._bases[key] = obtain_base(self.runtime, *key, self.progress)
         return self._bases[key]
 
     def _look_for_gpu(self, base: BaseImage) -> None:
         if not self._has_looked_for_gpu:
-            self.gpu = find_gpu_access(self.client, base.image.id)
+            self.gpu = self.runtime.find_gpu(base.image)
             self._has_looked_for_gpu = True
         if self.options.require_gpu and self.gpu is None:
             raise no_gpu_trouble()
-
-
-@contextmanager
-def _recording_failure(result: Result) -> Iterator[None]:
-    """One cell's failure does not stop the others."""
-    try:
-        yield
-    except JaxbakeError as error:
-        result.error = error
-    except OSError as error:
-        result.error = from_os_error(error)

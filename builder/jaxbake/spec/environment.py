@@ -1,33 +1,15 @@
-"""The environment and labels that a lock gives its image."""
-
-import hashlib
-import re
+"""The environment variables that a lock gives its image."""
 
 from jaxbake.compat import required_cuda
 from jaxbake.compat.versions import numbers
 from jaxbake.lock.model import Lock
-from jaxbake.lock.store import dump_lock
+from jaxbake.spec.paths import DEVEL, OWN_FOLDER
 
 # Where GPU runtimes mount the driver. Anything more could shadow the wheels.
 DRIVER_FOLDERS = "/usr/local/nvidia/lib:/usr/local/nvidia/lib64"
 # Where a base keeps CUDA, and need not have told ldconfig.
 SYSTEM_CUDA_FOLDERS = "/usr/local/cuda/lib64:/usr/local/cuda/extras/CUPTI/lib64"
-CONSTRAINTS = "/opt/jaxbake/constraints.txt"
-DEVEL = "/opt/devel"  # laid out by images/fetch/devel.py
-
-CELL_LABEL = "jaxbake.cell"
-LOCK_LABEL = "jaxbake.lock"
-FLAVOR_LABEL = "jaxbake.flavor"
-NAME_LABEL = "jaxbake.name"
-VERSIONS_LABEL = "jaxbake.versions"
-GPUS_LABEL = "jaxbake.gpus"
-CAPABILITIES_LABEL = "jaxbake.compute-capabilities"
-DRIVER_LABEL = "jaxbake.oldest-driver"
-RECIPE_LABEL = "jaxbake.recipe"  # set by `build`: a Dockerfile cannot hold its own checksum
-
-
-def lock_checksum(lock: Lock) -> str:
-    return hashlib.sha256(dump_lock(lock)).hexdigest()
+CONSTRAINTS = f"{OWN_FOLDER}/constraints.txt"
 
 
 def image_environment(lock: Lock) -> dict[str, str]:
@@ -62,25 +44,3 @@ def _gpu_or_error(lock: Lock) -> dict[str, str]:
 def obeys_platforms(jax: str) -> bool:
     """An older JAX passes over a backend that fails, and before 0.3.11 knows none named `cuda`."""
     return numbers(jax) >= (0, 3, 14)
-
-
-def image_labels(lock: Lock) -> dict[str, str]:
-    jax = lock.main.versions["jax"]
-    versions = f"cuda={lock.cuda},cudnn={lock.cudnn},jax={jax},python={lock.python.version}"
-    if torch := lock.environments[-1].versions.get("torch"):
-        versions += f",torch={torch}"
-    return {
-        "org.opencontainers.image.title": "JAX",
-        "org.opencontainers.image.version": jax,
-        "org.opencontainers.image.description": (
-            f"JAX {jax} with CUDA {lock.cuda}, cuDNN {lock.cudnn} and Python {lock.python.version}"
-        ),
-        CELL_LABEL: lock.id,
-        LOCK_LABEL: lock_checksum(lock),
-        FLAVOR_LABEL: lock.flavor,
-        NAME_LABEL: lock.name or "",
-        VERSIONS_LABEL: versions,
-        GPUS_LABEL: ",".join(re.sub(r"[^\w .-]", "", gpu.name) for gpu in lock.gpus),
-        CAPABILITIES_LABEL: ",".join(lock.envelope.compute_capabilities),
-        DRIVER_LABEL: lock.envelope.driver,
-    }

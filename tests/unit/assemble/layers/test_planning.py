@@ -3,10 +3,10 @@ import runpy
 
 import pytest
 
-from jaxbake.assemble.layers.recipe import LARGE, plan_layers
-from jaxbake.assemble.layers.template import system_steps
+from jaxbake.assemble.layers.planning import LARGE, plan_layers
 from jaxbake.lock.store import read_lock
 from jaxbake.render.cell_files import cell_files, script_files
+from jaxbake.render.stages import system_steps
 from support.small_project import ROOT, default_lock
 
 LOCKS = [read_lock(path) for path in sorted(ROOT.glob("images/*/lock.json"))]
@@ -27,7 +27,6 @@ def installed(layers):
 
 @pytest.mark.parametrize("lock", LOCKS, ids=lambda lock: lock.id)
 def test_every_default_cell_is_built_by_this_engine_with_each_wheel_once(lock):
-    """If the first fails, the shipped template has changed: teach the engine, then template.py."""
     assert system_steps(cell_files(lock, ROOT)["Dockerfile"], lock) is not None
     wheels = [wheel.file for environment in lock.environments for wheel in environment.wheels]
     assert installed(planned(lock)) == sorted(wheels)
@@ -64,27 +63,6 @@ def test_many_large_wheels_stay_under_sixty_layers(system_layers):
     assert system_layers + len(layers) == 59
     assert len(installed(layers)) == len(lock.main.wheels) + 100
     assert any(layer.title.startswith("nvidia-cudnn") for layer in layers)
-
-
-@pytest.mark.parametrize(
-    ("old", "new", "verdict"),
-    [
-        ("\nFROM system\n", "\n\n# A remark.\nFROM system\n", "base"),
-        ("\n", "\r\n", "base"),
-        (" AS system\n", " AS system\nRUN touch /site\n", "steps"),
-        ("FROM ${BASE}", "FROM other", "steps"),
-        ("install.sh\n", "install.sh\nRUN touch /build/root/more\n", "edited"),
-        ('CMD ["python"]', 'CMD ["bash"]', "edited"),
-        ("cuda,cpu", "cuda", "edited"),
-        ("/build/root /\n", "/build/root /\nUSER 1000\n", "edited"),
-        ("AS fetch", "AS other", "edited"),
-    ],
-)
-def test_an_edit_counts_by_its_stage(old, new, verdict):
-    dockerfile = cell_files(default_lock(), ROOT)["Dockerfile"].decode()
-    assert old in dockerfile
-    steps = system_steps(dockerfile.replace(old, new).encode(), default_lock())
-    assert ("edited" if steps is None else "steps" if steps else "base") == verdict
 
 
 def test_sorting_sets_for_old_pythons_keeps_the_code():

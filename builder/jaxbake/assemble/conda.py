@@ -1,4 +1,4 @@
-"""The image's /opt/python before any wheel, as a tar made from the locked conda packages."""
+"""The image's conda prefixes, linked on the host from the locked packages."""
 
 import asyncio
 import shutil
@@ -11,23 +11,24 @@ import rattler
 from jaxbake.assemble.downloads import cached_path
 from jaxbake.cache.scratch import scratch_dir
 from jaxbake.errors import OutsideTrouble
-from jaxbake.lock.model import CondaPackage, Python
-from jaxbake.spec.settings import DEVEL
+from jaxbake.lock.model import CondaPackage, Lock
+from jaxbake.platforms import Platform
+from jaxbake.spec.paths import DEVEL, PREFIX
 
-PREFIX = "/opt/python"
 
-
-def write_python_tar(python: Python, target: Path, toolchain: Sequence[CondaPackage] = ()) -> None:
+def write_python_tar(lock: Lock, target: Path, toolchain: Sequence[CondaPackage] = ()) -> None:
     with tarfile.open(target, "w") as archive:
-        for prefix, packages in ((PREFIX, python.packages), (DEVEL, toolchain)):
+        for prefix, packages in ((PREFIX, lock.python.packages), (DEVEL, toolchain)):
             if packages:
                 with scratch_dir() as folder:
-                    linked = link_packages(packages, prefix, folder)
+                    linked = link_packages(packages, lock.platform, prefix, folder)
                     archive.inodes.clear()  # type: ignore[attr-defined]  # the disk reuses them
                     archive.add(linked, prefix.lstrip("/"), filter=_owned_by_root)
 
 
-def link_packages(packages: Sequence[CondaPackage], prefix: str, scratch: Path) -> Path:
+def link_packages(
+    packages: Sequence[CondaPackage], platform: Platform, prefix: str, scratch: Path
+) -> Path:
     """A folder in `scratch` with what `prefix` holds in the image, less bytecode.
 
     The packages must be in the download cache. Nothing in them runs on the host.
@@ -37,7 +38,7 @@ def link_packages(packages: Sequence[CondaPackage], prefix: str, scratch: Path) 
         [_record(package, scratch) for package in packages],
         linked,
         cache_dir=scratch / "unpacked",
-        platform=rattler.Subdir("linux-64"),
+        platform=rattler.Subdir(platform.conda),
         alternative_target_prefix=prefix,
         execute_link_scripts=False,
         show_progress=False,

@@ -1,0 +1,44 @@
+"""What the parts of a layer work with while the `layers` engine writes them."""
+
+import tarfile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from jaxbake.assemble.downloads import Downloads
+from jaxbake.cache.scratch import scratch_dir
+from jaxbake.lock.model import LockedFile
+from jaxbake.oci.image import Image
+from jaxbake.oci.tar import Files
+from jaxbake.runtime.errors import runtime_trouble
+from jaxbake.runtime.model import Job, Runtime
+from jaxbake.spec.paths import PYTHON
+
+# Nothing of the base's environment may reach Python, and -I would discard the seed.
+_PYTHON = ("env", "-i", "PYTHONHASHSEED=0", PYTHON, "-B", "-s", "-S")
+
+
+@dataclass(frozen=True)
+class EngineContext:
+    runtime: Runtime
+    folder: Path
+    downloads: Downloads
+    python_image: Callable[[], Image]  # waits for Python's layer
+
+    def downloaded(self, file: LockedFile) -> Path:
+        return self.downloads.path(file)
+
+    @contextmanager
+    def run_python(
+        self, doing: str, arguments: Sequence[str], files: Files, result: str
+    ) -> Iterator[tarfile.TarFile]:
+        with scratch_dir() as folder:
+            outputs = {result: folder / "result.tar"}
+            job = Job(doing, [*_PYTHON, *arguments], 1800, user="0", files=files, outputs=outputs)
+            outcome = self.runtime.run(self.python_image(), job)
+            if outcome.status != 0:
+                said = f"Python ended with status {outcome.status}. {outcome.output[-1500:]}"
+                raise runtime_trouble(doing, said)
+            with tarfile.open(outputs[result], encoding="utf-8") as archive:
+                yield archive

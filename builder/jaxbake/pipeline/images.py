@@ -1,0 +1,57 @@
+"""Building an image into the runtime's store, unless the same inputs gave one before."""
+
+import hashlib
+import json
+
+from jaxbake.assemble.builder import assemble_image
+from jaxbake.assemble.inputs import BuildInputs, Engine
+from jaxbake.assemble.layers.planning import engine_checksum
+from jaxbake.assemble.records import BuildRecord, built_images, save_record
+from jaxbake.oci.blobs import find_config, find_layer
+from jaxbake.progress import Progress
+from jaxbake.runtime.errors import DamagedLayer
+from jaxbake.runtime.model import Runtime, StoredImage
+
+
+def build_image(
+    runtime: Runtime, inputs: BuildInputs, asked_base: str, needs_blobs: bool, progress: Progress
+) -> StoredImage:
+    """The image gets no tag. `needs_blobs`: it will be pushed or exported."""
+    has_own_layers = inputs.system_steps is not None
+    if inputs.engine == Engine.LAYERS and not has_own_layers:
+        progress.warn(
+            "The template is edited past its `system` stage, so the slower dockerfile engine "
+            "builds this image. `--engine dockerfile` says so without this notice."
+        )
+    checksum = _checksum(inputs, engine_checksum() if has_own_layers else "")
+    built = built_images(runtime.store, inputs.lock)
+    image = next((image for record, image in built if record.inputs == checksum), None)
+    # Layers that came back from the runtime would be compressed anew, and get other digests.
+    if image and (not (needs_blobs and has_own_layers) or _is_cached(image, inputs)):
+        progress.note("Nothing has changed since this image was built.")
+    else:
+        try:
+            image = _assemble_and_load(runtime, inputs, progress)
+        except DamagedLayer as error:
+            progress.warn(f"{error.cause} It is written again; check the disk of the cache.")
+            image = _assemble_and_load(runtime, inputs, progress)
+    save_record(inputs.lock, BuildRecord(base=asked_base, inputs=checksum, image_id=image.id))
+    return image
+
+
+def _assemble_and_load(runtime: Runtime, inputs: BuildInputs, progress: Progress) -> StoredImage:
+    try:
+        return runtime.store.load(assemble_image(runtime, inputs, progress))
+    finally:
+        runtime.clean_up()
+
+
+def _is_cached(image: StoredImage, inputs: BuildInputs) -> bool:
+    own = set(image.diff_ids) - set(inputs.base.image.diff_ids)
+    return bool(find_config(image.id)) and all(map(find_layer, own))
+
+
+def _checksum(inputs: BuildInputs, engine: str) -> str:
+    hashes = {name: hashlib.sha256(content).hexdigest() for name, content in inputs.files.items()}
+    decisive = [hashes, inputs.labels, inputs.base.image.fingerprint, engine]
+    return hashlib.sha256(json.dumps(decisive, sort_keys=True).encode()).hexdigest()

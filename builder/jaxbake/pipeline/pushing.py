@@ -1,0 +1,46 @@
+"""What `push` does for a cell, and for a child image."""
+
+from jaxbake.assemble.records import built_images
+from jaxbake.errors import BadInput
+from jaxbake.matrix import Cell, Matrix
+from jaxbake.pipeline.results import Result
+from jaxbake.publish.push import Publisher
+from jaxbake.publish.tags import earned_tags
+from jaxbake.render.store import is_fresh, stored_locks
+from jaxbake.spec.labels import CELL_LABEL
+from jaxbake.verify.store import standing_report
+
+
+def push_cell(publisher: Publisher, matrix: Matrix, cell: Cell, base: str | None) -> list[Result]:
+    """Push the builds of the cell's lock. Where two have earned one tag, the newer keeps it."""
+    lock = stored_locks(matrix, [cell]).get(cell.id)
+    if lock is None or not is_fresh(lock, cell):
+        return []
+    results: list[Result] = []
+    taken: set[str] = set()
+    for record, image in built_images(publisher.runtime.store, lock):
+        if base not in (None, record.base):
+            continue
+        result = Result(lock.id, image)
+        with result.recording_failure():
+            result.report = standing_report(image.fingerprint)
+            earned = earned_tags(image, result.report)
+            if earned and earned[0] in taken:
+                continue
+            leave, taken = taken, taken | set(earned)
+            pushed = publisher.push(image, result.report, leave)
+            result.digest, result.tags = pushed.digest, pushed.tags
+        results.append(result)
+    return results
+
+
+def push_child(publisher: Publisher, reference: str) -> Result:
+    image = publisher.runtime.store.find(reference)
+    if image is None or CELL_LABEL not in image.labels:
+        raise BadInput(
+            f"Docker has no image {reference} that comes from one of jaxbake's.",
+            "Build it FROM such an image, then run `jaxbake verify` on it.",
+        )
+    report = standing_report(image.fingerprint)
+    pushed = publisher.push(image, report, own_build=False)
+    return Result(image.labels[CELL_LABEL], image, report, pushed.tags, pushed.digest)

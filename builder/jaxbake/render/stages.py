@@ -1,0 +1,40 @@
+"""Whether a Dockerfile, past its `system` stage, says what the `layers` engine does."""
+
+import hashlib
+import re
+
+from jaxbake.lock.model import Lock
+from jaxbake.places import shipped_dir
+from jaxbake.render.cell_files import TEMPLATE, render_dockerfile
+from jaxbake.text import decode
+
+# Of the shipped template past `system`. In a clone that file is the user's own, so only a
+# checksum shows an edit. Change it once the engine has been taught the same change.
+_KNOWN_STAGES = "899c8a57277059e9"
+_PLAIN_SYSTEM = re.compile(r"ARG BASE(=.*)?\nFROM \S+BASE} AS system")
+
+
+def system_steps(dockerfile: bytes, lock: Lock) -> list[str] | None:
+    """What the Dockerfile adds to the base in `system`. None if it differs after that stage."""
+    shipped = shipped_dir() / TEMPLATE
+    if later_stages_checksum(decode(shipped.read_bytes())) != _KNOWN_STAGES:
+        return None
+    system, later = _stages(dockerfile.decode())
+    if later != _stages(render_dockerfile(lock, shipped))[1]:
+        return None
+    if _PLAIN_SYSTEM.fullmatch("\n".join(system)):
+        return []
+    return [re.sub(r"^ARG BASE=.*", "ARG BASE", line) for line in system]
+
+
+def later_stages_checksum(template: str) -> str:
+    return hashlib.sha256("\n".join(_stages(template)[1]).encode()).hexdigest()[:16]
+
+
+def _stages(dockerfile: str) -> tuple[list[str], list[str]]:
+    """The instructions up to the first stage that is built on `system`, and those from it on."""
+    lines = [line.strip() for line in dockerfile.splitlines()]
+    text = "\n".join(line for line in lines if line and not line.startswith("#"))
+    system, start, later = re.sub(r" *\\\n", " ", text).partition("\nFROM system")
+    # An argument does nothing until an instruction uses it.
+    return system.splitlines(), re.findall(r"(?m)^(?!ARG ).+", start + later)

@@ -1,0 +1,139 @@
+"""Jobs as Docker containers. Files travel through the API, since the daemon may be remote."""
+
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any, cast
+from uuid import uuid4
+
+import docker
+import requests
+from docker.errors import APIError
+from docker.models.containers import Container
+from docker.types import LogConfig
+
+from jaxbake.errors import OutsideTrouble
+from jaxbake.oci.image import Image
+from jaxbake.oci.tar import file_entries, stream_tar
+from jaxbake.progress import Progress
+from jaxbake.runtime.docker.builder import build_dockerfile
+from jaxbake.runtime.docker.daemon import FAILURES, daemon_errors
+from jaxbake.runtime.docker.gpu import find_gpu_access
+from jaxbake.runtime.docker.store import DockerStore
+from jaxbake.runtime.model import (
+    GPU_ENVIRONMENT,
+    NOT_STARTED,
+    DockerfileBuild,
+    GpuAccess,
+    Job,
+    Outcome,
+    StoredImage,
+)
+
+# How runc and crun word a program that they cannot start. A GPU hook's errors have neither.
+_NOT_STARTED = re.compile(r'exec: "|executable file')
+_VISIBLE = "NVIDIA_VISIBLE_DEVICES"
+
+
+class DockerRuntime:
+    def __init__(self, client: docker.DockerClient, progress: Progress) -> None:
+        self.client, self.progress = client, progress
+        self.store = DockerStore(client, progress)
+        self._running: set[str] = set()
+
+    def cannot(self, job: Job) -> str | None:
+        if job.read_only and (job.files or job.archive):
+            return "Docker cannot put files into a read-only container"
+        if job.keeps_changes and (job.environment or job.gpu):
+            return "Docker would keep a job's variables together with its changes"
+        return None
+
+    def run(self, image: Image, job: Job) -> Outcome:
+        if why := self.cannot(job):
+            raise OutsideTrouble(f"{why}, which {job.doing} needs.")
+        with daemon_errors(job.doing):
+            return self._run(image, job)
+
+    def build(self, build: DockerfileBuild) -> StoredImage:
+        return build_dockerfile(self.store, build, self.progress)
+
+    def find_gpu(self, image: Image) -> GpuAccess | None:
+        return find_gpu_access(self.client, lambda job: self._run(image, job))
+
+    def interrupt(self) -> None:
+        self.store.loader.interrupted.set()
+        for name in list(self._running):
+            self._remove(name)
+
+    def clean_up(self) -> None:
+        self.store.clean_up()
+
+    def _run(self, image: Image, job: Job) -> Outcome:
+        image_id = self.store.id_of(image)
+        name = f"jaxbake-{uuid4().hex[:12]}"  # known even if `create` is interrupted
+        self._running.add(name)
+        try:
+            container = self.client.containers.create(image_id, name=name, **_options(image, job))
+            self.store.loader.check_interrupted()
+            _put_files(container, job)
+            outcome = _finish(container, job.seconds)
+            if outcome.status != 0:
+                return outcome
+            for path, target in job.outputs.items():
+                tar = container.export() if path == "/" else container.get_archive(path)[0]
+                with target.open("wb") as file:
+                    file.writelines(cast("Iterable[bytes]", tar))
+            changed = self.store.commit(container, image) if job.keeps_changes else None
+            return replace(outcome, image=changed)
+        finally:
+            self._remove(name)
+
+    def _remove(self, name: str) -> None:
+        with suppress(*FAILURES):
+            self.client.api.remove_container(name, force=True, v=True)
+        self._running.discard(name)
+
+
+def _options(image: Image, job: Job) -> dict[str, Any]:
+    # The default runtime may be NVIDIA's, which hands over what the image's variables ask for.
+    environment = dict(GPU_ENVIRONMENT) if job.gpu else {_VISIBLE: "void"}
+    if job.keeps_changes and f"{_VISIBLE}=" not in "".join(image.config.get("Env") or ()):
+        environment = {}  # the image asks for nothing, and a commit cannot unset a variable
+    return {
+        "entrypoint": list(job.command),
+        "environment": {**job.environment, **environment},
+        "user": job.user,
+        "network_mode": "host" if job.network else "none",
+        "log_config": LogConfig(type="json-file"),  # the daemon's default may keep no output
+        "use_config_proxy": False,
+        **({"read_only": True, "cap_drop": ["ALL"]} if job.read_only else {}),
+        **({"tmpfs": {"/tmp": "rw,exec,mode=1777"}, "shm_size": "1g"} if job.tmp else {}),
+        **(job.gpu.options if job.gpu else {}),
+    }
+
+
+def _put_files(container: Container, job: Job) -> None:
+    if job.archive:
+        with job.archive.open("rb") as archive:
+            container.put_archive("/", archive)
+    if job.files:
+        container.put_archive("/", stream_tar(file_entries(job.files)))
+
+
+def _finish(container: Container, seconds: int) -> Outcome:
+    try:
+        container.start()
+    except APIError as error:
+        if not _NOT_STARTED.search(str(error.explanation)):
+            raise
+        return Outcome(NOT_STARTED, "", str(error.explanation))
+    try:
+        status: int | None = container.wait(timeout=seconds)["StatusCode"]
+    except (requests.ReadTimeout, requests.ConnectionError):
+        status = None  # if the daemon is gone instead, reading the output says so
+    return Outcome(
+        status,
+        container.logs(stderr=False).decode(errors="replace"),
+        container.logs(stdout=False).decode(errors="replace"),
+    )

@@ -1,0 +1,134 @@
+"""What jaxbake asks of a container runtime. tests/integration/runtime holds each to it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Protocol
+
+from jaxbake.oci.image import Image
+from jaxbake.oci.tar import Files
+from jaxbake.platforms import Platform
+
+NOT_STARTED = 127  # the status of a program that is missing or cannot be run, as in a shell
+# The runtime's own refusal of an old driver is cryptic; the checks explain it in plain words.
+GPU_ENVIRONMENT = {
+    "NVIDIA_VISIBLE_DEVICES": "all",
+    "NVIDIA_DRIVER_CAPABILITIES": "compute,utility",
+    "NVIDIA_DISABLE_REQUIRE": "true",
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class StoredImage(Image):
+    id: str  # a handle in this store only
+    tags: tuple[str, ...] = ()
+    digests: tuple[str, ...] = ()  # of its manifests, where it was pulled or pushed
+    size: int = 0
+
+
+@dataclass(frozen=True)
+class GpuAccess:
+    flag: str  # for the runtime's command line
+    options: Mapping[str, Any]  # the same for its API
+
+
+@dataclass(frozen=True)
+class Job:
+    """One command in a container. The image's entrypoint is not run."""
+
+    doing: str  # for messages, as in "failed while compiling bytecode"
+    command: Sequence[str]
+    seconds: int = 300
+    environment: Mapping[str, str] = field(default_factory=dict)
+    user: str | None = None  # None: the image's own
+    network: bool = False  # the host's, or none
+    gpu: GpuAccess | None = None
+    read_only: bool = False  # and without capabilities
+    tmp: bool = False  # an empty /tmp and 1 GB of /dev/shm, both writable
+    files: Files = field(default_factory=dict)  # put in before it starts
+    archive: Path | None = None  # a tar that is unpacked at / before it starts
+    # After status 0, each of these paths is written to the host's file as a tar.
+    outputs: Mapping[str, Path] = field(default_factory=dict)
+    keeps_changes: bool = False
+
+
+@dataclass(frozen=True)
+class Outcome:
+    status: int | None  # None if it ran out of time
+    stdout: str
+    stderr: str
+    image: StoredImage | None = None  # after status 0 with `keeps_changes`: one layer more
+
+    @property
+    def output(self) -> str:
+        return self.stdout + self.stderr
+
+
+@dataclass(frozen=True)
+class DockerfileBuild:
+    context: Files
+    dockerfile: str  # its path in the context
+    base: StoredImage  # the argument BASE
+    labels: Mapping[str, str] = field(default_factory=dict)
+    target: str | None = None
+    network: bool = False  # the host's, with its proxies
+
+
+class ImageStore(Protocol):
+    """Where a runtime keeps images, and their tags."""
+
+    @property
+    def is_incremental(self) -> bool:
+        """Whether it takes an image layer by layer, so that `stage` does something."""
+
+    @property
+    def reads_tars(self) -> bool:
+        """Whether it loads a layer faster from `Layer.tar`."""
+
+    def find(self, reference: str) -> StoredImage | None: ...
+
+    def pull(self, reference: str, platform: Platform) -> StoredImage:
+        """The image that is there already, if it is of that platform."""
+
+    def registry_digest(self, reference: str) -> str:
+        """What the registry serves under this reference now."""
+
+    def held(self, diff_ids: Sequence[str]) -> int:
+        """How many of these layers, from the bottom up, need no loading."""
+
+    def stage(self, image: Image) -> None:
+        """Load the layers ahead of an image that will have them."""
+
+    def load(self, image: Image) -> StoredImage:
+        """Keep the image. Raises DamagedLayer once it has dropped one from the cache."""
+
+    def tag(self, image: StoredImage, reference: str) -> None: ...
+
+    def untag(self, reference: str) -> None: ...
+
+
+class Runtime(Protocol):
+    """Safe to use from several threads. An image that it makes on the way lasts until `clean_up`.
+
+    That holds for `Outcome.image` and a Dockerfile's image too, unless the store loads them.
+    """
+
+    @property
+    def store(self) -> ImageStore: ...
+
+    def cannot(self, job: Job) -> str | None:
+        """Why this runtime would refuse the job."""
+
+    def run(self, image: Image, job: Job) -> Outcome:
+        """The container is gone afterwards, however the job ends."""
+
+    def build(self, build: DockerfileBuild) -> StoredImage:
+        """Raises BuildFailed for a step that fails."""
+
+    def find_gpu(self, image: Image) -> GpuAccess | None:
+        """None means no GPU. A set-up that is there but broken raises."""
+
+    def interrupt(self) -> None:
+        """End other threads' jobs and loads, and start none until `clean_up`."""
+
+    def clean_up(self) -> None: ...

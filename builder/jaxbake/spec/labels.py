@@ -1,0 +1,46 @@
+"""The labels of an image."""
+
+import hashlib
+import re
+
+from jaxbake.lock.model import Lock
+from jaxbake.lock.store import dump_lock
+
+CELL_LABEL = "jaxbake.cell"
+LOCK_LABEL = "jaxbake.lock"
+FLAVOR_LABEL = "jaxbake.flavor"
+NAME_LABEL = "jaxbake.name"
+VERSIONS_LABEL = "jaxbake.versions"
+GPUS_LABEL = "jaxbake.gpus"
+CAPABILITIES_LABEL = "jaxbake.compute-capabilities"
+DRIVER_LABEL = "jaxbake.oldest-driver"
+# `build` sets these: the lock does not decide them.
+RECIPE_LABEL = "jaxbake.recipe"
+ALIAS_LABEL = "jaxbake.alias"
+FALLBACK_LABEL = "jaxbake.fallback"
+
+
+def lock_checksum(lock: Lock) -> str:
+    return hashlib.sha256(dump_lock(lock)).hexdigest()
+
+
+def image_labels(lock: Lock) -> dict[str, str]:
+    jax = lock.main.versions["jax"]
+    versions = f"cuda={lock.cuda},cudnn={lock.cudnn},jax={jax},python={lock.python.version}"
+    if torch := lock.environments[-1].versions.get("torch"):
+        versions += f",torch={torch}"
+    return {
+        "org.opencontainers.image.title": "JAX",
+        "org.opencontainers.image.version": jax,
+        "org.opencontainers.image.description": (
+            f"JAX {jax} with CUDA {lock.cuda}, cuDNN {lock.cudnn} and Python {lock.python.version}"
+        ),
+        CELL_LABEL: lock.id,
+        LOCK_LABEL: lock_checksum(lock),
+        FLAVOR_LABEL: lock.flavor,
+        NAME_LABEL: lock.name or "",
+        VERSIONS_LABEL: versions,
+        GPUS_LABEL: ",".join(re.sub(r"[^\w .-]", "", gpu.name) for gpu in lock.gpus),
+        CAPABILITIES_LABEL: ",".join(lock.envelope.compute_capabilities),
+        DRIVER_LABEL: lock.envelope.driver,
+    }

@@ -1,0 +1,9 @@
+"""Where things lie in an image. The scripts in images/ run alone, and have their own copies."""
+
+PREFIX = "/opt/python"
+PYTHON = f"{PREFIX}/bin/python"
+VERIFIER = f"{PREFIX}/bin/jaxbake-verify"
+TORCH_PREFIX = "/opt/torch"
+DEVEL = "/opt/devel"
+OWN_FOLDER = "/opt/jaxbake"
+SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"  # Docker's default
