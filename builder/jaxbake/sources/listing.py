@@ -73,7 +73,7 @@ def _remote_links(
         body = response.read()
     base = without_login(str(response.url))
     if "json" in response.headers.get("Content-Type", ""):
-        # pypi_simple's ProjectPage validates every platform's files, at six times the CPU time.
+        # pypi_simple's ProjectPage is far slower: it validates every platform's files.
         files = json.loads(body)["files"]
         return [_json_link(file, base) for file in files if is_for(platform, file["filename"])]
     return _html_links(body, base)
