@@ -5,10 +5,11 @@ from dataclasses import dataclass, field
 
 from jaxbake.errors import CheckFailed, JaxbakeError
 from jaxbake.oci.references import Reference
+from jaxbake.oci.registry.image import RemoteImage
 from jaxbake.oci.registry.repository import Repository
 from jaxbake.progress import Progress
 from jaxbake.publish.receipts import attest
-from jaxbake.publish.remote import RemoteImage, get_remote
+from jaxbake.publish.remote import get_remote
 from jaxbake.verify.report import Report
 
 
