@@ -25,6 +25,7 @@ CELL = "cuda12.3-cudnn9.10-jax0.6.2-py3.12"
 ENTRY = {"cuda": "12.3", "cudnn": "9.10", "jax": "0.6.2", "python": "3.12", "gpus": ["A100"]}
 
 RESEND = "Trying again with the whole image"
+_BULKY = ("ncurses", "readline", "tk", "tzdata", "rdma-core", "libnl")
 
 
 def default_lock(cell_id=CELL):
@@ -42,10 +43,11 @@ class SmallProject:
     folder: Path
 
     @classmethod
-    def create(cls, folder, *entries, base=None):
+    def create(cls, folder, *entries, base=None, lean=False):
         """One cell for each entry, which holds the keys that it adds to ENTRY.
 
-        `base` is the OwnBase that the cells are built on.
+        `base` is the OwnBase that the cells are built on. A `lean` Python has half the files, which
+        shortens a build by the dockerfile engine.
         """
         shipped = folder / "package/shipped"
         shutil.copytree(ROOT / "templates", shipped / "templates")
@@ -61,7 +63,7 @@ class SmallProject:
         (folder / "wheels").mkdir()
         matrix = load_matrix(folder / "matrix.yaml")
         for cell in matrix.cells:
-            write_cell(matrix, _small_lock(cell, folder / "wheels"))
+            write_cell(matrix, _small_lock(cell, folder / "wheels", lean))
         return cls(folder)
 
     @property
@@ -105,14 +107,16 @@ class Built:
     image: DockerImage
 
 
-def _small_lock(cell, folder):
+def _small_lock(cell, folder, lean):
     lock = default_lock()
     wheels = tuple(_small_wheel(wheel, folder, cell.name) for wheel in lock.main.wheels)
+    packages = tuple(each for each in lock.python.packages if not (lean and each.name in _BULKY))
     changes = {
         "id": cell.id,
         "inputs": inputs_checksum(cell),
         "name": cell.name,
         "apt": cell.apt,
+        "python": lock.python.model_copy(update={"packages": packages}),
         "main": lock.main.model_copy(update={"wheels": wheels}),
         "base": lock.base.model_copy(update={"reference": cell.base or "bootstrap"}),
     }

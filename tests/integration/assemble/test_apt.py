@@ -78,7 +78,8 @@ def trusted(authority, tmp_path, monkeypatch):
 def test_the_hosts_mirror_login_and_ca_serve_and_no_secret_ships(
     docker_client, base, trusted, host_apt, tmp_path, engine
 ):
-    project = SmallProject.create(tmp_path, {"apt": ["made-up=0.1"]}, base=base)
+    lean = engine == "dockerfile"  # the other finds the whole Python in the cache
+    project = SmallProject.create(tmp_path, {"apt": ["made-up=0.1"]}, base=base, lean=lean)
     secrets = planted_secrets(tmp_path / "docker")
     built = project.build(docker_client, "--no-gpu", f"--engine={engine}", **secrets)
     assert run_in(docker_client, built.image, "cat /usr/share/made-up").stdout == "installed\n"

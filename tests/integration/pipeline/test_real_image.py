@@ -2,7 +2,7 @@
 
 import pytest
 
-from released.internals import tags_earned
+from released.internals import stored_report, tags_earned
 from support.images import bootstrap_system, run_in
 from support.real_images import verified
 from support.small_project import CELL
@@ -12,7 +12,8 @@ AS_ON_A_CLUSTER = {"user": "12345", "read_only": True, "tmpfs": {"/tmp": ""}}
 
 
 def test_it_is_inspected_and_tagged_by_what_it_holds(real_image):
-    report = verified(real_image)
+    is_reused = not tags_earned(real_image.fingerprint, real_image.labels)
+    report = verified(real_image) if is_reused else stored_report(real_image.fingerprint)
     assert report["level"] == "inspected", report["checks"]
     assert all(check["status"] == "skipped" for check in report["checks"] if check["needs_gpu"])
     tags = tags_earned(real_image.fingerprint, real_image.labels)

@@ -18,7 +18,7 @@ def project(base, tmp_path, monkeypatch):
     cache = tmp_path / "cache"
     monkeypatch.setenv("JAXBAKE_CACHE", new_cache(cache, default_lock().python.packages))
     before = base.contents()
-    yield SmallProject.create(tmp_path, {"name": "trouble"}, base=base)
+    yield SmallProject.create(tmp_path, {"name": "trouble"}, base=base, lean=True)
     assert base.contents() == before
     assert not [*cache.glob("scratch/*"), *cache.glob("downloads/*.part")]
 
