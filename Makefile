@@ -30,8 +30,9 @@ unit: .venv/has-dev ## only the tests that need neither Docker nor a network
 bench: .venv/has-dev ## time the build against pip and BuildKit; ARGS=--small only tries the method
 	.venv/bin/python benchmarks/engines $(ARGS)
 
-lint: .venv/has-dev ## ruff and mypy
+lint: .venv/has-dev ## ruff, mypy and the order of the packages
 	.venv/bin/ruff check && .venv/bin/ruff format --check && .venv/bin/mypy
+	PYTHONPATH=builder:images .venv/bin/lint-imports --no-cache --no-logo
 
 .venv/has-%: pyproject.toml
 	@$(PYTHON) tools/make_venv.py $*

@@ -3,8 +3,8 @@
 from dataclasses import replace
 
 from jaxbake.assemble.base import preflight
-from jaxbake.assemble.base.system_libraries import check_system_libraries
-from jaxbake.assemble.base.system_stage import system_image
+from jaxbake.assemble.system.libraries import check_system_libraries
+from jaxbake.assemble.system.stage import system_image
 from jaxbake.assemble.dockerfile_engine import build_with_dockerfile
 from jaxbake.assemble.from_source import SourceWheels, source_builds
 from jaxbake.assemble.inputs import BuildInputs

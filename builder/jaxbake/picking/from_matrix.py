@@ -1,5 +1,6 @@
 """What the cells of a matrix offer a machine: the images built here, or those that would be."""
 
+from jaxbake.spec.names import planned_stem
 import re
 from collections.abc import Sequence
 from contextlib import suppress
@@ -89,15 +90,7 @@ def _unbuilt(offer: Offer, matrix: Matrix, cell: Cell, lock: Lock, repository: s
     system = host_system() if base == BOOTSTRAP else named and re.sub("[:-]", "", named[0])
     build = f"`jaxbake build --id {cell.id}`"
     if system:
-        tag = tag_stem(
-            cuda=lock.cuda,
-            cudnn=lock.cudnn,
-            jax=lock.main.versions["jax"],
-            python=lock.python.version,
-            os=system,
-            torch=lock.environments[-1].versions.get("torch"),
-            extras=tag_extras(lock.flavor, lock.name),
-        )
+        tag = planned_stem(lock, system)
     elif not (tag := alias_of(cell, matrix.cells)):
         why = f"it fits, but its tag names the OS of {base}, which only {build} finds out"
         return replace(offer, objections=(why,))

@@ -1,5 +1,6 @@
 """How an image's contents are spelled in a tag."""
 
+from jaxbake.compat.versions import minor_of
 import re
 from collections.abc import Iterable
 
@@ -15,11 +16,24 @@ FALLBACK = "-fallback"
 def tag_stem(
     *, cuda: str, cudnn: str, jax: str, python: str, os: str, torch: str | None, extras: list[str]
 ) -> str:
-    parts = [f"cuda{_minor(cuda)}", f"cudnn{_minor(cudnn)}", f"jax{_public(jax)}"]
-    parts += [f"py{_minor(python)}", os]
+    parts = [f"cuda{minor_of(cuda)}", f"cudnn{minor_of(cudnn)}", f"jax{_public(jax)}"]
+    parts += [f"py{minor_of(python)}", os]
     if torch:
         parts.append(f"torch{_public(torch)}")
     return re.sub(r"[^A-Za-z0-9_.-]", "_", "-".join([*parts, *extras]))
+
+
+def planned_stem(lock: Lock, os: str) -> str:
+    """What the lock's image should earn. Its real tag comes from the versions found in it."""
+    return tag_stem(
+        cuda=lock.cuda,
+        cudnn=lock.cudnn,
+        jax=lock.main.versions["jax"],
+        python=lock.python.version,
+        os=os,
+        torch=lock.environments[-1].versions.get("torch"),
+        extras=tag_extras(lock.flavor, lock.name),
+    )
 
 
 def tag_extras(flavor: str, name: str | None) -> list[str]:
@@ -38,15 +52,7 @@ def check_tags(locks: Iterable[Lock]) -> None:
     for lock in locks:
         # The OS is known only once the image is built. Its longest usual name stands in.
         system = re.search(r"ubuntu\d\d\.\d\d", lock.base.reference)
-        stem = tag_stem(
-            cuda=lock.cuda,
-            cudnn=lock.cudnn,
-            jax=lock.main.versions["jax"],
-            python=lock.python.version,
-            os=system[0] if system else "ubuntuXX.XX",
-            torch=lock.environments[-1].versions.get("torch"),
-            extras=tag_extras(lock.flavor, lock.name),
-        )
+        stem = planned_stem(lock, system[0] if system else "ubuntuXX.XX")
         if len(stem + CANDIDATE + FALLBACK) > MAX_TAG:
             raise BadInput(
                 f"The tags of {lock.id} would be over {MAX_TAG} characters: {stem}",
@@ -63,10 +69,6 @@ def check_tags(locks: Iterable[Lock]) -> None:
 def _alias(cell: Cell) -> str:
     torch = ["torch"] if cell.torch else []
     return "-".join([f"cuda{cell.cuda}", *torch, *tag_extras(cell.flavor, cell.name)])
-
-
-def _minor(version: str) -> str:
-    return ".".join(version.split(".")[:2])
 
 
 def _public(version: str) -> str:

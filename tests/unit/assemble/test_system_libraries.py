@@ -4,7 +4,7 @@ from runpy import run_path
 
 import pytest
 
-from jaxbake.assemble.base.system_libraries import BaseLibraries, objections
+from jaxbake.assemble.system.libraries import BaseLibraries, objections
 from jaxbake.lock.verdict import envelope_of
 from jaxbake.net import addresses
 from jaxbake.resolve.base import base_system, newest_cudnn

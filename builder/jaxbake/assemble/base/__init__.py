@@ -1,1 +1,1 @@
-"""The base image and the system stage on top of it."""
+"""Base images: pulling or bootstrapping one, probing it, and installing into it with apt."""

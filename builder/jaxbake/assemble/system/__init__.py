@@ -1,0 +1,1 @@
+"""The `system` stage, and the CUDA libraries that it may provide."""
