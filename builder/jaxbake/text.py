@@ -4,12 +4,12 @@ import math
 import re
 
 LONGEST_QUOTE = 80
-# UTF-16 and UTF-32 need their byte-order mark. Were it optional, the library would take plain
-# `flax~=0.8.5` for Chinese. Latin-1 fits any bytes, so a comment may be in any code page.
+# The library takes UTF-16 and UTF-32 only with their mark: else `flax~=0.8.5` would be Chinese.
+# Latin-1 fits any bytes, so a comment may be in any code page.
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "latin_1"]
 _TYPOGRAPHY = {
     **dict.fromkeys(map(ord, "\u00a0\u2007\u2009\u202f"), " "),
-    **dict.fromkeys(map(ord, "\u200b\ufeff"), ""),
+    **dict.fromkeys(map(ord, "\0\u200b\ufeff"), ""),  # zeros: of wide text that has no mark
 }
 
 

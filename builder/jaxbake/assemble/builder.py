@@ -3,13 +3,13 @@
 from dataclasses import replace
 
 from jaxbake.assemble.base import preflight
-from jaxbake.assemble.system.libraries import check_system_libraries
-from jaxbake.assemble.system.stage import system_image
 from jaxbake.assemble.dockerfile_engine import build_with_dockerfile
 from jaxbake.assemble.from_source import SourceWheels, source_builds
 from jaxbake.assemble.inputs import BuildInputs
 from jaxbake.assemble.layers.engine import LayerEngine
 from jaxbake.assemble.layers.planning import plan_layers
+from jaxbake.assemble.system.libraries import check_system_libraries
+from jaxbake.assemble.system.stage import system_image
 from jaxbake.cache.scratch import exclusive
 from jaxbake.lock.model import Lock
 from jaxbake.oci.image import Image

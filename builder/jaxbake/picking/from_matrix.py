@@ -1,6 +1,5 @@
 """What the cells of a matrix offer a machine: the images built here, or those that would be."""
 
-from jaxbake.spec.names import planned_stem
 import re
 from collections.abc import Sequence
 from contextlib import suppress
@@ -18,7 +17,7 @@ from jaxbake.publish.tags import earned_tags, is_release
 from jaxbake.render.store import is_fresh, stored_locks
 from jaxbake.resolve.plan import Plan, plan_cells
 from jaxbake.runtime.choice import open_runtime
-from jaxbake.spec.names import CANDIDATE, alias_of, tag_extras, tag_stem
+from jaxbake.spec.names import CANDIDATE, alias_of, planned_stem
 from jaxbake.verify.store import standing_report
 
 

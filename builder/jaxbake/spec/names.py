@@ -1,9 +1,9 @@
 """How an image's contents are spelled in a tag."""
 
-from jaxbake.compat.versions import minor_of
 import re
 from collections.abc import Iterable
 
+from jaxbake.compat.versions import minor_of
 from jaxbake.errors import BadInput
 from jaxbake.lock.model import Lock
 from jaxbake.matrix import Cell

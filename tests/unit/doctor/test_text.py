@@ -28,6 +28,7 @@ COPIES = {
     "cr": lambda text: text.replace("\n", "\r"),
     "bom": lambda text: text.encode("utf-8-sig"),
     "utf-16": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
+    "utf-16-be without a mark": lambda text: text.encode("utf-16-be"),
     "utf-16-be": lambda text: f"\ufeff{text}".encode("utf-16-be"),
     "cp1252": lambda text: text.replace("  ", "\xa0 ").encode("cp1252", "replace"),
     "double spaced": lambda text: text.replace("\n", "\n\n"),
@@ -55,9 +56,8 @@ def test_a_copy_reads_as_the_original(copy):
         (gzip.compress(SAMPLES[0].encode()), "binary"),
         (random.Random(1).randbytes(5000).replace(b"\0", b"\1"), "binary"),
         (b"\0" * 100, "binary"),
-        (SAMPLES[0].encode("utf-16-le"), "saved as UTF-8"),
     ],
-    ids=["large", "gzip", "noise", "zeros", "utf-16 without a mark"],
+    ids=["large", "gzip", "noise", "zeros"],
 )
 def test_what_is_no_paste_is_refused(data, said):
     with pytest.raises(BadInput, match=said):

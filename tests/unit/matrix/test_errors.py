@@ -91,7 +91,6 @@ def test_a_wrong_line_in_an_entry(refusal, line, expected):
         (f"{ENTRY}---\n{ENTRY}", 3, "second YAML document"),
         (f"%TAG !e! tag:example.org,2000:\n---\n{ENTRY}", 1, "no custom YAML tags"),
         (b"\x7fELF\x02\x01\x01\x00\x00", 1, "control character"),
-        (ENTRY.encode("utf-16-le"), 1, "save the file as UTF-8"),
         (f"{ENTRY}repository: Team/JAX\n", 3, "Did you mean team/jax?"),
         (f"{ENTRY}repository: jax:latest\n", 3, "Write jax."),
         (f"{ENTRY}  - {{cuda: 12.8.1, gpus: T4}}\n", 3, "cuda12.8; the other comes from line 2"),

@@ -24,6 +24,8 @@ REWRITES = {
     "utf-8 mark": codecs.BOM_UTF8 + CLEAN.encode(),
     "utf-16": CLEAN.replace("\n", "\r\n").encode("utf-16"),
     "utf-16 big-endian": codecs.BOM_UTF16_BE + CLEAN.encode("utf-16-be"),
+    "utf-16 with no mark": CLEAN.encode("utf-16-le"),
+    "utf-32 with no mark": CLEAN.encode("utf-32-be"),
     "cp1252": f"# caf\xe9\n{CLEAN}".replace(" ", "\xa0").encode("cp1252"),
     "utf-32": CLEAN.encode("utf-32"),
     "crlf": CLEAN.replace("\n", "\r\n").encode(),

@@ -35,7 +35,7 @@ def test_files_may_include_requirements_and_constraints(tmp_path):
         (b"-r absent.txt", "cannot read"),
         (b"-ihttps://me:secret@example.org", "-i is not supported"),
         (b"-r https://me:secret@example.org/r.txt", "not the path of a file"),
-        (b"-r a\0b", "not the path of a file"),
+        (b"-r a\0b", "cannot read"),
         (b"-e .[dev]", "installs a folder"),
         (b"acme-1.0-py3-none-any.whl", "names an address"),
         (b"flax===new", "is not a requirement"),

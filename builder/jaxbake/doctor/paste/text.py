@@ -3,7 +3,7 @@
 import re
 
 from jaxbake.errors import BadInput
-from jaxbake.text import decode
+from jaxbake.text import as_text
 
 MAX_BYTES = 10_000_000
 FENCE = "```"
@@ -35,8 +35,8 @@ def pasted_text(data: bytes, name: str) -> str:
             f"{name} is over {MAX_BYTES // 10**6} MB.",
             "Give only the package listing, nvidia-smi's output and the error's last lines.",
         )
-    text = decode(data).removesuffix("\0")
-    if "\0" in text or len(_NOT_TEXT.findall(text[:_SAMPLE])) > max(len(text[:_SAMPLE]) // 20, 2):
+    start = (text := as_text(data))[:_SAMPLE]
+    if bytes(8) in data or len(_NOT_TEXT.findall(start)) > max(len(start) // 20, 2):
         raise BadInput(
             f"{name} is binary, not text.",
             "Give the text of a listing or an error, saved as UTF-8: unpack an archive, and "
