@@ -61,8 +61,8 @@ def listing(files: list[dict[str, Any]], name: str) -> list[str]:
     return ["--require-hashes", f"--requirement={WORK / name}", *locked["sources_of"](files)]
 
 
-def workshop(prefix: Path, source: dict[str, Any], earlier: list[Path]) -> Path:
-    """An environment of the build's tools, with the image's packages behind them."""
+def build_environment(prefix: Path, source: dict[str, Any], earlier: list[Path]) -> Path:
+    """A venv with the source's build requirements, which also sees the image's packages."""
     tools = WORK / "tools"
     failure = f"The build requirements of {source['name']} could not be installed."
     run([sys.executable, "-I", "-B", "-m", "venv", "--without-pip", tools], failure)
@@ -105,7 +105,7 @@ def build(prefix: Path, source: dict[str, Any], results: Path) -> None:
     print(f"Building {source['name']} {source['version']}", flush=True)
     shutil.rmtree(WORK, ignore_errors=True)
     WORK.mkdir()
-    tools = workshop(prefix, source, sorted(results.iterdir()))
+    tools = build_environment(prefix, source, sorted(results.iterdir()))
     # Only pip's own download needs the stage's mirrors and proxies.
     env = {**({} if HANDED_OVER.is_dir() else os.environ), **image_variables()}
     env.update(HOME=str(WORK), TMPDIR=str(WORK), LANG="C.UTF-8", PYTHONHASHSEED="0")

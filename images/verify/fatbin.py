@@ -48,7 +48,7 @@ def targets(library: Path, empty_up_to: int = _EMPTY_UP_TO) -> set[Target]:
     """Empty for a file without device code. Raises ValueError for a damaged one."""
     with library.open("rb") as file:
         if file.read(len(_ELF64_LITTLE_ENDIAN)) != _ELF64_LITTLE_ENDIAN:
-            raise ValueError("it is no x86-64 library")
+            raise ValueError("it is no 64-bit ELF library")
         with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
             try:
                 spans = _sections(data, empty_up_to)

@@ -26,6 +26,10 @@ class Fault(Exception):
     """Ends a check as failed. The message names the culprit and says what to do."""
 
 
+class WrongResult(Exception):
+    """A workload ran, and its numbers differ from NumPy's."""
+
+
 def announce(step: str) -> None:
     """Say what comes next, so that a crash or a hang can be pinned on it."""
     print(f"\n{STEP_PREFIX}{step}", flush=True)

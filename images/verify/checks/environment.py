@@ -17,7 +17,8 @@ from verify.versions import numbers
 # Where the NVIDIA runtime, Kubernetes, Apptainer, WSL and NixOS put the driver.
 _DRIVER_FOLDER = re.compile(
     r"/usr/local/nvidia(/.*)?|/\.singularity\.d/libs|/usr/lib/wsl/.*|/run/nvidia/driver/.*"
-    r"|/run/opengl-driver/lib|/usr/local/cuda[^/]*/compat(/.*)?|(/usr)?/lib(64|/x86_64-linux-gnu)"
+    r"|/run/opengl-driver/lib|/usr/local/cuda[^/]*/compat(/.*)?"
+    rf"|(/usr)?/lib(64|/{os.uname().machine}-linux-gnu)"
 )
 # An older JAX passes over a backend that fails, and before 0.3.11 knows none named `cuda`.
 _OBEYS_PLATFORMS_FROM = (0, 3, 14)

@@ -10,11 +10,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from verify.outcome import Fault
+from verify.outcome import Fault, WrongResult
 from verify.versions import numbers
 from verify.workloads import reference
 from verify.workloads.reference import FULL, HALF, REDUCED, expect
-from verify.workloads.suite import WrongResult
 
 
 def find_devices(platform: str) -> list[Any]:

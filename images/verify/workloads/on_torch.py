@@ -7,10 +7,9 @@ from typing import Any
 
 import torch
 
-from verify.outcome import Fault
+from verify.outcome import Fault, WrongResult
 from verify.workloads import reference
 from verify.workloads.reference import FULL, HALF, REDUCED, expect
-from verify.workloads.suite import WrongResult
 
 
 def find_devices(platform: str) -> list[Any]:

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from verify.workloads.suite import WrongResult
+from verify.outcome import WrongResult
 
 FULL = 1e-4  # float32 throughout
 REDUCED = 1e-2  # float32 that a GPU may compute as TF32, with 10 bits, or by Winograd's method

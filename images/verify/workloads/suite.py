@@ -7,13 +7,9 @@ from functools import partial
 from typing import Callable
 
 from verify.frameworks import import_framework
-from verify.outcome import announce
+from verify.outcome import WrongResult, announce
 
 WRONG_RESULT = "gives a wrong result"
-
-
-class WrongResult(Exception):
-    pass
 
 
 def run_suite(order: list[str], platform: str) -> tuple[list[str], list[str]]:

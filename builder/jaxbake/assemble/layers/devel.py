@@ -60,7 +60,8 @@ class ToolkitLinks:
         toolchain = {entry.path for entry in self.toolchain.entries(context)}
         entries = (entry for each in self._linked for entry in each.entries(context))
         files = [entry.path for entry in entries if entry.kind == tarfile.REGTYPE]
-        for link, target in layout.additions(toolchain, files).items():
+        machine = self.toolchain.platform.machine
+        for link, target in layout.additions(toolchain, files, machine).items():
             yield link_entry(link, target)
         for script in layout.SCRIPTS:
             yield file_entry(script, layout.NVCC_SCRIPT, EXECUTABLE)
