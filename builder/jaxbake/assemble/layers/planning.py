@@ -8,6 +8,7 @@ import functools
 import hashlib
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from importlib.metadata import version
 from pathlib import Path
 
 from jaxbake.assemble.layers.devel import Toolchain, ToolkitLinks
@@ -167,4 +168,5 @@ def _code_checksum(modules: tuple[str, ...]) -> str:
     """A jaxbake that would write other bytes does not find this one's layers in the cache."""
     package = Path(__file__).parents[2]
     sources = b"".join((package / f"{name}.py").read_bytes() for name in modules)
-    return hashlib.sha256(sources + COMPRESSOR.encode()).hexdigest()
+    libraries = f"{COMPRESSOR} installer {version('installer')}"
+    return hashlib.sha256(sources + libraries.encode()).hexdigest()

@@ -1,10 +1,8 @@
 """Where pip would put a wheel's files, and what it would add to them. Nothing is unpacked."""
 
 import base64
-import configparser
 import csv
 import hashlib
-import io
 import lzma
 import posixpath
 import re
@@ -13,10 +11,15 @@ import struct
 import zipfile
 import zlib
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from email.parser import HeaderParser
+from importlib.metadata import PathDistribution
 from pathlib import Path
 
+from installer.records import Hash, InvalidRecordEntry, RecordEntry
+from installer.scripts import Script
+from installer.utils import SCHEME_NAMES, construct_record_file
 from packaging.utils import canonicalize_name
 
 from jaxbake.assemble.layers.writer import refused
@@ -28,14 +31,8 @@ from jaxbake.oci.tar import EXECUTABLE, PLAIN, Deflated, TarEntry, file_entry
 SPLICED_FROM = 1 << 16
 _LOCAL_HEADER = struct.Struct("<26xHH")  # it ends in the lengths of the name and the extra field
 _ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, RuntimeError)
+_SCRIPT_GROUPS = ("console_scripts", "gui_scripts")
 _CALLABLE = re.compile(r"(\w[\w.]*)\s*:\s*(\w[\w.]*)\s*(\[.*\])?")
-_LAUNCHER = """\
-#!{python}
-import sys
-from {module} import {imported}
-if __name__ == "__main__":
-    sys.exit({function}())
-"""
 
 
 @dataclass(frozen=True)
@@ -74,7 +71,7 @@ def wheel_entries(wheel: Wheel, path: Path, scheme: Scheme) -> Iterator[TarEntry
         with zipfile.ZipFile(path) as archive:
             for entry in _Installation(wheel, path, archive, scheme).entries():
                 yield replace(entry, origin=wheel.file)
-    except (*_ZIP_ERRORS, ValueError, csv.Error, configparser.Error) as error:
+    except (*_ZIP_ERRORS, ValueError, csv.Error) as error:
         raise refused(wheel.file, str(error).rstrip(".")) from error
 
 
@@ -88,25 +85,24 @@ class _Installation:
         version = HeaderParser().parsestr(self._text("WHEEL"))["Wheel-Version"] or "missing"
         if version.strip().partition(".")[0] != "1":
             raise ValueError(f"its Wheel-Version is {version.strip()}, and only 1 is known")
-        recorded = {
-            row[0]: row[1:3] for row in csv.reader(self._text("RECORD").splitlines()) if row
-        }
+        recorded = dict(self._recorded())
         info = f"{self.scheme.site_packages}/{self.info}"
         added = [
             *self._launchers(),
             file_entry(f"{info}/INSTALLER", b"jaxbake\n"),
             file_entry(f"{info}/REQUESTED", b""),
         ]
-        rows = {entry.path: _hash_and_size(entry) for entry in added} | {f"{info}/RECORD": ["", ""]}
+        rows = {entry.path: _hashed(entry) for entry in added}
+        rows[f"{info}/RECORD"] = RecordEntry("", None, None)
         for name, member in sorted(self.members.items()):
             entry = self._entry(member)
             if entry.path in rows:
                 continue
             if re.match(r"[^/]+\.data/scripts/", name):
                 entry = self._with_shebang(entry)
-                rows[entry.path] = _hash_and_size(entry)
+                rows[entry.path] = _hashed(entry)
             else:
-                rows[entry.path] = recorded.get(name) or _hash_and_size(entry)
+                rows[entry.path] = recorded.get(name) or _hashed(entry)
             yield entry
         yield from added
         yield file_entry(f"{info}/RECORD", self._record(rows))
@@ -173,39 +169,34 @@ class _Installation:
         for name, target in sorted(self._commands().items()):
             if not (called := _CALLABLE.fullmatch(target)):
                 raise ValueError(f"its command {name} names no function: {target}")
-            text = _LAUNCHER.format(
-                python=self.scheme.interpreter,
-                module=called[1],
-                imported=called[2].partition(".")[0],
-                function=called[2],
-            )
+            script = Script(name, called[1], called[2], "console")
             path = _within(f"{self.scheme.prefix}/bin", name, f"its command {name}")
-            yield file_entry(path, text.encode(), EXECUTABLE)
+            yield file_entry(path, script.generate(self.scheme.interpreter, "posix")[1], EXECUTABLE)
 
     def _commands(self) -> dict[str, str]:
-        if f"{self.info}/entry_points.txt" not in self.members:
-            return {}
-        groups = configparser.ConfigParser(delimiters=["="], interpolation=None, strict=False)
-        groups.optionxform = str  # type: ignore[assignment, method-assign]  # names keep their case
-        lines = self._text("entry_points.txt").splitlines()
-        groups.read_file(line.strip() for line in lines)
-        commands = {
-            name: target
-            for group in ("console_scripts", "gui_scripts")
-            if groups.has_section(group)
-            for name, target in groups.items(group)
-        }
+        # As pip reads them. `installer`'s parser refuses a repeated name, even among plugins.
+        metadata = PathDistribution(zipfile.Path(self.archive, f"{self.info}/"))
+        try:
+            scripts = [it for it in metadata.entry_points if it.group in _SCRIPT_GROUPS]
+        except TypeError:
+            raise ValueError("a line of its entry_points.txt is not `name = value`") from None
+        commands = {script.name: script.value for script in scripts}
         if pip := commands.get("pip"):  # its wheel cannot know which Python it will be named after
             commands = {n: t for n, t in commands.items() if not re.fullmatch(r"pip[\d.]+", n)}
             commands |= {"pip3": pip, f"pip{self.scheme.python}": pip}
         return commands
 
-    def _record(self, rows: dict[str, list[str]]) -> bytes:
-        site, text = self.scheme.site_packages, io.StringIO()
-        csv.writer(text).writerows(
-            sorted([_relative(path, site), *[*row, ""][:2]] for path, row in rows.items())
-        )
-        return text.getvalue().encode()
+    def _recorded(self) -> Iterator[tuple[str, RecordEntry]]:
+        """The sound rows of the wheel's RECORD. pip too installs a wheel that has others."""
+        for row in csv.reader(self._text("RECORD").splitlines()):
+            with suppress(InvalidRecordEntry):
+                if len(row) == 3:
+                    yield row[0], RecordEntry.from_elements(*row)
+
+    def _record(self, rows: dict[str, RecordEntry]) -> bytes:
+        site = self.scheme.site_packages
+        named = (replace(row, path=posixpath.relpath(path, site)) for path, row in rows.items())
+        return construct_record_file((SCHEME_NAMES[0], row) for row in named).read()
 
 
 def _within(folder: str, inside: str, what: str) -> str:
@@ -215,17 +206,9 @@ def _within(folder: str, inside: str, what: str) -> str:
     return path
 
 
-def _relative(path: str, folder: str) -> str:
-    if path.startswith(f"{folder}/"):
-        return path[len(folder) + 1 :]
-    return posixpath.relpath(path, folder)
-
-
-def _hash_and_size(entry: TarEntry) -> list[str]:
+def _hashed(entry: TarEntry) -> RecordEntry:
     digest = hashlib.sha256()
     for chunk in entry.chunks():
         digest.update(chunk)
-    return [
-        "sha256=" + base64.urlsafe_b64encode(digest.digest()).decode().rstrip("="),
-        str(entry.size),
-    ]
+    value = base64.urlsafe_b64encode(digest.digest()).decode().rstrip("=")
+    return RecordEntry(entry.path, Hash("sha256", value), entry.size)

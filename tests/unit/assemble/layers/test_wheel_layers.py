@@ -4,6 +4,7 @@ import hashlib
 import io
 import os
 import subprocess
+import sys
 import tarfile
 import tracemalloc
 import zipfile
@@ -73,6 +74,27 @@ def test_a_file_that_two_wheels_bring_is_in_the_layer_once(tmp_path):
     assert f"{SITE}/nvidia/__init__.py" in names
 
 
+def test_entry_points_as_loose_as_pip_takes_them_give_a_launcher_that_runs(tmp_path):
+    points = "  [plugins]\n  a = b:c\n  a = 5%\n"
+    points += "[console_scripts]\n  Say = this:x\n  Say = os:sep.lower"
+    path, row = write_wheel(tmp_path, {"odd-1.0.dist-info/entry_points.txt": points})
+    [launcher] = [e for e in wheel_entries(row, path, SCHEME) if e.path == "/opt/python/bin/Say"]
+    text = b"".join(launcher.chunks())
+    assert text.startswith(b"#!/opt/python/bin/python\n")
+    assert subprocess.run([sys.executable], input=text, capture_output=True).stderr == b"/\n"
+
+
+@pytest.mark.parametrize("damaged", ["", "odd/a", "odd/a,sha256=x,many", "odd/a,b,sha256=x,1"])
+def test_a_file_without_a_sound_row_in_record_is_hashed(tmp_path, damaged):
+    path = tmp_path / "odd-1.0-py3-none-any.whl"
+    with zipfile.ZipFile(path, "w") as archive:
+        archive.writestr("odd/a", "a")
+        archive.writestr("odd-1.0.dist-info/WHEEL", "Wheel-Version: 1.0")
+        archive.writestr("odd-1.0.dist-info/RECORD", f"{damaged}\n")
+    *_, record = wheel_entries(locked(path, "odd"), path, SCHEME)
+    assert f"odd/a,{record_hash(b'a')},1" in b"".join(record.chunks()).decode().splitlines()
+
+
 def test_pip_is_named_after_the_images_python(tmp_path):
     points = "[console_scripts]\npip = pip:main\npip3 = pip:main\npip3.9 = pip:main\n"
     path, row = write_wheel(tmp_path, {"pip-1.0.dist-info/entry_points.txt": points}, "pip")
@@ -91,6 +113,7 @@ def test_pip_is_named_after_the_images_python(tmp_path):
         ({"odd-1.0.data/elsewhere/file": ""}, "none of the folders"),
         ({"odd-1.0.dist-info/entry_points.txt": "[gui_scripts]\n../x = a:b"}, "leaves its folder"),
         ({"odd-1.0.dist-info/entry_points.txt": "[gui_scripts]\nx = a"}, "names no function"),
+        ({"odd-1.0.dist-info/entry_points.txt": "[gui_scripts]\nx"}, "not `name = value`"),
         ({"odd/.wh.file": ""}, "deletes files"),
         ({"odd/both": "", "odd/both/file": ""}, "both a file and a folder"),
         ({"other-1.0.dist-info/METADATA": ""}, "one .dist-info"),
