@@ -1,7 +1,7 @@
 """Build the wheel of each locked source against the installed stack, into /build/built.
 
 Both engines run this, in a stage that does not ship. Builds run as `nobody`, and so leave the
-stack as it is.
+stack as it is. The exit status tells jaxbake which kind of failure it was.
 """
 
 from __future__ import annotations
@@ -13,7 +13,7 @@ import subprocess
 import sys
 from pathlib import Path
 from runpy import run_path
-from typing import Any, Callable
+from typing import Any, Callable, NoReturn
 
 CELL = Path("/build/cell")
 BUILT = Path("/build/built")
@@ -21,9 +21,16 @@ WORK = Path("/build/work")
 PREFIXES = {"main": Path("/opt/python"), "torch": Path("/opt/torch")}
 PACKAGES = "lib/python{}.{}/site-packages".format(*sys.version_info)
 NOBODY = 65534
+# Exit statuses. Any other failure gives 1.
+TOOL_MISSING, BUILD_FAILED = 71, 72
 
 locked = run_path(str(Path(__file__).with_name("locked_pip.py")))
 HANDED_OVER: Path = locked["HANDED_OVER"]
+
+
+def fail(failure: str, status: int) -> NoReturn:
+    print(failure, file=sys.stderr)
+    sys.exit(status)
 
 
 def run(
@@ -31,10 +38,11 @@ def run(
     failure: str,
     env: dict[str, str] | None = None,
     before: Callable[[], None] | None = None,
+    status: int = 1,
 ) -> None:
     words = [str(word) for word in command]
     if subprocess.run(words, env=env, preexec_fn=before, check=False).returncode:
-        sys.exit(failure)
+        fail(failure, status)
 
 
 def image_variables() -> dict[str, str]:
@@ -48,11 +56,11 @@ def provide(programs: list[str], package: str) -> None:
         return
     failure = f"A source needs {programs[0]}, which the base lacks and apt could not install."
     if not shutil.which("apt-get"):
-        sys.exit(failure)
+        fail(failure, TOOL_MISSING)
     # A source that does not answer fails `update`, though the distribution's own may be fine.
     subprocess.run(["apt-get", "update", "-qq", "-o", "Acquire::Retries=1"], check=False)
     command = ["apt-get", "install", "-qq", "--yes", "--no-install-recommends", package]
-    run(command, failure, {**os.environ, "DEBIAN_FRONTEND": "noninteractive"})
+    run(command, failure, {**os.environ, "DEBIAN_FRONTEND": "noninteractive"}, status=TOOL_MISSING)
 
 
 def listing(files: list[dict[str, Any]], name: str) -> list[str]:
@@ -115,10 +123,11 @@ def build(prefix: Path, source: dict[str, Any], results: Path) -> None:
         env["SETUPTOOLS_SCM_PRETEND_VERSION"] = source["version"]  # there is no history to ask
     else:
         what = ["--no-binary=:all:", *listing([source["archive"]], "source.txt")]
+    run(["chown", "-hR", f"{NOBODY}:{NOBODY}", WORK], f"{WORK} could not be given to nobody.")
     failure = f"{source['name']} {source['version']} did not build from its source."
-    run(["chown", "-hR", f"{NOBODY}:{NOBODY}", WORK], failure)
     command = [*locked["pip"](tools / "bin/python", "wheel"), f"--wheel-dir={WORK / 'made'}"]
-    run([*command, "--use-pep517", "--no-build-isolation", *what], failure, env, become_nobody)
+    command += ["--use-pep517", "--no-build-isolation"]
+    run([*command, *what], failure, env, become_nobody, BUILD_FAILED)
     [wheel] = (WORK / "made").iterdir()
     shutil.copyfile(wheel, results / wheel.name)
 

@@ -25,8 +25,9 @@ locked = run_path(str(BUILD / "fetch/locked_pip.py"))
 
 
 def run(*command: object) -> None:
-    if subprocess.run([str(word) for word in command], check=False).returncode:
-        sys.exit(1)  # the command has said why
+    """A command that fails has said why. Its status is passed on: build_sources.py's tell how."""
+    if status := subprocess.run([str(word) for word in command], check=False).returncode:
+        sys.exit(max(status, 1))  # a signal gives a negative one
 
 
 def install(prefix: Path, *what: object) -> None:
