@@ -65,5 +65,5 @@ def _build(
             DockerfileBuild(context, inputs.dockerfile, base, labels, target, network)
         )
     except BuildFailed as failure:
-        known = unknown_packages(failure.output) or source_failure(failure.output)
+        known = unknown_packages(failure.output) or source_failure(failure.status, failure.output)
         raise known or failure from None

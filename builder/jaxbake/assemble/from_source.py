@@ -37,6 +37,7 @@ _SCRIPT = [PYTHON, "-I", "-B", "/build/fetch/build_sources.py"]
 _FIND_COMPILER = Job(
     "looking for a compiler", ["/bin/sh", "-c", "command -v gcc && command -v g++"]
 )
+_TOOL_MISSING, _BUILD_FAILED = 71, 72  # the script's exit statuses
 _SECONDS = 12 * 3600  # flash-attn takes hours on a few cores
 _DOING = "building from source"
 
@@ -62,15 +63,15 @@ def git_archives(lock: Lock, cell: Cell) -> dict[str, Path]:
     return {f"{c}.tar": archive_of(GitSource(urls[name], c))[1] for name, c in commits.items()}
 
 
-def source_failure(output: str) -> JaxbakeError | None:
-    """What the output of images/fetch/build_sources.py comes to, if it has failed."""
+def source_failure(status: int | None, output: str) -> JaxbakeError | None:
+    """What an exit status of images/fetch/build_sources.py comes to."""
     if is_disk_full(output):
         return DiskFull(_DOING)
-    if "and apt could not install" in output:
+    if status == _TOOL_MISSING:
         return OutsideTrouble(
             output.strip(), "Use a base with gcc and g++, or let containers reach its mirror."
         )
-    if "did not build from its source" in output:
+    if status == _BUILD_FAILED:
         return CheckFailed(
             output.strip(),
             "Put what its build lacks in `packages` or `apt`; CUDA code needs `flavor: devel`. "
@@ -125,7 +126,7 @@ class SourceWheels:
             job = Job(_DOING, _SCRIPT, _SECONDS, user="0", files=files, outputs=outputs)
             if (outcome := runtime.run(stack, job)).status != 0:
                 said = "\n".join(outcome.output.splitlines()[-40:])
-                raise source_failure(said) or runtime_trouble(_DOING, said)
+                raise source_failure(outcome.status, said) or runtime_trouble(_DOING, said)
             built = _store_wheels(folder / "built.tar", folder / "wheel")
         write_atomically(self.memo, _BUILT.dump_json(built))
         return self._with(built)
