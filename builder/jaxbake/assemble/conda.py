@@ -2,8 +2,7 @@
 
 import asyncio
 import shutil
-import tarfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import rattler
@@ -12,18 +11,21 @@ from jaxbake.assemble.downloads import cached_path
 from jaxbake.cache.scratch import scratch_dir
 from jaxbake.errors import OutsideTrouble
 from jaxbake.lock.model import CondaPackage, Lock
+from jaxbake.oci.tar import TarEntry, folder_entries, stream_tar
 from jaxbake.platforms import Platform
 from jaxbake.spec.paths import DEVEL, PREFIX
 
 
 def write_python_tar(lock: Lock, target: Path, toolchain: Sequence[CondaPackage] = ()) -> None:
-    with tarfile.open(target, "w") as archive:
+    def entries() -> Iterator[TarEntry]:
         for prefix, packages in ((PREFIX, lock.python.packages), (DEVEL, toolchain)):
             if packages:
                 with scratch_dir() as folder:
                     linked = link_packages(packages, lock.platform, prefix, folder)
-                    archive.inodes.clear()  # type: ignore[attr-defined]  # the disk reuses them
-                    archive.add(linked, prefix.lstrip("/"), filter=_owned_by_root)
+                    yield from folder_entries(linked, prefix)
+
+    with target.open("wb") as file:
+        file.writelines(stream_tar(entries()))
 
 
 def link_packages(
@@ -62,10 +64,3 @@ def _record(package: CondaPackage, folder: Path) -> rattler.RepoDataRecord:
     build = rattler.BuildString(package.build)
     record = rattler.PackageRecord(package.name, package.version, build, 0, package.subdir)
     return rattler.RepoDataRecord(record, package.file, named.as_uri(), folder.as_uri())
-
-
-def _owned_by_root(member: tarfile.TarInfo) -> tarfile.TarInfo:
-    member.uid = member.gid = 0
-    member.uname = member.gname = ""
-    member.mode = 0o755 if member.isdir() or member.mode & 0o100 else 0o644
-    return member

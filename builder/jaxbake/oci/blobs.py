@@ -67,8 +67,6 @@ def find_layer(name: str) -> CachedLayer | None:
     with suppress(ValidationError):
         layer = CachedLayer.model_validate_json(_read_index(name))
         if is_sound(layer.path):
-            if name == layer.diff_id:
-                return layer
             # An export finds the blob by its diff id, and must find this very one.
             if _read_index(layer.diff_id) != (text := layer.model_dump_json().encode()):
                 write_atomically(_index_path(layer.diff_id), text)

@@ -22,7 +22,7 @@ GPU_ENVIRONMENT = {
 class StoredImage(Image):
     id: str  # a handle in this store only
     tags: tuple[str, ...] = ()
-    digests: tuple[str, ...] = ()  # of its manifests, where it was pulled or pushed
+    digests: tuple[str, ...] = ()  # repository@digest, where it was pulled or pushed
     size: int = 0
 
 

@@ -1,7 +1,7 @@
 """A layer that is yet to be written, and the parts that it is put together from."""
 
 import tarfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,7 +16,8 @@ class LayerContext(Protocol):
     def folder(self) -> Path:
         """Scratch space that lasts for the whole build."""
 
-    def downloaded(self, file: LockedFile) -> Path:
+    @property
+    def downloaded(self) -> Callable[[LockedFile], Path]:
         """Waits for the file."""
 
     def run_python(

@@ -38,7 +38,7 @@ def obtain_base(
 
 
 def _described(image: StoredImage, name: str, is_fallback: bool = False) -> BaseImage:
-    asked = Reference.parse(name, "base").digest
-    return BaseImage(
-        image, name, asked or next(iter(image.digests), image.fingerprint), is_fallback
+    digests = filter(
+        None, (Reference.parse(each, "base").digest for each in (name, *image.digests))
     )
+    return BaseImage(image, name, next(digests, image.fingerprint), is_fallback)

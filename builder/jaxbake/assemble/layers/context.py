@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from jaxbake.assemble.downloads import Downloads
 from jaxbake.cache.scratch import scratch_dir
 from jaxbake.lock.model import LockedFile
 from jaxbake.oci.image import Image
@@ -23,11 +22,8 @@ _PYTHON = ("env", "-i", "PYTHONHASHSEED=0", PYTHON, "-B", "-s", "-S")
 class EngineContext:
     runtime: Runtime
     folder: Path
-    downloads: Downloads
+    downloaded: Callable[[LockedFile], Path]
     python_image: Callable[[], Image]  # waits for Python's layer
-
-    def downloaded(self, file: LockedFile) -> Path:
-        return self.downloads.path(file)
 
     @contextmanager
     def run_python(

@@ -1,28 +1,18 @@
 """The layers of a devel image. Their layout is that of images/fetch/devel.py."""
 
 import functools
-import hashlib
 import tarfile
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 
 from jaxbake.assemble.layers.parts import CondaPrefix, InstalledWheel
 from jaxbake.assemble.layers.scripts import shipped_script
 from jaxbake.lock.model import CondaPackage, LockedFile
 from jaxbake.oci.tar import EXECUTABLE, TarEntry, file_entry, link_entry
-from jaxbake.places import shipped_dir
 from jaxbake.platforms import Platform
 from jaxbake.spec.layers import LayerContext
 
-_SCRIPT = "images/fetch/devel.py"
-_layout = functools.partial(shipped_script, _SCRIPT)
-
-
-@functools.cache
-def _layout_checksum() -> str:
-    sources = (shipped_dir() / _SCRIPT).read_bytes() + Path(__file__).read_bytes()
-    return hashlib.sha256(sources).hexdigest()
+_layout = functools.partial(shipped_script, "images/fetch/devel.py")
 
 
 @dataclass(frozen=True)
@@ -32,7 +22,7 @@ class Toolchain:
 
     @property
     def identity(self) -> object:
-        return [self._prefix.identity, _layout_checksum()]
+        return [self._prefix.identity, _layout().checksum]
 
     def entries(self, context: LayerContext) -> Iterator[TarEntry]:
         return (e for e in self._prefix.entries(context) if not _layout().is_left_out(e.path))

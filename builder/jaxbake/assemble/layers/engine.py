@@ -57,7 +57,9 @@ class LayerEngine:
             ThreadPoolExecutor(1) as stager,
         ):
             try:
-                context = EngineContext(self.runtime, folder, downloads, lambda: self._partial(1))
+                context = EngineContext(
+                    self.runtime, folder, downloads.path, lambda: self._partial(1)
+                )
                 for layer in self.spec.layers:
                     self.jobs.append(writers.submit(self._write, layer, context))
                 staging = stager.submit(self._stage)

@@ -1,7 +1,6 @@
 """The links that an old cuDNN needs. Their layout is that of images/fetch/nvrtc.py."""
 
 import functools
-import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -9,11 +8,9 @@ from jaxbake.assemble.layers.parts import InstalledWheel
 from jaxbake.assemble.layers.scripts import shipped_script
 from jaxbake.lock.model import LockedFile
 from jaxbake.oci.tar import TarEntry, link_entry
-from jaxbake.places import shipped_dir
 from jaxbake.spec.layers import LayerContext
 
-_SCRIPT = "images/fetch/nvrtc.py"
-_layout = functools.partial(shipped_script, _SCRIPT)
+_layout = functools.partial(shipped_script, "images/fetch/nvrtc.py")
 
 
 @dataclass(frozen=True)
@@ -26,8 +23,7 @@ class NvrtcLinks:
 
     @property
     def identity(self) -> object:
-        script = hashlib.sha256((shipped_dir() / _SCRIPT).read_bytes()).hexdigest()
-        return ["nvrtc", script, [each.identity for each in self.wheels]]
+        return ["nvrtc", _layout().checksum, [each.identity for each in self.wheels]]
 
     def entries(self, context: LayerContext) -> Iterator[TarEntry]:
         files = {entry.path for each in self.wheels for entry in each.entries(context)}

@@ -42,12 +42,9 @@ _NVIDIA_ORDER = (
 # The modules whose code decides a layer's bytes, and those that decide the rest of an image.
 _WRITERS = (
     *("oci/compression", "oci/tar", "assemble/conda"),
-    *(f"assemble/layers/{name}" for name in ("writer", "parts", "wheel")),
+    *(f"assemble/layers/{name}" for name in ("writer", "parts", "wheel", "devel", "nvrtc")),
 )
-_PLANNERS = (
-    *("oci/image", "spec/image"),
-    *(f"assemble/layers/{name}" for name in ("planning", "devel", "nvrtc")),
-)
+_PLANNERS = ("oci/image", "spec/image", "assemble/layers/planning")
 
 
 def plan_layers(lock: Lock, files: Mapping[str, bytes], system_layers: int) -> list[LayerSpec]:

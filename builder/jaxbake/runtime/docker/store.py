@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+import re
 import socket
 import threading
 from collections.abc import Callable, Sequence
@@ -28,13 +29,9 @@ from jaxbake.runtime.model import StoredImage
 
 PARTIAL_LABEL = "jaxbake.partial"  # on staged images, and through them on their containers
 # How the daemon words a registry that it never reached, as against one that answered.
-_NO_CONNECTION = (
-    "dial tcp",
-    "no such host",
-    "tls handshake timeout",
-    "while waiting for connection",
-    "while awaiting headers",
-    "proxyconnect",
+_NO_CONNECTION = re.compile(
+    "(?i)dial tcp|no such host|tls handshake timeout|proxyconnect"
+    "|while waiting for connection|while awaiting headers"
 )
 
 
@@ -73,7 +70,7 @@ class DockerStore:
             fetch_config=functools.partial(saved_config, self.client, image_id),
             id=image_id,
             tags=tuple(found.get("RepoTags") or ()),
-            digests=tuple(each.partition("@")[2] for each in found.get("RepoDigests") or ()),
+            digests=tuple(found.get("RepoDigests") or ()),
             size=found.get("Size") or 0,
         )
 
@@ -184,7 +181,7 @@ class DockerStore:
 
 
 def registry_trouble(doing: str, said: str) -> OutsideTrouble:
-    if any(sign in said.lower() for sign in _NO_CONNECTION):
+    if _NO_CONNECTION.search(said):
         return RegistryUnreachable(
             f"Docker could not reach the registry while {doing}: {said.strip()}",
             "Check the registry's name, the network and the daemon's proxy settings.",
