@@ -7,10 +7,10 @@ HELP_FILES += Makefile
 
 plan lock check build verify push cache attest promote catalog: .venv/has-jaxbake
 
-# Some tests run make, and must not inherit its jobs.
-PYTEST = MAKEFLAGS= .venv/bin/pytest
+# Some tests run make, and must not inherit its jobs. Many start Python, which bytecode speeds up.
+PYTEST = MAKEFLAGS= PYTHONDONTWRITEBYTECODE= .venv/bin/pytest
 
-test: .venv/has-dev ## lint, types, and all tests but those on real CUDA wheels; some need Docker
+test: .venv/has-dev ## lint, types, and all tests but those on real JAX wheels; some need Docker
 	@$(MAKE) --no-print-directory --jobs=2 lint pytest
 
 # A file's tests share their images. The slow files come first, and often wait for Docker.
@@ -18,7 +18,7 @@ pytest: .venv/has-dev
 	$(PYTEST) -n 3 --dist loadfile --no-loadscope-reorder -m 'not real_wheels' $(ARGS)
 
 # In one process, which builds each real image once.
-test-real: .venv/has-dev ## build the real CUDA 12.3 image, and break it
+test-real: .venv/has-dev ## the tests on real JAX wheels; they build the CUDA 12.3 image, and break it
 	$(PYTEST) -m real_wheels $(ARGS)
 
 test-all: .venv/has-dev ## both, with whole runs for the faults, the recipes and devel; takes hours

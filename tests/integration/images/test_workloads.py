@@ -12,7 +12,7 @@ from support.made_up_stack import VERIFIER, assert_failed, assert_passed, checks
 from support.native import driver_files, driver_variables, gpu
 from support.real_packages import conda_install
 
-pytestmark = pytest.mark.network
+pytestmark = [pytest.mark.network, pytest.mark.real_wheels]
 
 KINDS = ("matmul", "half-precision matmul", "convolution", "FFT", "Cholesky and solve")
 KINDS += ("sparse product", "random numbers", "training")
