@@ -64,7 +64,7 @@ def git_archives(lock: Lock, cell: Cell) -> dict[str, Path]:
 
 
 def source_failure(status: int | None, output: str) -> JaxbakeError | None:
-    """What an exit status of images/fetch/build_sources.py comes to."""
+    """The error for a failed run of images/fetch/build_sources.py, if it is of a known kind."""
     if is_disk_full(output):
         return DiskFull(_DOING)
     if status == _TOOL_MISSING:

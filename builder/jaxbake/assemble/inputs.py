@@ -37,7 +37,7 @@ class BuildInputs:
 
     @functools.cached_property
     def labels(self) -> dict[str, str]:
-        """Those that the lock does not decide."""
+        """The labels that come from the build, not from the lock."""
         return {
             "org.opencontainers.image.base.name": self.base.name,
             "org.opencontainers.image.base.digest": self.base.digest,
@@ -48,7 +48,7 @@ class BuildInputs:
 
     @functools.cached_property
     def system_steps(self) -> list[str] | None:
-        """None where the Dockerfile builds the whole image."""
+        """The `system` stage's instructions; None if the dockerfile engine builds the image."""
         if self.engine == Engine.DOCKERFILE:
             return None
         return system_steps(self.files[self.dockerfile], self.lock)

@@ -10,7 +10,6 @@ from jaxbake.lock.model import Lock
 from jaxbake.matrix import Cell, Matrix
 from jaxbake.oci.export import Output, export_images
 from jaxbake.oci.layout import TaggedImage
-from jaxbake.oci.references import Reference
 from jaxbake.pipeline.images import build_image
 from jaxbake.pipeline.locking import pin_bases, plan_matrix, write_lock
 from jaxbake.pipeline.results import Result
@@ -105,13 +104,14 @@ class BuildRun:
         references = tuple(f"{self.options.repository}:{tag}" for tag in tags)
         for reference in references:
             self.runtime.store.tag(image, reference)
-        for reference in image.tags:
-            if Reference.parse(reference, "tag").tag in lost:
+        now = self.runtime.store.find(image.id)  # its tags may have moved while it was verified
+        for reference in now.tags if now else ():
+            if reference.endswith(tuple(f":{tag}" for tag in lost)):
                 self.runtime.store.untag(reference)
         return references
 
     def _could_add_to(self, standing: Report) -> bool:
-        """A failure may have been the machine's, and whoever requires a GPU means this one."""
+        """Whether to verify again: the report failed, lacks a GPU run, or a GPU is required."""
         enough = ("verified",) if self.gpu else ("verified", "inspected")
         return self.options.require_gpu or standing.earned_level not in enough
 

@@ -7,6 +7,7 @@ from jaxbake.assemble.builder import assemble_image
 from jaxbake.assemble.inputs import BuildInputs, Engine
 from jaxbake.assemble.layers.planning import engine_checksum
 from jaxbake.assemble.records import BuildRecord, built_images, save_record
+from jaxbake.cache.pruning import remove_damaged
 from jaxbake.oci.blobs import find_config, find_layer
 from jaxbake.progress import Progress
 from jaxbake.runtime.errors import DamagedLayer
@@ -34,6 +35,8 @@ def build_image(
             image = _assemble_and_load(runtime, inputs, progress)
         except DamagedLayer as error:
             progress.warn(f"{error.cause} It is written again; check the disk of the cache.")
+            with progress.step("Checking the whole cache"):  # a failing disk seldom stops at one
+                remove_damaged()
             image = _assemble_and_load(runtime, inputs, progress)
     save_record(inputs.lock, BuildRecord(base=asked_base, inputs=checksum, image_id=image.id))
     return image

@@ -6,29 +6,34 @@ import re
 from jaxbake.lock.model import Lock
 from jaxbake.places import shipped_dir
 from jaxbake.render.cell_files import TEMPLATE, render_dockerfile
-from jaxbake.text import decode
+from jaxbake.spec.image import ImageSpec, stack_spec
 
-# Of the shipped template past `system`. In a clone that file is the user's own, so only a
-# checksum shows an edit. Change it once the engine has been taught the same change.
-_KNOWN_STAGES = "899c8a57277059e9"
+# Of the shipped template past `system`, rendered with _SAMPLE. In a clone that file is the user's,
+# so only a checksum shows an edit. Change it once the engine has been taught the same change.
+_KNOWN_STAGES = "3a7acb2ef4aa7b44"
+_SAMPLE = ImageSpec("path", {"name": "value"}, {"label": "value"}, command=("command",))
 _PLAIN_SYSTEM = re.compile(r"ARG BASE(=.*)?\nFROM \S+BASE} AS system")
 
 
 def system_steps(dockerfile: bytes, lock: Lock) -> list[str] | None:
     """What the Dockerfile adds to the base in `system`. None if it differs after that stage."""
-    shipped = shipped_dir() / TEMPLATE
-    if later_stages_checksum(decode(shipped.read_bytes())) != _KNOWN_STAGES:
+    if later_stages_checksum(lock) != _KNOWN_STAGES:
         return None
     system, later = _stages(dockerfile.decode())
-    if later != _stages(render_dockerfile(lock, shipped))[1]:
+    if later != _shipped_stages(lock, stack_spec(lock)):
         return None
     if _PLAIN_SYSTEM.fullmatch("\n".join(system)):
         return []
     return [re.sub(r"^ARG BASE=.*", "ARG BASE", line) for line in system]
 
 
-def later_stages_checksum(template: str) -> str:
-    return hashlib.sha256("\n".join(_stages(template)[1]).encode()).hexdigest()[:16]
+def later_stages_checksum(lock: Lock) -> str:
+    text = "\n".join(_shipped_stages(lock, _SAMPLE)).replace(lock.id, "id")
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
+def _shipped_stages(lock: Lock, spec: ImageSpec) -> list[str]:
+    return _stages(render_dockerfile(lock, spec, shipped_dir() / TEMPLATE))[1]
 
 
 def _stages(dockerfile: str) -> tuple[list[str], list[str]]:

@@ -43,7 +43,7 @@ class Job:
     user: str | None = None  # None: the image's own
     network: bool = False  # the host's, or none
     gpu: GpuAccess | None = None
-    read_only: bool = False  # and without capabilities
+    read_only: bool = False  # a read-only root, with all capabilities dropped
     tmp: bool = False  # an empty /tmp and 1 GB of /dev/shm, both writable
     files: Files = field(default_factory=dict)  # put in before it starts
     archive: Path | None = None  # a tar that is unpacked at / before it starts
@@ -108,10 +108,7 @@ class ImageStore(Protocol):
 
 
 class Runtime(Protocol):
-    """Safe to use from several threads. An image that it makes on the way lasts until `clean_up`.
-
-    That holds for `Outcome.image` and a Dockerfile's image too, unless the store loads them.
-    """
+    """Thread-safe. `clean_up` removes the images of jobs and builds, unless they are loaded."""
 
     @property
     def store(self) -> ImageStore: ...

@@ -42,7 +42,7 @@ class ImageSpec:
 
 
 def stack_spec(lock: Lock) -> ImageSpec:
-    """Without its layers, which depend on how many the base has."""
+    """The builder adds the layers, since their grouping depends on the base."""
     return ImageSpec(
         f"{PREFIX}/bin", image_environment(lock), image_labels(lock), command=("python",)
     )

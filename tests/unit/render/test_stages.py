@@ -14,7 +14,7 @@ def steps_in(project):
 
 def test_the_shipped_template_is_the_one_that_the_layers_engine_knows():
     """If this fails, teach the engine the change, and then give stages.py the new checksum."""
-    assert later_stages_checksum((ROOT / TEMPLATE).read_text()) == stages._KNOWN_STAGES
+    assert later_stages_checksum(default_lock()) == stages._KNOWN_STAGES
 
 
 @pytest.mark.parametrize(
@@ -40,7 +40,12 @@ def test_an_edit_counts_by_its_stage(old, new, verdict):
 
 @pytest.mark.parametrize(
     ("old", "new", "has_steps"),
-    [("install.sh\n", "install.sh && true\n", None), (" AS system\n", " AS system\nRUN :\n", True)],
+    [
+        ("install.sh\n", "install.sh && true\n", None),
+        (" AS system\n", " AS system\nRUN :\n", True),
+        ("install.sh\n", "install.sh\n{# A remark. #}\n", False),
+        ("install.sh\n", "install.sh\n{% if lock.name == 'x' %}\nRUN :\n{% endif %}\n", False),
+    ],
 )
 def test_in_a_clone_an_edit_of_the_shipped_template_counts_too(
     old, new, has_steps, tmp_path, monkeypatch

@@ -1,4 +1,4 @@
-"""Installing OS packages by the host's ways to a mirror, none of which stays in the image.
+"""Installing OS packages through the host's mirror, proxy and CA, which stay out of the image.
 
 A Dockerfile could take a mirror or a CA only as an argument, which its history would keep, or as
 a file, which a layer would. So apt runs in a container, and the Dockerfile's step finds it done.

@@ -15,7 +15,7 @@ from jaxbake.runtime.model import Job, Runtime
 _PROBE = (
     "grep -m1 '^flags' /proc/cpuinfo; getconf GNU_LIBC_VERSION; echo disk $(df -Pk / | tail -1)"
 )
-_OTHER_DAEMON = "Build on a {} probe: DOCKER_HOST=ssh://HOST uses a remote daemon."
+_OTHER_DAEMON = "Build on a {} machine: DOCKER_HOST=ssh://HOST uses a remote daemon."
 
 
 @dataclass(frozen=True)

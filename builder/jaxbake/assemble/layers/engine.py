@@ -131,7 +131,7 @@ class LayerEngine:
             start = end
 
     def _partial(self, count: int) -> Image:
-        """The base's user, working folder and volumes must not reach the jobs."""
+        """The base and the first layers, without the base's user, working folder and volumes."""
         config = {"Env": self.base.config.get("Env") or [], "Labels": self.base.labels}
         return self.base.append((job.result() for job in self.jobs[:count]), config)
 

@@ -106,7 +106,7 @@ class Compiler:
 
 @dataclass(frozen=True)
 class Bytecode:
-    """That of other parts' sources. Compiling them runs none of them."""
+    """Bytecode for other parts' .py files, compiled without running them."""
 
     parts: tuple[Part, ...]
     compiler: Compiler

@@ -34,7 +34,7 @@ def saved_config(client: docker.DockerClient, image_id: str, progress: Progress)
 def saved_layer(
     client: docker.DockerClient, image_id: str, diff_ids: list[str], progress: Progress
 ) -> Blob:
-    """The last of these, which are the image's lowest."""
+    """The blob of the last of `diff_ids`, which are the image's layers up to that one."""
     if (layer := find_layer(diff_ids[-1])) is None:
         with daemon_errors(_DOING):
             # The smallest image that has them is mostly the base, which spares saving gigabytes.

@@ -136,7 +136,7 @@ class DockerStore:
         return self.get(image_id)
 
     def commit(self, container: Container, parent: Image) -> StoredImage:
-        """What the job set for its own command would otherwise become the image's."""
+        """With the parent's settings: Docker would keep the job's."""
         kept = {name: parent.config.get(name) or [] for name in ("Env", "Entrypoint", "Cmd")}
         image_id = str(container.commit(conf=kept | {"User": parent.config.get("User")}).id)
         self.temporary[image_id] = lambda: self.client.api.remove_image(image_id, noprune=True)
@@ -161,7 +161,7 @@ class DockerStore:
         self.loader = Loader(self.client, self.progress)
 
     def _remove_partial_images(self) -> None:
-        """Ours, and those that a killed jaxbake left: they may have served this one first."""
+        """This run's and those of killed runs, whose layers this one may have reused."""
         with gate():
             running = {folder.name for folder in live_leases()}
         api = self.client.api
