@@ -118,7 +118,7 @@ def _from_registry(registry, digest):
 
 
 def _plain_archive(stage, registry, manifest, held):
-    """The cheapest thing that the Engine can load: no compression, and no layer that it holds."""
+    """The cheapest thing that Docker can load: no compression, and no layer that it holds."""
     config = manifest["config"]["digest"]
     digests = [layer["digest"] for layer in manifest["layers"]]
     members = [

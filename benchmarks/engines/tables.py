@@ -63,7 +63,7 @@ def print_tables(figures, stage):
 
     _table(
         ("jaxbake", "first image", "second image"),
-        ("floor: inflate and hash + the Engine's load", *map(floor, _IMAGES)),
+        ("floor: inflate and hash + Docker's load", *map(floor, _IMAGES)),
         ("peak memory of the build", *(f"{got[f'jaxbake {w} memory']:.0f} MB" for w in _IMAGES)),
         ("verification", *(f"{got[f'jaxbake {which} verification']:.0f} s" for which in _IMAGES)),
         (
