@@ -54,7 +54,9 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         shutil.copyfile(matrix.path, folder / "matrix.yaml")
-        entries = "".join(f"  - {format_entry(cell.entry(standalone=True))}\n" for cell in many)
+        entries = "".join(
+            f"  - {format_entry(replace(cell, inherited=()).entry())}\n" for cell in many
+        )
         (folder / "many.yaml").write_text(f"version: 1\nimages:\n{entries}")
 
         def repeat(*arguments: str) -> list[tuple[float, float]]:

@@ -11,9 +11,12 @@ import sys
 import tempfile
 import time
 from collections import Counter
+from pathlib import Path
 
 from jaxbake import compat
-from jaxbake.matrix import Cell, cell_from_entry
+from jaxbake.matrix import Cell
+from jaxbake.matrix.load import expand
+from jaxbake.matrix.models import Entry
 from jaxbake.resolve.candidates.cells import listing_target
 from jaxbake.resolve.plan import Plan, plan_cells
 from jaxbake.resolve.session import open_session
@@ -32,6 +35,11 @@ def jax_releases() -> list[str]:
     return [v for v in releases if (known := compat.jax_release(v)) and known.jaxlib in plugins]
 
 
+def nearest_cell(plan: Plan) -> Cell:
+    [cell] = expand(Entry.model_validate(plan.nearest), Entry.model_validate({}), Path())
+    return cell
+
+
 def fault(plan: Plan, locking: set[Cell]) -> str | None:
     errors = [finding for finding in plan.findings if finding.severity == "error"]
     if plan.lock:
@@ -41,7 +49,7 @@ def fault(plan: Plan, locking: set[Cell]) -> str | None:
         return None if right and not errors else "a wrong lock"
     if not errors or not all(error.message and error.fix and error.culprits for error in errors):
         return "no explanation"
-    if not plan.nearest or cell_from_entry(plan.nearest) not in locking:
+    if not plan.nearest or nearest_cell(plan) not in locking:
         return "no nearest entry that locks"
     return None
 
@@ -50,7 +58,7 @@ def main() -> int:
     started = time.perf_counter()
     jaxes, cudas = jax_releases(), compat.cuda_versions()
     plans = plan_cells([Cell(cuda, jax=jax) for jax in jaxes for cuda in cudas], {})
-    offered = {cell_from_entry(plan.nearest) for plan in plans if plan.nearest}
+    offered = {nearest_cell(plan) for plan in plans if plan.nearest}
     locking = {plan.cell for plan in plan_cells(offered, {}) if plan.lock}
     faults = {plan.cell.id: found for plan in plans if (found := fault(plan, locking))}
 

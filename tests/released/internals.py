@@ -1,6 +1,7 @@
 """All that these tests take from inside jaxbake. When code moves, only this file follows it."""
 
 import json
+from dataclasses import replace
 from types import SimpleNamespace
 
 from jaxbake.assemble.records import built_images
@@ -26,7 +27,11 @@ def matrix_as_read(path):
             for runner in matrix.runners
         ],
         "cells": [
-            {"id": cell.id, "inputs": inputs_checksum(cell), "entry": cell.entry(standalone=True)}
+            {
+                "id": cell.id,
+                "inputs": inputs_checksum(cell),
+                "entry": replace(cell, inherited=()).entry(),
+            }
             for cell in matrix.cells
         ],
     }

@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-from jaxbake.cache.scratch import exclusive
+from jaxbake.cache.leases import exclusive
 from jaxbake.places import cache_dir
 from jaxbake.sources.settings import conda_channel
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from jaxbake import compat
 from jaxbake.compat.versions import minor_of, numbers
-from jaxbake.matrix import cell_from_entry
+from support.entries import cell_from_entry
 
 JAXES = ("0.4.13", "0.4.23", "0.4.25", "0.4.26", "0.4.28", "0.4.35", "0.5.3", "0.6.1", "0.6.2")
 JAXES += ("0.7.0", "0.8.0", "0.12.1")

@@ -10,7 +10,7 @@ from jaxbake.assemble.layers.engine import LayerEngine
 from jaxbake.assemble.layers.planning import plan_layers
 from jaxbake.assemble.system.libraries import check_system_libraries
 from jaxbake.assemble.system.stage import system_image
-from jaxbake.cache.scratch import exclusive
+from jaxbake.cache.leases import exclusive
 from jaxbake.lock.model import Lock
 from jaxbake.oci.image import Image
 from jaxbake.progress import Progress

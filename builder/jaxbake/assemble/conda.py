@@ -8,7 +8,7 @@ from pathlib import Path
 import rattler
 
 from jaxbake.assemble.downloads import cached_path
-from jaxbake.cache.scratch import scratch_dir
+from jaxbake.cache.leases import scratch_dir
 from jaxbake.errors import OutsideTrouble
 from jaxbake.lock.model import CondaPackage, Lock
 from jaxbake.oci.tar import TarEntry, folder_entries, stream_tar

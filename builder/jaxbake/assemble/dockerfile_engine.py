@@ -9,7 +9,7 @@ from jaxbake.assemble.conda import write_python_tar
 from jaxbake.assemble.downloads import cached_path, download, locked_wheels, missing_files
 from jaxbake.assemble.from_source import git_archives, needs_compiler, source_failure
 from jaxbake.assemble.inputs import BuildInputs
-from jaxbake.cache.scratch import scratch_dir
+from jaxbake.cache.leases import scratch_dir
 from jaxbake.oci.tar import Files
 from jaxbake.progress import Progress, format_size
 from jaxbake.runtime.errors import BuildFailed

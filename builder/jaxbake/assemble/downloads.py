@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 import httpx
 
 from jaxbake.assemble.tally import Tally
-from jaxbake.cache.scratch import exclusive
+from jaxbake.cache.leases import exclusive
 from jaxbake.cache.stamps import DOWNLOADS, admit, is_sound, keep, stamp_of
 from jaxbake.errors import Abandoned, OutsideTrouble
 from jaxbake.lock.locate import conda_url, locate_wheels

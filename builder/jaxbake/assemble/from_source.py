@@ -13,7 +13,7 @@ from pydantic import TypeAdapter
 from jaxbake.assemble.base.apt import install_packages
 from jaxbake.assemble.downloads import cached_path, download, missing_files
 from jaxbake.assemble.inputs import BuildInputs
-from jaxbake.cache.scratch import scratch_dir
+from jaxbake.cache.leases import scratch_dir
 from jaxbake.cache.stamps import admit
 from jaxbake.errors import BadInput, CheckFailed, JaxbakeError, OutsideTrouble
 from jaxbake.files import sha256_of, write_atomically

@@ -1,4 +1,4 @@
-"""Leases: which jaxbake processes are using the cache, even if one was killed.
+"""Leases: which jaxbake processes are using the cache, even if one was killed; and mutexes.
 
 Each has a scratch folder with a locked file in it. The system drops the lock when the process
 ends, however it ends.
@@ -8,7 +8,7 @@ import atexit
 import shutil
 import tempfile
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -52,6 +52,33 @@ def hold_cache() -> Path:
             atexit.register(lease.release)
             _own[parent] = folder
         return _own[parent]
+
+
+@contextmanager
+def scratch_dir() -> Iterator[Path]:
+    """A folder that is gone afterwards. It lies in the cache, since /tmp is often small."""
+    with tempfile.TemporaryDirectory(dir=hold_cache(), ignore_cleanup_errors=True) as folder:
+        yield Path(folder)
+
+
+@contextmanager
+def exclusive(name: str, while_waiting: Callable[[], None] = lambda: None) -> Iterator[None]:
+    """Wait until no other jaxbake that uses this cache is working on `name`."""
+    from filelock import FileLock, Timeout  # slow to import, and `lock --check` never needs it
+
+    hold_cache()
+    folder = cache_dir() / "mutexes"
+    folder.mkdir(parents=True, exist_ok=True)
+    mutex = FileLock(folder / name, timeout=0.5)
+    while not mutex.is_locked:
+        try:
+            mutex.acquire()
+        except Timeout:
+            while_waiting()
+    try:
+        yield
+    finally:
+        mutex.release()
 
 
 def remove_stale_scratch() -> None:

@@ -2,7 +2,6 @@
 
 import subprocess
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -11,13 +10,6 @@ from jaxbake.errors import BadInput, OutsideTrouble
 from jaxbake.lock.model import Lock
 from jaxbake.matrix import Matrix
 from jaxbake.render.cell_files import LOCK_FILE, SCRIPT_FOLDERS
-
-
-@dataclass(frozen=True)
-class Change:
-    name: str
-    before: str | None
-    after: str | None
 
 
 class BaseCommit:
@@ -56,13 +48,11 @@ class BaseCommit:
             return None
 
 
-def lock_changes(before: Lock, after: Lock) -> list[Change]:
+def lock_changes(before: Lock, after: Lock) -> list[tuple[str, str, str]]:
+    """Each row that differs: its name, and both values, with `-` for one that is absent."""
     old, new = dict(_rows(before)), dict(_rows(after))
-    return [
-        Change(name, old.get(name), new.get(name))
-        for name in new | old
-        if old.get(name) != new.get(name)
-    ]
+    names = [name for name in new | old if old.get(name) != new.get(name)]
+    return [(name, old.get(name) or "-", new.get(name) or "-") for name in names]
 
 
 def _rows(lock: Lock) -> Iterator[tuple[str, str]]:
@@ -72,10 +62,8 @@ def _rows(lock: Lock) -> Iterator[tuple[str, str]]:
     yield "base", "@".join(filter(None, (lock.base.reference, lock.base.digest)))
     for suffix, environment in zip(("", " (torch's own)"), lock.environments, strict=False):
         yield from ((name + suffix, version) for name, version in environment.versions.items())
-    for package in lock.python.packages:
-        yield f"{package.name} (conda)", f"{package.version} {package.build}"
-    for package in lock.toolchain:
-        yield f"{package.name} (toolchain)", f"{package.version} {package.build}"
+    for kind, packages in (("conda", lock.python.packages), ("toolchain", lock.toolchain)):
+        yield from ((f"{it.name} ({kind})", f"{it.version} {it.build}") for it in packages)
     yield from ((f"{name} (apt)", "installed") for name in lock.apt)
 
 

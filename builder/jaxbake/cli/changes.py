@@ -30,7 +30,7 @@ def _block(before: Lock | None, after: Lock) -> str:
     title = f"#### {github.plain(after.id)}\n\n"
     if before is None:
         return f"{title}New: JAX {after.main.versions['jax']}, cuDNN {after.cudnn}."
-    rows = [(it.name, it.before or "-", it.after or "-") for it in lock_changes(before, after)]
+    rows = lock_changes(before, after)
     if not rows:
         return f"{title}The same versions, in other files or with other scripts."
     return title + github.table(("what", "before", "after"), rows)

@@ -5,13 +5,14 @@ from typing import Annotated
 
 import typer
 
+from jaxbake.ci.lock_diff import BaseCommit
 from jaxbake.ci.runners import runners_for
 from jaxbake.cli import github, options
 from jaxbake.cli.console import say
 from jaxbake.cli.progress import choose_progress
 from jaxbake.errors import BadInput
 from jaxbake.matrix import Runner, Selectors
-from jaxbake.pipeline.ci_matrix import current_locks, released_cells, unchanged_cells
+from jaxbake.pipeline.ci_matrix import current_locks, released_cells
 
 _MOST_JOBS = 256  # in one matrix of GitHub's
 
@@ -41,7 +42,8 @@ def ci_matrix(
     done: dict[str, str] = {}
     if since is not None:
         fresh = [lock.id for lock in locks if lock.id not in stale]
-        done = dict.fromkeys(unchanged_cells(matrix, fresh, since), "unchanged")
+        changed = BaseCommit(matrix, since).changed_cells(fresh)
+        done = dict.fromkeys(set(fresh) - changed, "unchanged")
     elif not everything:
         released = released_cells(name, locks, matrix.path.parent, choose_progress())
         done = dict.fromkeys(released, "released")

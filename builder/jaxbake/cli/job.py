@@ -13,7 +13,7 @@ from jaxbake.errors import BadInput
 from jaxbake.matrix.gpus import named_gpu
 from jaxbake.oci.references import Reference
 from jaxbake.oci.registry.repository import Repository
-from jaxbake.publish.remote import get_remote
+from jaxbake.publish.receipts import get_remote
 from jaxbake.spec.envelope import is_architecture
 
 
@@ -47,11 +47,8 @@ _FORMS = {
 }
 
 
-def _option(metavar: str, text: str, panel: str) -> typer.models.OptionInfo:
-    option: typer.models.OptionInfo = typer.Option(
-        metavar=metavar, help=text, rich_help_panel=panel
-    )
-    return option
+def _option(metavar: str, text: str, panel: str) -> object:
+    return typer.Option(metavar=metavar, help=text, rich_help_panel=panel)
 
 
 def job(

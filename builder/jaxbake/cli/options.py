@@ -9,8 +9,9 @@ from typing import Annotated, Any
 import typer
 
 from jaxbake.errors import BadInput
-from jaxbake.matrix import BOOTSTRAP, Cell, Matrix, Selectors, load_matrix, select
-from jaxbake.oci.references import check_reference, check_repository
+from jaxbake.matrix import Cell, Matrix, Selectors, load_matrix, select
+from jaxbake.matrix.models import checked_base
+from jaxbake.oci.references import check_repository
 from jaxbake.places import shipped_dir
 
 # A field of `Selectors` -> the help of its option.
@@ -92,9 +93,7 @@ def repository(matrix: Matrix, given: str | None) -> str:
 
 
 def base(given: str | None) -> str | None:
-    if given and given.lower() == BOOTSTRAP:
-        return BOOTSTRAP
-    return check_reference(given, "--base") if given else None
+    return checked_base(given, "--base") if given else None
 
 
 def check_gpu_flags(require_gpu: bool, no_gpu: bool) -> None:

@@ -42,10 +42,11 @@ def pick(
         )
     target = _target(gpu or [], driver)
     if catalog:
-        from jaxbake.picking.from_catalog import catalog_offers
+        from jaxbake.picking.from_catalog import catalog_offer
         from jaxbake.publish.catalog.model import read_catalog
 
-        offers = catalog_offers(read_catalog(catalog), selectors, target)
+        listed = read_catalog(catalog)
+        offers = [catalog_offer(listed.repository, it, selectors, target) for it in listed.images]
     else:
         from jaxbake.picking.from_matrix import matrix_offers
 

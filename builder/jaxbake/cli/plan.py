@@ -33,7 +33,14 @@ def plan(
         print_json(plan_document(plans))
     else:
         _print_table(plans)
-        _print_details(plans, explain)
+        if not explain:
+            print_warnings(plans)
+        for each in plans:
+            if each.lock and explain:
+                _print_reasons(each, each.lock)
+        for each in plans:
+            if not each.lock:
+                print_refusal(each)
     if not all(each.lock for each in plans):
         raise typer.Exit(1)
 
@@ -117,17 +124,6 @@ def _columns(lock: Lock) -> list[str]:
 def _span(capabilities: Sequence[str]) -> str:
     ends = dict.fromkeys([*capabilities[:1], *capabilities[-1:]])
     return "-".join(f"sm_{capability.replace('.', '')}" for capability in ends) or "none"
-
-
-def _print_details(plans: Sequence[Plan], explain: bool) -> None:
-    for each in plans:
-        if each.lock and explain:
-            _print_reasons(each, each.lock)
-    if not explain:
-        print_warnings(plans)
-    for each in plans:
-        if not each.lock:
-            print_refusal(each)
 
 
 def _print_reasons(planned: Plan, lock: Lock) -> None:

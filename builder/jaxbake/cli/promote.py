@@ -11,7 +11,7 @@ from jaxbake.oci.references import Reference
 from jaxbake.oci.registry.repository import Repository
 from jaxbake.publish.promotion import TagUpdate, Terms
 from jaxbake.publish.promotion import promote as move_tags
-from jaxbake.publish.remote import get_remote
+from jaxbake.publish.receipts import get_remote
 from jaxbake.publish.signing import signing_key
 
 

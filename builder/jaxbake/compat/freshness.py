@@ -56,17 +56,22 @@ def watched() -> tuple[Watched, ...]:
     return tuple(packages)
 
 
+def pinned_components(requirements: Iterable[Requirement]) -> dict[str, str]:
+    """Component -> version, from what a cuda-toolkit release requires."""
+    return {
+        component[0]: clause.version.removesuffix(".*")
+        for needed in requirements
+        if (component := component_of(needed.name))
+        for clause in needed.specifier
+        if clause.operator in ("==", ">=")
+    }
+
+
 def toolkit_components(metadata: str) -> dict[str, str]:
     """Component -> version on the facts' platform, from a cuda-toolkit release's METADATA."""
     linux = DEFAULT_PLATFORM.markers | {"extra": "all"}
-    pins = {}
-    for line in HeaderParser().parsestr(metadata).get_all("Requires-Dist", []):
-        requirement = Requirement(line)
-        key = component_of(requirement.name)
-        if key and (requirement.marker is None or requirement.marker.evaluate(linux)):
-            for clause in requirement.specifier:
-                if clause.operator in ("==", ">="):
-                    pins[key[0]] = clause.version.removesuffix(".*")
+    listed = map(Requirement, HeaderParser().parsestr(metadata).get_all("Requires-Dist", []))
+    pins = pinned_components(it for it in listed if it.marker is None or it.marker.evaluate(linux))
     return {component: pins[component] for component in COMPONENTS if component in pins}
 
 

@@ -4,8 +4,8 @@ import re
 from dataclasses import dataclass
 from functools import cache, lru_cache
 
-from jaxbake.compat.datafiles import read_data
 from jaxbake.compat.model import Gpu
+from jaxbake.compat.tables import read_data
 
 _LONGEST_NAME = 200
 _CAPABILITY = re.compile(r"(?:sm|compute)[_ -]?(\d\d?)\.?(\d)[af]?|(?:cc ?)?(\d\d?)\.(\d)")

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from jaxbake.compat import lookup
 from jaxbake.compat.claims import Demand, Problem
 from jaxbake.compat.components import COMPONENTS, prose_name, wheel_name
+from jaxbake.compat.lookup import PYTHONS
 from jaxbake.compat.model import Stack
-from jaxbake.compat.pythons import PYTHONS
 from jaxbake.compat.reading import Reading, readings
 from jaxbake.compat.rules import RULES
 from jaxbake.compat.versions import dotted, numbers, outside

@@ -18,6 +18,10 @@ from jaxbake.compat.tables import facts
 from jaxbake.compat.versions import Numbers, below, dotted, local_of, minor_of, numbers
 from jaxbake.errors import BadInput
 
+# Oldest first. It runs past the facts, since a newer JAX is allowed on any later Python.
+PYTHONS = tuple(f"3.{minor}" for minor in range(6, 31))
+USUAL_PYTHON = "3.12"  # where nothing names one
+_OLDEST_VERIFIED = (3, 8)  # `jaxbake-verify` runs on no older one
 _PREFERRED_OS = "ubuntu22.04"
 _cached = lru_cache(maxsize=1024)
 
@@ -89,6 +93,12 @@ def jaxlib_python(jaxlib: str) -> PythonRange | None:
     if not ranges:
         return None
     return ranges[-1] if jax_is_known(jaxlib) else replace(ranges[-1], last=None)
+
+
+def suggested_pythons() -> list[str]:
+    """Those fit to propose without asking an index: up to the newest that a known jaxlib has."""
+    newest = max(numbers(row.last) for row in facts().jaxlib_pythons.values())
+    return [python for python in PYTHONS if _OLDEST_VERIFIED <= numbers(python) <= newest]
 
 
 def torch_versions() -> tuple[str, ...]:

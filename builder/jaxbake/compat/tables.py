@@ -1,11 +1,12 @@
-"""The data files as typed rows."""
+"""The data files as typed rows. Reading them is the package's only I/O."""
 
+import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
+from pathlib import Path
 from typing import Any
 
-from jaxbake.compat.datafiles import read_data
 from jaxbake.compat.rows import (
     Architecture,
     CudaMajor,
@@ -37,6 +38,11 @@ class Facts:
     torch: Mapping[str, tuple[TorchBuild, ...]]  # the index's build first, the CPU build last
     known_bad: tuple[KnownBad, ...]
     shadowing: Shadowing
+
+
+def read_data(name: str) -> dict[str, Any]:
+    text = (Path(__file__).parent / "data" / f"{name}.toml").read_text(encoding="utf-8")
+    return tomllib.loads(text)
 
 
 @cache

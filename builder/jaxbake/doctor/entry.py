@@ -21,8 +21,8 @@ from jaxbake.compat import (
     wheel_name,
 )
 from jaxbake.compat.inspection import inspect
+from jaxbake.compat.lookup import USUAL_PYTHON, suggested_pythons
 from jaxbake.compat.moves import share_libraries
-from jaxbake.compat.pythons import USUAL_PYTHON, suggested_pythons
 from jaxbake.compat.reading import Reading
 from jaxbake.compat.versions import below, minor_of, numbers, outside
 from jaxbake.doctor.model import EntryKeys

@@ -1,5 +1,6 @@
 """The lock: all that goes into one image, by file name and hash, with no addresses."""
 
+import operator
 import re
 from typing import Annotated, Literal
 
@@ -66,18 +67,14 @@ class MovedPin(_Frozen):
     reason: str
 
 
-def _is_empty(value: object) -> bool:
-    return not value
-
-
 class Environment(_Frozen):
     """One set of wheels that are installed together."""
 
     wheels: tuple[Wheel, ...]
     held: dict[str, str] = {}  # package -> why it is not simply the newest
-    from_source: tuple[SourceBuild, ...] = Field(default=(), exclude_if=_is_empty)
+    from_source: tuple[SourceBuild, ...] = Field(default=(), exclude_if=operator.not_)
     # The project overrides what other packages require of these.
-    overridden: tuple[Word, ...] = Field(default=(), exclude_if=_is_empty)
+    overridden: tuple[Word, ...] = Field(default=(), exclude_if=operator.not_)
 
     @property
     def versions(self) -> dict[str, str]:
@@ -144,10 +141,10 @@ class Lock(_Frozen):
     base: Base
     apt: tuple[AptPackage, ...] = ()
     python: Python
-    devel: Devel | None = Field(default=None, exclude_if=_is_empty)
+    devel: Devel | None = Field(default=None, exclude_if=operator.not_)
     main: Environment
     torch: Environment | None = None  # only with `torch_mode: separate`
-    moves: tuple[MovedPin, ...] = Field(default=(), exclude_if=_is_empty)
+    moves: tuple[MovedPin, ...] = Field(default=(), exclude_if=operator.not_)
 
     @property
     def platform(self) -> Platform:

@@ -56,16 +56,15 @@ class Cell:
             parts.append(self.name)
         return "-".join(parts)
 
-    def entry(self, *, standalone: bool = False) -> dict[str, Any]:
+    def entry(self) -> dict[str, Any]:
         """The entry that gives this cell when pasted into the cell's own matrix.
 
         A key at its default is left out, unless that matrix's `defaults` would change it.
-        With `standalone` it is always left out, so that equal cells give equal entries.
         """
         entry: dict[str, Any] = {}
         for key, default in _DEFAULTS.items():
             value = getattr(self, key)
-            if value != default or (key in self.inherited and not standalone):
+            if value != default or key in self.inherited:
                 entry[key] = list(value) if isinstance(value, tuple) else value
         if "gpus" in entry:
             entry["gpus"] = [gpu.name for gpu in self.gpus]

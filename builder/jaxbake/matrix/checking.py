@@ -65,9 +65,9 @@ def check_document(root: Value, path: Path) -> MatrixFile:
         raise at_line(path, line_of(root, first["loc"]), *explain(first)) from None
 
 
-def explain(fault: ErrorDetails, section: str | None = None) -> tuple[str, str]:
+def explain(fault: ErrorDetails) -> tuple[str, str]:
     """The cause of a validation error, and the way out."""
-    keys = [step for step in (section, *fault["loc"]) if isinstance(step, str)]
+    keys = [step for step in fault["loc"] if isinstance(step, str)]
     key, example = keys[-1], _EXAMPLES.get(keys[0], '{cuda: "12.8", jax: "0.6.2"}')
     if isinstance(cause := fault.get("ctx", {}).get("error"), BadValue):
         several = f"\nSeveral go in a list: {cause.as_list}." if cause.as_list else ""

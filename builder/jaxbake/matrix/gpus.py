@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from jaxbake.compat import find_gpu, gpu_candidates, gpu_names
 from jaxbake.compat.model import Gpu
+from jaxbake.compat.versions import numbers
 from jaxbake.errors import BadValue
 from jaxbake.matrix.wording import listing
 from jaxbake.text import quoted
@@ -33,8 +34,4 @@ def named_gpu(text: str, flag: str = "") -> Gpu:
 
 def oldest_first(gpus: Iterable[Gpu]) -> tuple[Gpu, ...]:
     """One order, so that rearranging the list does not make a lock stale."""
-    return tuple(
-        sorted(
-            set(gpus), key=lambda gpu: ([*map(int, gpu.compute_capability.split("."))], gpu.name)
-        )
-    )
+    return tuple(sorted(set(gpus), key=lambda gpu: (numbers(gpu.compute_capability), gpu.name)))

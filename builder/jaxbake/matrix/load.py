@@ -1,16 +1,13 @@
 """From a matrix file to its cells."""
 
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from pydantic import ValidationError
-
-from jaxbake.errors import BadInput
 from jaxbake.matrix.cell import AXES, Cell
-from jaxbake.matrix.checking import START_WITH, check_document, explain
+from jaxbake.matrix.checking import START_WITH, check_document
 from jaxbake.matrix.document import Items, Table, line_of, read_document
 from jaxbake.matrix.matching import CellIndex, Demands, describe
 from jaxbake.matrix.models import Entry, Exclude, Runner, given
@@ -18,11 +15,6 @@ from jaxbake.matrix.versions import NONE
 from jaxbake.matrix.wording import at_line
 from jaxbake.oci.references import MAX_TAG
 from jaxbake.text import quoted
-
-_NO_CUDA = (
-    "the entry has no `cuda`",
-    'Add a release, such as cuda: "12.8", here or in `defaults`.',
-)
 
 
 class Exclusion(NamedTuple):
@@ -59,7 +51,8 @@ def load_matrix(path: Path) -> Matrix:
     for position, entry in enumerate(file.images):
         line = line_of(root, ["images", position])
         if not (entry.cuda or defaults.cuda):
-            raise at_line(path, line, *_NO_CUDA)
+            way_out = 'Add a release, such as cuda: "12.8", here or in `defaults`.'
+            raise at_line(path, line, "the entry has no `cuda`", way_out)
         expanded = expand(entry, defaults, folder)
         cells += expanded
         lines += [line] * len(expanded)
@@ -80,19 +73,6 @@ def load_matrix(path: Path) -> Matrix:
         exclusions=exclusions,
         indent=images.indent if isinstance(images, Items) and images.indent is not None else 2,
     )
-
-
-def cell_from_entry(entry: Mapping[str, object], folder: Path = Path()) -> Cell:
-    """The inverse of `Cell.entry()`, with the checks that a file's entry gets."""
-    try:
-        checked = Entry.model_validate(dict(entry))
-    except ValidationError as error:
-        raise BadInput(*explain(error.errors()[0], "images")) from None
-    if not checked.cuda:
-        raise BadInput(*_NO_CUDA)
-    if several := [axis for axis in AXES if len(getattr(checked, axis)) > 1]:
-        raise BadInput(f"{several[0]}: a list makes several cells", "Give one value.")
-    return expand(checked, Entry.model_validate({}), folder)[0]
 
 
 def expand(entry: Entry, defaults: Entry, folder: Path) -> list[Cell]:

@@ -44,8 +44,8 @@ def _words(choices: tuple[str, ...]) -> dict[str, Any]:
     return {"anyOf": [{"enum": [*choices, None]}, {"type": "string", "pattern": f"^({any_case})$"}]}
 
 
-def _base(value: str) -> str:
-    return BOOTSTRAP if value.lower() == BOOTSTRAP else check_reference(value, "base")
+def checked_base(value: str, what: str = "base") -> str:
+    return BOOTSTRAP if value.lower() == BOOTSTRAP else check_reference(value, what)
 
 
 def _repository(value: str) -> str:
@@ -79,11 +79,7 @@ _VERSIONS = _one_or_many(_SCALAR)
 _RELEASES = _one_or_many({"type": ["string", "number"]})
 
 
-class _Model(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
-
-class _Selectable(_Model):
+class _Selectable(BaseModel, frozen=True, extra="forbid"):
     """The keys that an entry sets and an exclude tests alike."""
 
     cudnn: Annotated[_Axis[_Cudnn], _VERSIONS] = Field(
@@ -115,7 +111,7 @@ class _Selectable(_Model):
     )
 
 
-class Entry(_Selectable):
+class Entry(_Selectable, frozen=True):
     """One image, or several where an axis holds a list."""
 
     cuda: Annotated[_Axis[_Cuda], _RELEASES] = Field(
@@ -125,7 +121,7 @@ class Entry(_Selectable):
         (), description="The GPUs that the image must run on: names, or sm_70."
     )
     driver: _Driver = Field(None, description="The oldest driver that the image must run on.")
-    base: Annotated[str | None, named(_base), Schema(_TEXT)] = Field(
+    base: Annotated[str | None, named(checked_base), Schema(_TEXT)] = Field(
         None, description="An image reference, or bootstrap. NVIDIA's base by default."
     )
     packages: _Texts[Annotated[str, named(text.package)]] = Field(
@@ -143,7 +139,7 @@ class Entry(_Selectable):
     )
 
 
-class Exclude(_Selectable):
+class Exclude(_Selectable, frozen=True):
     """Removes each cell that fits all the keys given. A list means any of its values."""
 
     cuda: Annotated[_Axis[_CudaPrefix], _RELEASES] = Field(
@@ -151,7 +147,7 @@ class Exclude(_Selectable):
     )
 
 
-class Runner(_Model):
+class Runner(BaseModel, frozen=True, extra="forbid"):
     """A CI machine with a GPU."""
 
     labels: Annotated[
@@ -164,7 +160,7 @@ class Runner(_Model):
     driver: _Driver = Field(None, description="Its driver's version.")
 
 
-class MatrixFile(_Model):
+class MatrixFile(BaseModel, frozen=True, extra="forbid"):
     """The images that jaxbake locks, builds and verifies."""
 
     model_config = ConfigDict(

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from pydantic import BaseModel, Field, ValidationError
 
-from jaxbake.cache.scratch import scratch_dir
+from jaxbake.cache.leases import scratch_dir
 from jaxbake.cache.stamps import BLOBS, INDEX, admit, is_sound, keep
 from jaxbake.files import write_atomically
 from jaxbake.oci.compression import DamagedStream, GzipWriter, Sink, inflate_file

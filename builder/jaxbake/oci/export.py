@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from jaxbake.cache.scratch import exclusive
+from jaxbake.cache.leases import exclusive
 from jaxbake.errors import BadInput
 from jaxbake.files import replacing, sha256_of, write_atomically
 from jaxbake.oci.layout import (

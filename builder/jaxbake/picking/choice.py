@@ -13,7 +13,7 @@ from jaxbake.compat import (
     misfits,
     torch_versions,
 )
-from jaxbake.compat.pythons import suggested_pythons
+from jaxbake.compat.lookup import suggested_pythons
 from jaxbake.doctor import EntryKeys, working_entry
 from jaxbake.matrix import AUTO, Selectors, specifier
 from jaxbake.matrix.selection import normalised

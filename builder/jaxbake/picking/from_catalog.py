@@ -6,14 +6,10 @@ from jaxbake.compat import Gpu
 from jaxbake.matrix import AUTO, Selectors, specifier
 from jaxbake.matrix.selection import normalised
 from jaxbake.picking.choice import Offer, TargetMachine, objections_of
-from jaxbake.publish.catalog.model import Catalog, CatalogImage
+from jaxbake.publish.catalog.model import CatalogImage
 
 
-def catalog_offers(catalog: Catalog, selectors: Selectors, target: TargetMachine) -> list[Offer]:
-    return [_offer(catalog.repository, image, selectors, target) for image in catalog.images]
-
-
-def _offer(
+def catalog_offer(
     repository: str, image: CatalogImage, selectors: Selectors, target: TargetMachine
 ) -> Offer:
     passed = [Gpu(run.gpu, run.compute_capability) for run in image.runs if run.verdict == "passed"]

@@ -13,11 +13,11 @@ from packaging.version import Version
 
 from jaxbake.errors import BadInput
 from jaxbake.net.addresses import as_url, redact, with_variables
-from jaxbake.pins.markers import applies
 from jaxbake.pins.model import Pin, PinsFile, ProjectPins, normal_version
 from jaxbake.pins.requirements import (
     ARCHIVE,
     OPTION,
+    applies,
     parse_requirement,
     shown,
     walk,

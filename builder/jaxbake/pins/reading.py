@@ -5,7 +5,7 @@ import os
 import re
 from pathlib import Path
 
-from jaxbake.compat.pythons import PYTHONS
+from jaxbake.compat.lookup import PYTHONS
 from jaxbake.errors import BadInput
 from jaxbake.matrix import Cell
 from jaxbake.pins.model import PinsFile

@@ -1,8 +1,8 @@
-"""Walking requirements files, and the `packages` of a cell that may name them."""
+"""Walking requirements files, and the `packages` of a cell that may name them; their markers."""
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
@@ -11,9 +11,11 @@ from urllib.parse import urlsplit
 from packaging.requirements import Requirement
 from packaging.version import Version
 
+from jaxbake.compat.versions import minor_of
 from jaxbake.errors import BadInput
 from jaxbake.matrix import Cell, is_requirements_file
 from jaxbake.net.addresses import redact
+from jaxbake.platforms import Platform
 from jaxbake.text import as_text
 
 INCLUDE = re.compile(r"(-r|--requirement|-c|--constraint)[\s=]*(\S.*)")
@@ -97,6 +99,20 @@ def parse_requirement(text: str) -> Requirement | None:
     except (ValueError, RecursionError):
         return None
     return requirement
+
+
+def applies(
+    requirement: Requirement, python: str, platform: Platform, extras: Collection[str] = ()
+) -> bool:
+    """Whether its marker holds in the image, whatever the host is."""
+    if not (marker := requirement.marker):
+        return True
+    image = platform.markers | {"python_version": minor_of(python)}
+    image |= {"python_full_version": python, "implementation_version": python}
+    try:
+        return any(marker.evaluate(image | {"extra": extra}) for extra in ("", *extras))
+    except (ValueError, KeyError):  # a comparison with no meaning, which uv takes for false
+        return False
 
 
 def shown(line: str) -> str:

@@ -14,8 +14,8 @@ from packaging.version import Version
 
 from jaxbake.errors import BadInput
 from jaxbake.net.addresses import as_url
-from jaxbake.pins.markers import applies
 from jaxbake.pins.model import Pin, PinsFile, ProjectPins
+from jaxbake.pins.requirements import applies
 from jaxbake.platforms import Platform
 from jaxbake.sources.git import parse_git_source
 from jaxbake.sources.listing import Link, is_for

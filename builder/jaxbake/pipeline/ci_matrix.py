@@ -1,9 +1,8 @@
-"""Which cells CI has to build: those that are not released, or that changed since a commit."""
+"""Which cells CI has to build: those that are not released."""
 
 from collections.abc import Sequence
 from pathlib import Path
 
-from jaxbake.ci.lock_diff import BaseCommit
 from jaxbake.errors import CheckFailed
 from jaxbake.lock.model import Lock
 from jaxbake.matrix import Cell, Matrix
@@ -30,10 +29,6 @@ def current_locks(matrix: Matrix, cells: Sequence[Cell]) -> tuple[list[Lock], li
                 )
             locks[plan.cell.id] = plan.lock
     return [locks[cell.id] for cell in cells], [cell.id for cell in stale]
-
-
-def unchanged_cells(matrix: Matrix, ids: list[str], since: str) -> set[str]:
-    return set(ids) - BaseCommit(matrix, since).changed_cells(ids)
 
 
 def released_cells(name: str, locks: Sequence[Lock], project: Path, progress: Progress) -> set[str]:

@@ -1,20 +1,14 @@
 """The releases on the user's package index that the compatibility facts lack."""
 
-from contextlib import suppress
 from dataclasses import dataclass
 
-from packaging.utils import (
-    InvalidSdistFilename,
-    InvalidWheelFilename,
-    parse_sdist_filename,
-    parse_wheel_filename,
-)
 from packaging.version import Version
 
 from jaxbake.compat.freshness import TOOLKIT, Watched, toolkit_row, watched
 from jaxbake.errors import BadInput, OutsideTrouble
 from jaxbake.net.addresses import redact
 from jaxbake.platforms import DEFAULT_PLATFORM
+from jaxbake.resolve.wheels.finder import parse_file_name
 from jaxbake.sources.client import IndexClient
 from jaxbake.sources.listing import Link, Source
 from jaxbake.sources.settings import index_settings
@@ -47,11 +41,9 @@ def missing_releases() -> list[MissingReleases]:
 def _published(client: IndexClient, index: Source, package: str) -> dict[Version, Link]:
     releases = {}
     for link in client.links(index, package, DEFAULT_PLATFORM):
-        is_wheel = link.file.endswith(".whl")
-        with suppress(InvalidWheelFilename, InvalidSdistFilename):
-            version = (parse_wheel_filename if is_wheel else parse_sdist_filename)(link.file)[1]
-            if not link.yanked and (is_wheel or version not in releases):
-                releases[version] = link
+        parsed = None if link.yanked else parse_file_name(link.file)
+        if parsed and (link.file.endswith(".whl") or parsed[0] not in releases):
+            releases[parsed[0]] = link
     return releases
 
 

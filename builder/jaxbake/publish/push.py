@@ -50,7 +50,11 @@ class Publisher:
         tags = earned_tags(image, report)
         if report is None or not tags:
             self.record_failure(image, report)
-            raise _nothing_earned(image, report)
+            why = "failed verification" if report else "has not been verified"
+            raise CheckFailed(
+                f"The image {why}, so it has no tag to push.",
+                f"`jaxbake verify {image.id[7:19]}` runs its checks.",
+            )
         if is_release(image, tags):
             has_passed(report, image.fingerprint, image.labels)  # refuses before the upload
         with Repository(self.repository, self.progress, writable=True) as repository:
@@ -123,11 +127,3 @@ def _earlier_copy(repository: Repository, image: StoredImage) -> RemoteImage | N
     ]
     held = side_by_side(lambda tag: find_remote(repository, tag), tags)
     return next((each for each in held if each and each.fingerprint == image.fingerprint), None)
-
-
-def _nothing_earned(image: StoredImage, report: Report | None) -> CheckFailed:
-    why = "failed verification" if report else "has not been verified"
-    return CheckFailed(
-        f"The image {why}, so it has no tag to push.",
-        f"`jaxbake verify {image.id[7:19]}` runs its checks.",
-    )

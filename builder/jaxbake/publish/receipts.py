@@ -11,13 +11,15 @@ from typing import Literal
 from pydantic import AwareDatetime, BaseModel, ValidationError
 
 from jaxbake.compat import Gpu
-from jaxbake.errors import CheckFailed
+from jaxbake.errors import BadInput, CheckFailed
+from jaxbake.oci.references import DIGEST, Reference
 from jaxbake.oci.registry.artifacts import RECEIPT_PREFIX, attach, referrers
 from jaxbake.oci.registry.documents import Manifest
-from jaxbake.oci.registry.image import RemoteImage
+from jaxbake.oci.registry.image import RemoteImage, image_of
 from jaxbake.oci.registry.repository import Repository
 from jaxbake.publish.tags import short_fingerprint
 from jaxbake.spec.envelope import gpu_type
+from jaxbake.spec.labels import CELL_LABEL
 from jaxbake.threads import side_by_side
 from jaxbake.verify.evidence import has_passed
 from jaxbake.verify.report import Report
@@ -94,6 +96,24 @@ class Standing:
         return self.passes[-1].receipt.report if self.passes else None
 
 
+def get_remote(repository: Repository, reference: str) -> RemoteImage:
+    """The image that a user named, which must come from jaxbake or from one of its images."""
+    tag, digest = (None, reference) if DIGEST.fullmatch(reference) else (reference, None)
+    name = Reference(repository.full_name, tag, digest)
+    manifest = repository.manifest(reference)
+    if manifest is None:
+        raise BadInput(
+            f"The registry has no {name}.", "Check the name, or `jaxbake push` the image first."
+        )
+    image = image_of(repository, manifest)
+    if image is None or CELL_LABEL not in image.labels:
+        raise BadInput(
+            f"{name} was not built by jaxbake, nor from such an image.",
+            "Name one that `jaxbake push` printed, or a child of one, for one platform alone.",
+        )
+    return image
+
+
 def standing_of(
     repository: Repository, image: RemoteImage, tags: Iterable[str] | None = None
 ) -> Standing:
@@ -124,9 +144,9 @@ def attest(
     passed = has_passed(report, image.fingerprint, image.labels)
     before = standing_of(repository, image)
     newest = {(run.gpu, run.driver): run for run in before.runs}.values()
-    for run in newest if again else before.runs:
-        if run.receipt.subject == image.digest and _same(run.receipt.report, report):
-            return before, False
+    own = [run for run in (newest if again else before.runs) if run.receipt.subject == image.digest]
+    if report.model_dump(mode="json") in (it.receipt.report.model_dump(mode="json") for it in own):
+        return before, False
     # Receipts keep their order even if this machine's clock is behind another's.
     earliest = [run.receipt.attested + timedelta(microseconds=1) for run in before.runs]
     receipt = Receipt(
@@ -140,10 +160,6 @@ def attest(
     content = receipt.model_dump_json().encode()
     attach(repository, image.manifest, RECEIPT_TYPE, content, tag, annotations)
     return Standing(image.digest, (*before.runs, *_runs(receipt, image))), True
-
-
-def _same(one: Report, other: Report) -> bool:
-    return one.model_dump(mode="json") == other.model_dump(mode="json")
 
 
 def _tag_prefix(image: RemoteImage) -> str:

@@ -3,6 +3,7 @@
 import functools
 import hashlib
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import jinja2
@@ -11,6 +12,7 @@ from jaxbake.errors import BadInput
 from jaxbake.lock.model import Base, Environment, Lock
 from jaxbake.lock.store import dump_lock
 from jaxbake.matrix.cell import BOOTSTRAP
+from jaxbake.oci.references import Reference
 from jaxbake.places import shipped_dir
 from jaxbake.render.constraints import constraints
 from jaxbake.spec.environment import image_environment
@@ -65,9 +67,8 @@ def recipe_checksum(lock: Lock, project: Path) -> str:
 
 
 def base_reference(base: Base) -> str:
-    if base.digest and "@" not in base.reference:
-        return f"{base.reference}@{base.digest}"
-    return base.reference
+    named = Reference.parse(base.reference, "base")
+    return str(replace(named, digest=named.digest or base.digest))
 
 
 def render_dockerfile(lock: Lock, spec: ImageSpec, path: Path) -> str:

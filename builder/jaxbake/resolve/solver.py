@@ -12,8 +12,8 @@ from jaxbake.compat.versions import minor_of, numbers
 from jaxbake.lock.model import CondaPackage, Lock, Python
 from jaxbake.lock.verdict import empty_stacks
 from jaxbake.matrix import AUTO, Cell
-from jaxbake.pins.markers import applies
 from jaxbake.pins.reading import own_python
+from jaxbake.pins.requirements import applies
 from jaxbake.resolve.base import BaseSystem, base_system
 from jaxbake.resolve.candidates.cells import candidates, listing_target, package_constraints
 from jaxbake.resolve.candidates.pairing import Candidate, external_jax, external_torch
@@ -120,7 +120,12 @@ def _solve(
                     hopeless.add((minor, torch))
                 elif cell.libraries == "wheels":
                     still_open.add(python.version)
-    raise failures[0] if failures else _no_python(cell, minor)
+    if failures:
+        raise failures[0]
+    asked = minor if cell.python == AUTO else cell.python
+    message = f"conda-forge has no CPython {asked} for {cell.platform.prose}."
+    fix = "Choose another Python, or give only major.minor."
+    raise refusal("no-python", message, ["python"], fix, "the conda-forge channel")
 
 
 def _leaves_jax_out(failure: Refusal, requests: Sequence[Request]) -> bool:
@@ -203,10 +208,3 @@ def _resolved(
                 "the matrix entry",
             )
         yield resolved
-
-
-def _no_python(cell: Cell, minor: str) -> Refusal:
-    asked = minor if cell.python == AUTO else cell.python
-    message = f"conda-forge has no CPython {asked} for {cell.platform.prose}."
-    fix = "Choose another Python, or give only major.minor."
-    return refusal("no-python", message, ["python"], fix, "the conda-forge channel")

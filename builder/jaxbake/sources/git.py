@@ -9,8 +9,7 @@ from functools import partial
 from pathlib import Path
 from urllib.parse import parse_qs, unquote, urlsplit
 
-from jaxbake.cache.leases import hold_cache
-from jaxbake.cache.scratch import scratch_dir
+from jaxbake.cache.leases import hold_cache, scratch_dir
 from jaxbake.errors import BadInput, OutsideTrouble
 from jaxbake.files import replacing
 from jaxbake.net.addresses import redact

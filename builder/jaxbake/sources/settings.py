@@ -49,9 +49,11 @@ def index_settings() -> IndexSettings:
     no_index = is_true(pip_value(pip, "no-index")) or any(table.get("no-index") for _, table in uv)
     if no_index:
         return IndexSettings(None, (), _urls(links))
-    return IndexSettings(
-        as_url(next(filter(None, main), "") or _pypi()), _urls(extra), _urls(links)
-    )
+    if not any(main):
+        from pypi_simple import PYPI_SIMPLE_ENDPOINT
+
+        main.append(PYPI_SIMPLE_ENDPOINT)
+    return IndexSettings(as_url(next(filter(None, main))), _urls(extra), _urls(links))
 
 
 def conda_channel() -> str:
@@ -76,12 +78,6 @@ def conda_channel() -> str:
 
 def _channel_under(root: str) -> str:
     return f"{as_url(root).rstrip('/')}/{CHANNEL}"
-
-
-def _pypi() -> str:
-    from pypi_simple import PYPI_SIMPLE_ENDPOINT
-
-    return PYPI_SIMPLE_ENDPOINT
 
 
 def _urls(locations: Iterable[str]) -> tuple[str, ...]:

@@ -10,6 +10,7 @@ from typing import IO, TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 from jaxbake.errors import OutsideTrouble
+from jaxbake.files import sha256_of
 from jaxbake.net.addresses import local_path, redact
 from jaxbake.net.http import opened, require_success
 from jaxbake.sources.source_metadata import SourceMetadata, read_source_metadata
@@ -77,8 +78,7 @@ def read_size(client: "httpx.Client", url: str) -> int:
 def read_hash_and_size(client: "httpx.Client", url: str) -> tuple[str, int]:
     if path := local_path(url):
         try:
-            with path.open("rb") as file:
-                return hashlib.file_digest(file, "sha256").hexdigest(), path.stat().st_size
+            return sha256_of(path), path.stat().st_size
         except OSError as error:
             raise _unreadable(url, error) from None
     digest, size = hashlib.sha256(), 0

@@ -3,8 +3,8 @@
 import pytest
 
 from jaxbake.compat import jax_build, torch_build
-from jaxbake.matrix import cell_from_entry
 from jaxbake.resolve.plan import plan_cells
+from support.entries import cell_from_entry
 from support.pastes import REPORTS, examine, pip_list, written
 from support.small_project import ROOT
 

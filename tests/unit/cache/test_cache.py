@@ -16,7 +16,7 @@ from jaxbake.oci.export import check_output
 RUNNING_BUILD = """
 import pathlib, sys
 from jaxbake.cache.stamps import keep
-from jaxbake.cache.scratch import scratch_dir
+from jaxbake.cache.leases import scratch_dir
 with scratch_dir() as folder:
     (folder / "work").write_bytes(bytes(5))
     print(keep(pathlib.Path(sys.argv[1])), flush=True)

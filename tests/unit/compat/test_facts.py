@@ -13,9 +13,9 @@ from pydantic import TypeAdapter
 
 from jaxbake import compat
 from jaxbake.compat import COMPONENTS, facts
-from jaxbake.compat.datafiles import read_data
 from jaxbake.compat.document import markdown
 from jaxbake.compat.lookup import packagings
+from jaxbake.compat.tables import read_data
 from jaxbake.compat.versions import numbers, outside, within
 
 FACTS = facts()

@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 
 from jaxbake.compat import gpu_names
 from jaxbake.errors import BadInput
-from jaxbake.matrix import Cell, cell_from_entry, format_entry, load_matrix, specifier
+from jaxbake.matrix import Cell, format_entry, load_matrix, specifier
+from support.entries import cell_from_entry
 
 RELEASE = st.lists(st.integers(0, 20).map(str), min_size=1, max_size=3).map(".".join)
 CLAUSE = st.tuples(st.sampled_from(["<", "<=", ">", ">=", "!=", "~="]), RELEASE).map("".join)
@@ -57,7 +58,7 @@ def test_an_entry_pastes_back_whatever_the_defaults(tmp_path_factory, entry, def
     # As the search for the nearest cell does: change a cell of the matrix, and offer its entry.
     wanted = replace(cell_from_entry(entry, path.parent), inherited=pasted(other).inherited)
     assert pasted(wanted.entry()) == wanted
-    assert cell_from_entry(wanted.entry(standalone=True), path.parent) == wanted
+    assert cell_from_entry(replace(wanted, inherited=()).entry(), path.parent) == wanted
     assert yaml.safe_load(format_entry(wanted.entry())) == wanted.entry()
 
 
@@ -66,7 +67,7 @@ def test_an_entry_resets_what_the_defaults_set(load):
         defaults: {torch: 2.8, driver: 535, gpus: [A100], cudnn: 9.10}
         images: [{cuda: 12.8, torch: none, driver: null, gpus: [], cudnn: auto}]
     """).cells
-    assert cell.entry(standalone=True) == {"cuda": "12.8"}
+    assert replace(cell, inherited=()).entry() == {"cuda": "12.8"}
     assert (
         format_entry(cell.entry())
         == '{cuda: "12.8", cudnn: auto, torch: none, gpus: [], driver: null}'

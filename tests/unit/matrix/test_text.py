@@ -3,7 +3,7 @@
 import pytest
 
 from jaxbake.errors import BadInput
-from jaxbake.matrix import cell_from_entry
+from support.entries import cell_from_entry
 
 GOOD = {
     "cuda": "12.8",

@@ -2,13 +2,15 @@
 
 import json
 import shutil
+from dataclasses import replace
 
 import pytest
 import yaml
 
 from jaxbake.cli.main import main
 from jaxbake.errors import OutsideTrouble
-from jaxbake.matrix import cell_from_entry, load_matrix
+from jaxbake.matrix import load_matrix
+from support.entries import cell_from_entry
 from support.small_project import CELL, ROOT
 
 
@@ -67,7 +69,7 @@ def test_when_none_fits_it_says_why_for_each_and_gives_an_entry(pick):
 def test_offline_the_choice_is_among_the_locked_cells(pick, tmp_path, monkeypatch):
     shutil.copytree(ROOT / "images" / CELL, tmp_path / "images" / CELL)
     [cell] = [cell for cell in load_matrix(ROOT / "matrix.yaml").cells if cell.id == CELL]
-    entries = [cell.entry(standalone=True), {"cuda": "11.8"}]
+    entries = [replace(cell, inherited=()).entry(), {"cuda": "11.8"}]
     matrix = tmp_path / "matrix.yaml"
     matrix.write_text(json.dumps({"version": 1, "repository": "jax", "images": entries}))
     monkeypatch.setattr("jaxbake.resolve.session.open_session", no_network)

@@ -5,11 +5,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from jaxbake import compat
-from jaxbake.matrix import cell_from_entry, specifier
+from jaxbake.matrix import specifier
 from jaxbake.resolve.nearest import search
 from jaxbake.resolve.plan import plan_cell
 from jaxbake.resolve.wheels.budget import Budget
 from support import world
+from support.entries import cell_from_entry
 from support.wheels import make_wheel
 
 REFUSED = [

@@ -14,7 +14,7 @@ import tarfile
 from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 
-from jaxbake.cache.scratch import exclusive, scratch_dir
+from jaxbake.cache.leases import exclusive, scratch_dir
 from jaxbake.errors import BadInput, OutsideTrouble
 from jaxbake.net.addresses import redact
 from jaxbake.oci.image import Image, Layer

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from jaxbake.cache.scratch import scratch_dir
+from jaxbake.cache.leases import scratch_dir
 from jaxbake.lock.model import LockedFile
 from jaxbake.oci.image import Image
 from jaxbake.oci.tar import Files

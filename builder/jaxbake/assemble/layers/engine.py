@@ -14,7 +14,7 @@ from jaxbake.assemble.downloads import Downloads, missing_files
 from jaxbake.assemble.layers.context import EngineContext
 from jaxbake.assemble.layers.writer import write_tar
 from jaxbake.assemble.tally import Tally
-from jaxbake.cache.scratch import exclusive, scratch_dir
+from jaxbake.cache.leases import exclusive, scratch_dir
 from jaxbake.errors import Abandoned
 from jaxbake.matrix import Cell
 from jaxbake.oci.blobs import CachedLayer, find_layer, store_layer

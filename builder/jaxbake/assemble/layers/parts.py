@@ -11,7 +11,7 @@ from pathlib import Path
 from jaxbake.assemble.conda import link_packages
 from jaxbake.assemble.layers.wheel import Scheme, wheel_entries
 from jaxbake.assemble.layers.writer import refused
-from jaxbake.cache.scratch import exclusive, scratch_dir
+from jaxbake.cache.leases import exclusive, scratch_dir
 from jaxbake.lock.model import CondaPackage, LockedFile, Wheel
 from jaxbake.oci.compression import DamagedStream
 from jaxbake.oci.tar import Files, TarEntry, file_entry, folder_entries

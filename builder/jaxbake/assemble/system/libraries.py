@@ -9,7 +9,7 @@ from jaxbake.assemble.conda import write_python_tar
 from jaxbake.assemble.dockerfile_engine import build_system_stage
 from jaxbake.assemble.downloads import download, missing_files
 from jaxbake.assemble.inputs import BuildInputs
-from jaxbake.cache.scratch import scratch_dir
+from jaxbake.cache.leases import scratch_dir
 from jaxbake.compat import Finding
 from jaxbake.compat.verdict import errors_in
 from jaxbake.compat.versions import minor_of, numbers

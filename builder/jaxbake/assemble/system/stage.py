@@ -6,7 +6,7 @@ import re
 
 from jaxbake.assemble.dockerfile_engine import build_system_stage
 from jaxbake.assemble.inputs import BuildInputs
-from jaxbake.cache.scratch import exclusive
+from jaxbake.cache.leases import exclusive
 from jaxbake.errors import OutsideTrouble
 from jaxbake.oci.blobs import find_config, find_layer, store_config
 from jaxbake.oci.image import Image, Layer, shared_layers

@@ -5,6 +5,8 @@ from collections import deque
 from dataclasses import dataclass, field
 from typing import Literal
 
+from packaging.utils import canonicalize_name
+
 from jaxbake.doctor.model import Package
 from jaxbake.doctor.packages import matters
 from jaxbake.doctor.paste import lockfiles, rows
@@ -136,7 +138,7 @@ class _Scanner:
             return True
         found = _JSON_ROW.findall(line) if '"name"' in line else []
         for name, version in found:
-            self._add("a package list", "state", Package(rows.normalized(name), version))
+            self._add("a package list", "state", Package(canonicalize_name(name), version))
         return bool(found)
 
     def _command(self, line: str) -> bool:
@@ -161,13 +163,13 @@ class _Scanner:
             package = rows.requirement(row, self._python) or rows.table_row(row)
             self._add("collect_env", "wish" if tool == "[conda" else "report", package)
         elif match := _LABELLED.match(line) or _SATISFIED.match(line):
-            self._add("version lines", "report", Package(rows.normalized(match[1]), match[2]))
+            self._add("version lines", "report", Package(canonicalize_name(match[1]), match[2]))
         elif match := _TORCH_CUDA.match(line):
             self._name_torch_variant(f"cu{match[1]}{match[2]}" if match[1] else "cpu")
         elif match := _FIELD.match(line):
             if not match[1] and self._shown:
                 self._add("pip show", "report", Package(self._shown, match[2]))
-            self._shown = rows.normalized(match[2]) if match[1] else ""
+            self._shown = canonicalize_name(match[2]) if match[1] else ""
         else:
             return False
         return True

@@ -4,8 +4,10 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from packaging.utils import canonicalize_name
+
 from jaxbake.doctor.model import Package
-from jaxbake.doctor.paste.rows import applies, normalized
+from jaxbake.doctor.paste.rows import applies
 
 STARTS = ("[[package]]", "[[distribution]]", "[[packages]]")
 
@@ -87,7 +89,7 @@ class LockReader:
             self._key, value = key.groups()
         if not self._table and self._key in ("name", "version") and key:
             text = value.partition("#")[0].strip(" \"'")[:99]
-            setattr(locked, self._key, normalized(text) if self._key == "name" else text)
+            setattr(locked, self._key, canonicalize_name(text) if self._key == "name" else text)
         elif not self._table and self._key in ("resolution-markers", "markers", "marker"):
             locked.markers += [text.replace('\\"', '"') for text in _QUOTED.findall(value[:8000])]
         elif self._key == "dependencies" or self._table.endswith("-dependencies]"):
@@ -122,7 +124,7 @@ def _edge(text: str) -> _Edge | None:
         return None
     version, extras, marker = _VERSION.search(text), _EXTRAS.search(text), _MARKER.search(text)
     return _Edge(
-        normalized(name[1]),
+        canonicalize_name(name[1]),
         version[1] if version else None,
         tuple(_QUOTED.findall(extras[1])) if extras else (),
         marker[1] if marker else "",

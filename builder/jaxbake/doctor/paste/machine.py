@@ -70,10 +70,8 @@ def seen_gpu(name: str, capability: str | None = None) -> SeenGpu:
 
 
 def _last(pattern: re.Pattern[str], text: str) -> str | None:
-    found = None
-    for match in pattern.finditer(text):
-        found = match[match.lastindex or 0]
-    return found
+    found = [match[match.lastindex or 0] for match in pattern.finditer(text)]
+    return found[-1] if found else None
 
 
 def _clearest(lists: list[tuple[SeenGpu, ...]]) -> tuple[SeenGpu, ...]:

@@ -24,15 +24,11 @@ _NOT_INSTALLED = re.compile("equire|ERROR|Collecting|install|depends|#")
 
 
 def find_mentions(text: str) -> list[Listing]:
-    listings = [
-        _listing("version lines", match.start(), re.findall(_PAIR, match[0], re.I))
-        for match in deque(_PAIRS.finditer(text), _MOST)
-    ]
-    listings += [
-        _listing("version lines", match.start(), [(match[1], match[2])])
-        for pattern in _ANSWERS
-        for match in deque(pattern.finditer(text), _MOST)
-    ]
+    lines = deque(_PAIRS.finditer(text), _MOST)
+    found = [(line.start(), re.findall(_PAIR, line[0], re.I)) for line in lines]
+    for pattern in _ANSWERS:
+        found += [(it.start(), [(it[1], it[2])]) for it in deque(pattern.finditer(text), _MOST)]
+    listings = [Listing("version lines", "report", at, _packages(pairs)) for at, pairs in found]
     versions: dict[str, set[str]] = {}
     for match in deque(_PIN.finditer(text), _MOST):
         before = text[max(match.start() - 200, 0) : match.start()].rpartition("\n")[2]
@@ -41,10 +37,6 @@ def find_mentions(text: str) -> list[Listing]:
     # A sentence with two versions of one package does not say which is installed.
     sure = [(name, said.pop()) for name, said in versions.items() if len(said) == 1]
     return [*listings, Listing("prose", "hearsay", 0, _packages(sure))]
-
-
-def _listing(form: str, at: int, pairs: list[tuple[str, str]]) -> Listing:
-    return Listing(form, "report", at, _packages(pairs))
 
 
 def _packages(pairs: list[tuple[str, str]]) -> dict[str, Package]:

@@ -4,6 +4,8 @@ import re
 from functools import lru_cache
 from urllib.parse import unquote
 
+from packaging.utils import canonicalize_name
+
 from jaxbake.doctor.model import Package
 from jaxbake.platforms import DEFAULT_PLATFORM
 
@@ -26,16 +28,12 @@ _BUILT_BY_CONDA = re.compile(r"feedstock_root|conda-bld|/croot/|rattler-build")
 _LINUX = DEFAULT_PLATFORM.markers | {"platform_release": "6.0"}
 
 
-def normalized(name: str) -> str:
-    return re.sub(r"[-_.]+", "-", name).lower()
-
-
 def table_row(line: str) -> Package | None:
     """`name version`, perhaps with conda's build and channel, a location or a description."""
-    match = _TABLE.match(_unbulleted(line))
+    match = _TABLE.match(_BULLET.sub("", line, count=1))
     if match is None:
         return None
-    name, version, rest = normalized(match["name"]), match["version"], match["rest"]
+    name, version, rest = canonicalize_name(match["name"]), match["version"], match["rest"]
     columns = rest.strip(" \t|")
     if conda := _CONDA_COLUMNS.fullmatch(columns):
         from_pip = conda[1] == "pypi_0" or (conda[1].isdigit() and not conda[2])
@@ -46,19 +44,19 @@ def table_row(line: str) -> Package | None:
 
 def requirement(line: str, python: str, conda: bool = False) -> Package | None:
     """`name==version` and its kin. A line whose marker excludes Linux gives a nameless row."""
-    line = _unbulleted(line)
+    line = _BULLET.sub("", line, count=1)
     if "://" in line[:10] or line.endswith(".whl"):
         return _file(line.rpartition(" ")[2])
     spec = _CONDA_SPEC.match(line.partition(" #")[0].rstrip(" \"'"))
     if spec and (conda or spec["build"] or "==" not in line):
         build = None if spec["build"] == "pypi_0" else spec["build"] or ("" if conda else None)
-        return _pinned(normalized(spec["name"]), spec["version"], build=build)
+        return _pinned(canonicalize_name(spec["name"]), spec["version"], build=build)
     match = _REQUIREMENT.match(line)
     if match is None or not (match["operator"] or match["address"] or match["extras"]):
         return None
     if match["marker"] and not applies(match["marker"].strip(" ,"), python):
         return Package("", "")
-    name, extras = normalized(match["name"]), match["extras"] or ""
+    name, extras = canonicalize_name(match["name"]), match["extras"] or ""
     if address := match["address"]:
         file = _file(address)
         build = "" if _BUILT_BY_CONDA.search(address) else None
@@ -70,7 +68,7 @@ def requirement(line: str, python: str, conda: bool = False) -> Package | None:
 def dashed(word: str) -> Package | None:
     """`jaxlib-0.4.13+cuda11.cudnn86`, as pip reports an installation."""
     name, _, version = word.rpartition("-")
-    return Package(normalized(name), version) if name and version[:1].isdigit() else None
+    return Package(canonicalize_name(name), version) if name and version[:1].isdigit() else None
 
 
 @lru_cache(maxsize=4096)
@@ -88,11 +86,6 @@ def applies(marker: str, python: str) -> bool:
         return True
 
 
-def _unbulleted(line: str) -> str:
-    bullet = _BULLET.match(line)
-    return line[bullet.end() if bullet else 0 :]
-
-
 def _pinned(name: str, version: str, build: str | None = None, extras: str = "") -> Package:
     version = version.rstrip(".*")
     # "0.4.*" spans years of JAX. For the others, the rules take a short version as a prefix.
@@ -103,6 +96,6 @@ def _pinned(name: str, version: str, build: str | None = None, extras: str = "")
 def _file(address: str) -> Package | None:
     address = unquote(address[:1000])
     if wheel := _WHEEL.search(address):
-        return Package(normalized(wheel[1]), wheel[2])
+        return Package(canonicalize_name(wheel[1]), wheel[2])
     conda = _CONDA_FILE.search(address)
-    return Package(normalized(conda[1]), conda[2], conda[3]) if conda else None
+    return Package(canonicalize_name(conda[1]), conda[2], conda[3]) if conda else None

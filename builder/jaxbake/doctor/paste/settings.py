@@ -2,7 +2,7 @@
 
 import re
 
-from jaxbake.compat.pythons import PYTHONS, USUAL_PYTHON
+from jaxbake.compat.lookup import PYTHONS, USUAL_PYTHON
 from jaxbake.doctor.probe import VARIABLES
 
 _PYTHON = r"([23]\.\d{1,2}(?:\.\d{1,2})?)(?!\d)"

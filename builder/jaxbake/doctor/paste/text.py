@@ -52,10 +52,5 @@ def plain(text: str) -> str:
     for entity, character in _ENTITIES.items():
         text = text.replace(entity, character)
     text = _FENCES.sub("\n\0\n", text).replace("`", "").replace("\0", FENCE)
-    lines = (_without_margin(line) for line in text.split("\n") if line)
+    lines = (_MARGIN.sub("", line, count=1).rstrip() for line in text.split("\n") if line)
     return "\n".join(filter(None, lines))
-
-
-def _without_margin(line: str) -> str:
-    margin = _MARGIN.match(line)
-    return line[margin.end() if margin else 0 :].rstrip()

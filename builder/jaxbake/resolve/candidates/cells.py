@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from packaging.requirements import Requirement
 
-from jaxbake.compat.pythons import USUAL_PYTHON
+from jaxbake.compat.lookup import USUAL_PYTHON
 from jaxbake.compat.versions import numbers
 from jaxbake.errors import BadInput
 from jaxbake.matrix import Cell

@@ -20,7 +20,7 @@ from jaxbake.compat import (
 )
 from jaxbake.compat.components import TORCH_FAMILY
 from jaxbake.compat.inspection import inspect
-from jaxbake.compat.pythons import PYTHONS
+from jaxbake.compat.lookup import PYTHONS
 from jaxbake.compat.verdict import errors_in
 from jaxbake.compat.versions import numbers
 from jaxbake.lock.verdict import stack_of

@@ -9,7 +9,6 @@ from jaxbake.compat import (
     CudaPatch,
     JaxBuild,
     TorchBuild,
-    component_of,
     cuda_release,
     facts,
     jax_build,
@@ -18,6 +17,7 @@ from jaxbake.compat import (
     torch_build,
     torch_builds,
 )
+from jaxbake.compat.freshness import pinned_components
 from jaxbake.compat.lookup import jaxlib_builds
 from jaxbake.compat.versions import minor_of, numbers
 from jaxbake.errors import OutsideTrouble
@@ -26,7 +26,7 @@ from jaxbake.net.addresses import redact
 from jaxbake.resolve.base import BaseSystem
 from jaxbake.resolve.refusal import Refusal, refusal
 from jaxbake.resolve.session import PlanSession
-from jaxbake.resolve.wheels.finder import Distribution, WheelTarget
+from jaxbake.resolve.wheels.finder import WheelTarget
 
 
 def jax_choices(
@@ -86,23 +86,12 @@ def cuda_patches(session: PlanSession, target: WheelTarget, cuda: str) -> Sequen
     if release and release.known:
         return release.patches
     dists = session.finder.find(target, "cuda-toolkit")
-    return [
-        _patch_from(session, target, dists[version])
-        for version in sorted(dists, reverse=True)
-        if minor_of(str(version)) == minor_of(cuda)
-    ]
-
-
-def _patch_from(session: PlanSession, target: WheelTarget, toolkit: Distribution) -> CudaPatch:
-    extras = session.finder.extras(toolkit)
-    pins = {
-        component[0]: clause.version.removesuffix(".*")
-        for needed in session.finder.requirements(target, toolkit, extras)
-        if (component := component_of(needed.name))
-        for clause in needed.specifier
-        if clause.operator in ("==", ">=")
-    }
-    return CudaPatch(str(toolkit.version), pins)
+    patches = []
+    for version, toolkit in sorted(dists.items(), reverse=True):
+        if minor_of(str(version)) == minor_of(cuda):
+            needed = session.finder.requirements(target, toolkit, session.finder.extras(toolkit))
+            patches.append(CudaPatch(str(version), pinned_components(needed)))
+    return patches
 
 
 def _admitted(package: str, axis: str, releases: Sequence[Version]) -> list[Version]:

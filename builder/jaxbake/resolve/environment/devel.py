@@ -9,7 +9,7 @@ from jaxbake.lock.model import CondaPackage, Devel, Lock
 from jaxbake.matrix import Cell
 from jaxbake.resolve.base import BaseSystem
 from jaxbake.resolve.environment.request import Request
-from jaxbake.resolve.refusal import Refusal, refusal
+from jaxbake.resolve.refusal import refusal
 from jaxbake.resolve.session import PlanSession
 from jaxbake.resolve.wheels.resolver import Constraint
 
@@ -33,9 +33,21 @@ def solve_toolchain(
     specs = [f"{_NVCC} {cell.cuda}.*", f"cuda-version {cell.cuda}.*", f"gxx {gcc}.*"]
     specs += [f"sysroot_{cell.platform.conda} {sysroot}.*", "make"]
     packages = session.conda.solve_toolchain(cell, specs, _OPTIONAL, system.glibc, old)
-    if not packages:
-        raise _no_toolchain(cell, gcc, session.conda.versions_of(cell, _NVCC))
-    return packages
+    if packages:
+        return packages
+    releases = sorted({minor_of(it) for it in session.conda.versions_of(cell, _NVCC)}, key=numbers)
+    if cell.cuda in releases:
+        lacks = f"nvcc {cell.cuda}, but not all that it needs with GCC {gcc}"
+    else:
+        lacks = f"none for CUDA {cell.cuda}, only for: {', '.join(releases) or 'no release'}"
+    raise refusal(
+        "no-nvcc",
+        f"`flavor: devel` takes nvcc from conda-forge, and your channel has {lacks}.",
+        ["cuda"],
+        "Choose another CUDA release, or take nvcc from NVIDIA's devel image with "
+        "`libraries: system`.",
+        "the conda-forge channel",
+    )
 
 
 def with_build_tools(request: Request) -> Request:
@@ -79,19 +91,3 @@ def devel_warnings(lock: Lock, torch: TorchBuild | None) -> list[Finding]:
     )
     fix = f'To compile for torch, set `cuda: "{minor_of(torch.cuda)}"`.'
     return [Finding("nvcc-not-torchs", "warning", message, ("torch",), fix, "torch.utils")]
-
-
-def _no_toolchain(cell: Cell, gcc: int, versions: Sequence[str]) -> Refusal:
-    releases = sorted({minor_of(version) for version in versions}, key=numbers)
-    if cell.cuda in releases:
-        lacks = f"nvcc {cell.cuda}, but not all that it needs with GCC {gcc}"
-    else:
-        lacks = f"none for CUDA {cell.cuda}, only for: {', '.join(releases) or 'no release'}"
-    return refusal(
-        "no-nvcc",
-        f"`flavor: devel` takes nvcc from conda-forge, and your channel has {lacks}.",
-        ["cuda"],
-        "Choose another CUDA release, or take nvcc from NVIDIA's devel image with "
-        "`libraries: system`.",
-        "the conda-forge channel",
-    )

@@ -7,7 +7,7 @@ from packaging.utils import canonicalize_name
 
 from jaxbake.compat.components import STACK
 from jaxbake.compat.versions import numbers
-from jaxbake.pins.markers import applies
+from jaxbake.pins.requirements import applies
 from jaxbake.resolve.environment.conflicts import Conflict
 from jaxbake.resolve.environment.request import Request
 from jaxbake.resolve.refusal import refusal

@@ -13,7 +13,7 @@ from jaxbake.compat import (
     jax_builds,
     jax_versions,
 )
-from jaxbake.compat.pythons import USUAL_PYTHON
+from jaxbake.compat.lookup import USUAL_PYTHON
 from jaxbake.compat.versions import minor_of, numbers
 from jaxbake.errors import BadInput
 from jaxbake.matrix import AUTO, Cell, specifier

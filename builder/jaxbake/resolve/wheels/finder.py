@@ -16,7 +16,7 @@ from jaxbake.compat.components import STACK, TORCH_FAMILY
 from jaxbake.pins.model import Pin
 from jaxbake.platforms import Platform
 from jaxbake.resolve.base import ANY_GLIBC, UNKNOWN_GLIBC
-from jaxbake.resolve.wheels.metadata import extras_in, requirements_in
+from jaxbake.resolve.wheels.metadata import field_values, requirements_in
 from jaxbake.resolve.wheels.pinned import Checkout, Files, PinnedFiles
 from jaxbake.sources.client import IndexClient
 from jaxbake.sources.listing import Link, Source
@@ -94,14 +94,14 @@ class Finder:
         return requirements_in(metadata, target.python, target.platform, tuple(extras))
 
     def extras(self, dist: Distribution) -> list[str]:
-        return extras_in(self.client.metadata(dist.link))
+        return field_values(self.client.metadata(dist.link), "provides-extra")
 
     def releases(self, target: WheelTarget, package: str) -> list[Version]:
         """The releases that are not yanked and have a file for any Python, newest first."""
 
         def read() -> list[Version]:
             files = [link.file for _, link in self._usable(target, package) if not link.yanked]
-            return sorted({each[0] for each in map(_parse_name, files) if each}, reverse=True)
+            return sorted({each[0] for each in map(parse_file_name, files) if each}, reverse=True)
 
         return self._releases.get((target, package), read)
 
@@ -110,7 +110,7 @@ class Finder:
         return {
             f"3.{match[1]}"
             for _, link in self.files(target, package)
-            if (parsed := _parse_name(link.file)) and parsed[0] == version
+            if (parsed := parse_file_name(link.file)) and parsed[0] == version
             if (match := re.search(r"-cp3(\d+)-", link.file))
         }
 
@@ -138,7 +138,7 @@ class Finder:
         wheels = [(source, link) for source, link in files if link.file.endswith(".whl")]
         if package != "jax" and (target.wheels_only or STACK.fullmatch(package)):
             return wheels
-        built = [(parsed[0], link) for _, link in wheels if (parsed := _parse_name(link.file))]
+        built = [(parsed[0], link) for _, link in wheels if (parsed := parse_file_name(link.file))]
         have_wheels = {version for version, _ in built}
         # Backtracking must not reach the sdists from before the package had compiled wheels.
         compiled = [version for version, link in built if not link.file.endswith("-any.whl")]
@@ -146,7 +146,7 @@ class Finder:
         return wheels + [
             (source, link)
             for source, link in files
-            if not link.file.endswith(".whl") and (parsed := _parse_name(link.file))
+            if not link.file.endswith(".whl") and (parsed := parse_file_name(link.file))
             if parsed[0] not in have_wheels
             if parsed[0] >= floor or target.asks_for(package, parsed[0])
         ]
@@ -156,7 +156,7 @@ class Finder:
             return [
                 (source, link)
                 for source, link in self.listed(target, sources, package)
-                if (parsed := _parse_name(link.file)) and parsed[0].local == build.local
+                if (parsed := parse_file_name(link.file)) and parsed[0].local == build.local
                 if package != build.packages[0] or parsed[0].public == build.release.public
             ]
 
@@ -167,7 +167,7 @@ class Finder:
         ranks = _tag_ranks(target.platform, target.python, target.glibc)
         best: dict[Version, tuple[tuple[object, ...], Distribution]] = {}
         for position, (source, link) in enumerate(self._usable(target, package)):
-            parsed = _parse_name(link.file)
+            parsed = parse_file_name(link.file)
             if not parsed or (link.yanked and not target.asks_for(package, parsed[0])):
                 continue
             version, build_number, tags = parsed
@@ -198,7 +198,7 @@ def wheel_name_of(file: str) -> str:
 
 
 @lru_cache(maxsize=50_000)
-def _parse_name(file: str) -> tuple[Version, tuple[object, ...], frozenset[Tag]] | None:
+def parse_file_name(file: str) -> tuple[Version, tuple[object, ...], frozenset[Tag]] | None:
     try:
         return parse_wheel_filename(wheel_name_of(file))[1:]
     except ValueError:

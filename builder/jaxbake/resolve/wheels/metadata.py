@@ -7,7 +7,7 @@ from functools import cache
 
 from packaging.requirements import InvalidRequirement, Requirement
 
-from jaxbake.pins.markers import applies
+from jaxbake.pins.requirements import applies
 from jaxbake.platforms import Platform
 
 
@@ -22,13 +22,9 @@ def requirements_in(
     return tuple(found)
 
 
-def extras_in(metadata: str) -> list[str]:
-    return _field(metadata, "provides-extra")
-
-
 @cache
 def _parsed(metadata: str) -> tuple[Requirement, ...]:
-    return tuple(valid_requirements(_field(metadata, "requires-dist")))
+    return tuple(valid_requirements(field_values(metadata, "requires-dist")))
 
 
 def valid_requirements(lines: Iterable[str]) -> Iterator[Requirement]:
@@ -37,6 +33,6 @@ def valid_requirements(lines: Iterable[str]) -> Iterator[Requirement]:
             yield Requirement(line)
 
 
-def _field(metadata: str, name: str) -> list[str]:
+def field_values(metadata: str, name: str) -> list[str]:
     fields = (line.partition(": ") for line in metadata.splitlines())
     return [value for key, _, value in fields if key.lower() == name]

@@ -11,7 +11,7 @@ from typing import IO
 import docker
 from docker.errors import NotFound
 
-from jaxbake.cache.scratch import scratch_dir
+from jaxbake.cache.leases import scratch_dir
 from jaxbake.oci.blobs import find_config, find_layer, store_config, store_tar
 from jaxbake.oci.compression import CHUNK, inflate_file, read_chunks
 from jaxbake.oci.manifest import Blob
