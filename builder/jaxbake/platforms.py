@@ -8,6 +8,7 @@ class Platform:
     name: str  # in OCI images and in Debian
     machine: str  # in wheel tags, GNU triplets and `uname -m`
     conda: str  # the channel's subdir
+    system: str = "linux"  # in wheel tags; only jaxbake's own tools are ever for another
 
     @property
     def oci(self) -> str:

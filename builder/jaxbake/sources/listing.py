@@ -43,7 +43,7 @@ class Link:
 
 def is_for(platform: Platform, file: str) -> bool:
     """Whether the file is a wheel for this platform, a pure wheel or a source archive."""
-    endings = rf"linux\w*_{platform.machine}[\w.]*\.whl|-any\.whl|\.tar\.gz|\.zip"
+    endings = rf"{platform.system}\w*_{platform.machine}[\w.]*\.whl|-any\.whl|\.tar\.gz|\.zip"
     return bool(re.fullmatch(rf"[\w.+!-]+({endings})", file, re.ASCII))
 
 

@@ -1,0 +1,206 @@
+"""From a workload that did not end well to the package or driver at fault.
+
+Whatever this file cannot pin on the image or the machine may be a gap of the simulator.
+"""
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from jaxbake.compat import COMPONENTS, facts, prose_name, wheel_name
+from jaxbake.compat.versions import numbers
+from jaxbake.verify.simulator.drivers import DriverRelease, driver_releases
+from jaxbake.verify.simulator.model import ImageContents, SimulatedMachine, TrialResult
+from jaxbake.verify.simulator.stand_ins import DRIVER
+from jaxbake.verify.simulator.workloads import START
+
+_RELOCK = "then run `jaxbake lock` and build again"
+_PACKAGE_OF_MODULE = {"absl": "absl-py", "yaml": "pyyaml"}
+# How XLA, ptxas and nvJitLink say that the assembler is older than what it is given.
+_OLD_ASSEMBLER = re.compile(
+    r"ptxas too old|not defined for option 'gpu-name'|Unsupported \.version"
+    r"|does not support (CC|compute capability)|Unsupported \.target|requires PTX ISA \.version"
+    r"|ERROR_UNRECOGNIZED_OPTION|[Uu]nrecognized option '?-arch|newer than toolkit"
+)
+_NO_ASSEMBLER = re.compile(
+    r"libdevice not found|Can't find libdevice|Couldn't find a suitable version of ptxas"
+    r"|No PTX compilation provider|Couldn't invoke ptxas"
+)
+# JAX's own test of the libraries' versions, in its two wordings.
+_OUTDATED = re.compile(
+    r"Outdated (\w+) installation found|Found (\w+) version \d+, but JAX was built"
+)
+_FATAL = re.compile(r"^(?:F\d{4} |[\d:. -]+: F |LLVM ERROR).*", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Blame:
+    cause: str
+    fix: str
+
+
+@dataclass(frozen=True)
+class DriverLack:
+    """Something that the driver refused, and the first release that has it."""
+
+    what: str
+    release: DriverRelease
+
+
+def error_of(result: TrialResult) -> str:
+    """Of a crash only the last words count: a warning before them need not be its cause."""
+    if result.ending != "crashed":
+        return result.text
+    fatal = _FATAL.search(result.log)
+    return f"{result.text}: {result.log[fatal.start() :]}" if fatal else result.text
+
+
+def find_blame(
+    result: TrialResult, machine: SimulatedMachine, image: ImageContents
+) -> Blame | None:
+    rules = (_module, _variable, _refusal, _missing_call, _assembler, _library)
+    return next((blame for rule in rules for blame in rule(result, machine, image)), None)
+
+
+def driver_lacks(*results: TrialResult) -> list[DriverLack]:
+    """XLA gets over many of these, so each is only a suspect. Oldest first."""
+    lacks = []
+    for result in results:
+        for number in result.recorded("attribute"):
+            if release := _first(lambda it: int(number) < it.attributes):  # noqa: B023
+                lacks.append(DriverLack(f"device attribute {number}", release))
+        for soname, call in map(str.split, result.recorded("missing")):
+            if soname == DRIVER and (release := _first(lambda it: call in it.calls)):  # noqa: B023
+                lacks.append(DriverLack(call, release))
+    return sorted(lacks, key=lambda lack: lack.release.code)
+
+
+def driver_blame(machine: SimulatedMachine, lacking: str, release: DriverRelease) -> Blame:
+    return Blame(
+        f"driver {machine.driver} lacks {lacking}",
+        f"use driver {release.first_driver} or later, or give the cell `driver: "
+        f'"{machine.driver}"` so that `jaxbake plan` finds versions for it',
+    )
+
+
+def _first(has: Callable[[DriverRelease], bool]) -> DriverRelease | None:
+    return next(filter(has, driver_releases()), None)
+
+
+def _provider(component: str, image: ImageContents) -> str:
+    package = wheel_name(component, image.cuda_major or 0)
+    library = image.libraries.get(component)
+    if library and not library.from_wheel:
+        return f"{prose_name(component)} {library.version} ({library.path})"
+    if package in image.packages:
+        return f"{package} {image.packages[package]}"
+    return f"the image's {prose_name(component)}"
+
+
+def _module(result: TrialResult, _: SimulatedMachine, __: ImageContents) -> Iterator[Blame]:
+    module = (result.module or "").partition(".")[0]
+    # One of JAX's own that is not there has moved, which the workload should have known.
+    if module and not module.startswith("jax"):
+        package = _PACKAGE_OF_MODULE.get(module, module)
+        yield Blame(
+            f"JAX imports `{module}`, and the image has no {package}",
+            f"add {package} to the cell's `packages`, {_RELOCK}",
+        )
+
+
+def _variable(result: TrialResult, _: SimulatedMachine, image: ImageContents) -> Iterator[Blame]:
+    shows_the_gpu = {
+        "JAX_PLATFORMS": r"((cuda|gpu)(,.*)?)?",
+        "JAX_PLATFORM_NAME": r"(cuda|gpu)?",
+        "CUDA_VISIBLE_DEVICES": r"[^-].*",
+    }
+    for name, pattern in shows_the_gpu.items() if result.workload == START else ():
+        if name in image.variables and not re.fullmatch(pattern, image.variables[name]):
+            yield Blame(
+                f"the image sets {name}={image.variables[name]}, which keeps JAX off the GPU",
+                "take that variable out of the image",
+            )
+
+
+def _refusal(
+    result: TrialResult, machine: SimulatedMachine, image: ImageContents
+) -> Iterator[Blame]:
+    """What no driver of that age, or no GPU of that kind, would run."""
+    for cuda in result.recorded("runtime"):
+        if release := _first(lambda it: numbers(it.cuda) >= numbers(cuda)):  # noqa: B023
+            lacking = f"CUDA {numbers(cuda)[0]}, which {_provider('cudart', image)} needs"
+            yield driver_blame(machine, lacking, release)
+    for ptx in result.recorded("ptx"):
+        if release := _first(lambda it: it.ptx >= numbers(ptx)):  # noqa: B023
+            blame = driver_blame(machine, f"PTX {ptx}, which it was given to compile", release)
+            yield Blame(blame.cause, f"{blame.fix}; or {_for_this_gpu(machine)}")
+    for architecture in result.recorded("architecture"):
+        if architecture != "sm_0":  # that is code which the simulator could not read
+            yield Blame(
+                f"jaxlib {image.packages.get('jaxlib')} with {_provider('nvcc', image)} "
+                f"gave the GPU code for {architecture}",
+                _for_this_gpu(machine),
+            )
+
+
+def _missing_call(
+    result: TrialResult, _: SimulatedMachine, image: ImageContents
+) -> Iterator[Blame]:
+    """A stand-in for one of the image's libraries lacks only what that library lacks."""
+    families = {real.soname: family for family, real in image.libraries.items()}
+    for soname, call in map(str.split, result.recorded("missing")):
+        # The error must name it: XLA also looks for calls that it can do without.
+        if soname in families and re.search(rf"\b{call.removesuffix('_v2')}\b", error_of(result)):
+            component = families[soname].removesuffix("Lt")
+            yield Blame(
+                f"jaxlib {image.packages.get('jaxlib')} calls {call}, "
+                f"which {_provider(component, image)} lacks",
+                f"use a newer {wheel_name(component, image.cuda_major or 0)}: "
+                "run `jaxbake lock --upgrade` and build again",
+            )
+
+
+def _assembler(
+    result: TrialResult, machine: SimulatedMachine, image: ImageContents
+) -> Iterator[Blame]:
+    error = error_of(result)
+    if _OLD_ASSEMBLER.search(error):
+        tool = "nvjitlink" if "nvjitlink" in error.lower() else "nvcc"
+        yield Blame(
+            f"{prose_name(tool)} of {_provider(tool, image)} cannot compile what jaxlib "
+            f"{image.packages.get('jaxlib')} writes for sm_{machine.sm}",
+            _for_this_gpu(machine),
+        )
+    if _NO_ASSEMBLER.search(error):
+        yield Blame(
+            "XLA finds no ptxas or libdevice that it can use",
+            f"install {wheel_name('nvcc', image.cuda_major or 0)}, or build the image again",
+        )
+
+
+def _library(result: TrialResult, _: SimulatedMachine, image: ImageContents) -> Iterator[Blame]:
+    # JAX logs a plugin's refusal to start, and then raises another error.
+    if result.workload == START and (found := _OUTDATED.search(result.text + result.log)):
+        name = (found[1] or found[2]).lower()
+        if (component := "cudart" if name == "cuda" else name) in COMPONENTS:
+            yield Blame(
+                f"JAX {image.packages.get('jax')} refuses {_provider(component, image)} as too old",
+                "run `jaxbake lock --upgrade` and build again",
+            )
+    for component in ("cudart", "cublas", "cudnn"):
+        if component not in image.libraries:
+            yield Blame(
+                f"the image has no {prose_name(component)} for CUDA {image.cuda_major}",
+                f"install {wheel_name(component, image.cuda_major or 0)}, or build the image again",
+            )
+
+
+def _for_this_gpu(machine: SimulatedMachine) -> str:
+    known = facts().architectures.get(machine.gpu.compute_capability)
+    newer = (
+        f" (CUDA {known.first_cuda} is the first to know it)" if known and known.first_cuda else ""
+    )
+    return (
+        f"name {machine.gpu.name} under `gpus:` in the matrix, "
+        f"and `jaxbake plan` finds versions for it{newer}"
+    )
