@@ -15,11 +15,14 @@ _MEANINGS = {
 
 def as_text(report: dict[str, Any]) -> str:
     found = ", ".join(f"{name} {value}" for name, value in report["found"].items() if value)
-    gpus = ", ".join(f"{gpu['name']} ({gpu['compute_capability']})" for gpu in report["gpus"])
+    gpus = ", ".join(map(_gpu, report["gpus"]))
+    driver = f"; driver {report['driver']}" if report["driver"] else ""
+    if report.get("driver_library", report["driver"]) != report["driver"]:
+        driver += f" with libcuda {report['driver_library']}"
     lines = [
         f"cell    {report['cell'] or 'none (no lock)'}",
         f"found   {found or 'nothing'}",
-        f"GPUs    {gpus or 'none'}" + (f"; driver {report['driver']}" if report["driver"] else ""),
+        f"GPUs    {gpus or 'none'}{driver}",
         "",
     ]
     width = max((len(check["name"]) for check in report["checks"]), default=0)
@@ -28,6 +31,11 @@ def as_text(report: dict[str, Any]) -> str:
         head = f"{status:8}{check['name']:{width}} {check['seconds']:5.1f} s  "
         lines.append(head + check["detail"].replace("\n", "\n" + " " * 10))
     return "\n".join([*lines, "", _conclusion(report)])
+
+
+def _gpu(gpu: dict[str, Any]) -> str:
+    speed = ", {tflops:g} TFLOP/s in {dtype}".format(**gpu["matmul"]) if "matmul" in gpu else ""
+    return f"{gpu['name']} ({gpu['compute_capability']}{speed})"
 
 
 def _conclusion(report: dict[str, Any]) -> str:
@@ -44,8 +52,8 @@ def _conclusion(report: dict[str, Any]) -> str:
 def as_junit(report: dict[str, Any]) -> bytes:
     suite = ElementTree.Element("testsuite", name="jaxbake-verify")
     properties = ElementTree.SubElement(suite, "properties")
-    for name in ("level", "partial", "cell", "fingerprint", "driver"):
-        if report[name] is not None:
+    for name in ("level", "partial", "cell", "fingerprint", "driver", "driver_library"):
+        if report.get(name) is not None:
             ElementTree.SubElement(
                 properties, "property", name=name, value=_clean(str(report[name]))
             )

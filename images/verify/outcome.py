@@ -19,7 +19,7 @@ class Outcome:
     status: str
     detail: str
     warnings: list[str] = field(default_factory=list)
-    data: dict[str, Any] = field(default_factory=dict)  # for the parent process, not the report
+    data: dict[str, Any] = field(default_factory=dict)  # for the parent process
 
 
 class Fault(Exception):
@@ -28,6 +28,10 @@ class Fault(Exception):
 
 class WrongResult(Exception):
     """A workload ran, and its numbers differ from NumPy's."""
+
+
+class Unavailable(Exception):
+    """This release or this GPU lacks what a workload tries. The message says what."""
 
 
 def announce(step: str) -> None:

@@ -39,14 +39,14 @@ class Subject:
 
 
 def plan_checks(subject: Subject, machine: Machine) -> list[Check]:
-    checks = list(_without_a_gpu(subject))
+    checks = list(_without_a_gpu(subject, machine))
     checks += _with_gpus(subject, machine)
     if subject.lock and subject.lock.flavor == "devel":
         checks += _compilers(subject, machine)
     return checks
 
 
-def _without_a_gpu(subject: Subject) -> Iterator[Check]:
+def _without_a_gpu(subject: Subject, machine: Machine) -> Iterator[Check]:
     lock = subject.lock
     environments = (MAIN, TORCH) if subject.torch_mode == "separate" else (MAIN,)
 
@@ -86,11 +86,12 @@ def _without_a_gpu(subject: Subject) -> Iterator[Check]:
     )
     rdma = _on_the_cpu("rdma:nccl_finds_it")
     yield Check("rdma", rdma if lock else NO_LOCK, ("libraries",))
-    yield Check("toolchain", _on_the_cpu("toolchain:is_the_locked_one"), ("plugin",))
+    job = _on_the_cpu("toolchain:is_the_locked_one", gpus=lock.gpus if lock else _present(machine))
+    yield Check("toolchain", job, ("plugin",))
     for name, order, environment in _import_orders(subject, alone=False):
         job = replace(_on_the_cpu("libraries:mapped_once", order=order), environment=environment)
         yield Check(f"providers:{name}", job, _LOADS)
-    for gpu, capability in _compile_targets(lock).items():
+    for gpu, capability in _compile_targets(lock, machine).items():
         job = _on_the_cpu("compiling:compiles_for", gpu=gpu, capability=capability)
         yield Check(f"compile:{gpu}", job, ("toolchain", "architectures"))
 
@@ -113,9 +114,16 @@ def _import_orders(subject: Subject, alone: bool) -> Iterator[tuple[str, list[st
         yield "torch-then-jax", ["torch", "jax"], MAIN
 
 
-def _compile_targets(lock: Lock | None) -> dict[str, str]:
+def _present(machine: Machine) -> dict[str, str]:
+    capabilities = (gpu.compute_capability for gpu in machine.gpus)
+    return {"sm_" + each.replace(".", ""): each for each in capabilities}
+
+
+def _compile_targets(lock: Lock | None, machine: Machine) -> dict[str, str]:
     if lock and lock.gpus:
         return lock.gpus
+    if not lock and machine.gpus:
+        return _present(machine)
     supported = lock.compute_capabilities if lock else ()
     capability = "8.0" if "8.0" in supported or not supported else supported[-1]
     return {"sm_" + capability.replace(".", ""): capability}
@@ -123,8 +131,10 @@ def _compile_targets(lock: Lock | None) -> dict[str, str]:
 
 def _with_gpus(subject: Subject, machine: Machine) -> Iterator[Check]:
     orders = list(_import_orders(subject, alone=True))
+    torch = _torch_environment(subject)
     if not machine.gpus:
-        for kind in ("envelope", "ready", *(name for name, _, _ in orders), "nccl"):
+        work = [name for name, _, _ in orders] + (["torch-compile"] if torch else [])
+        for kind in ("envelope", "ready", *work, "speed", "nccl"):
             yield Check(f"gpu-{kind}", machine.absent, needs_gpu=True)
         return
     facts = {
@@ -139,26 +149,43 @@ def _with_gpus(subject: Subject, machine: Machine) -> Iterator[Check]:
         label = f"GPU {index} ({gpu.name})"
         ready = f"gpu-ready:{index}"
         yield _on_gpus(ready, Job("gpu.driver:has_room", {"gpu": label}), [gpu], ("gpu-envelope",))
+        which = {"gpu": label, "capability": gpu.compute_capability}
         for name, order, environment in orders:
-            job = Job("gpu.work:computes", {"order": order, "gpu": label}, environment=environment)
+            job = Job("gpu.work:computes", {"order": order, **which}, environment=environment)
             yield _on_gpus(f"gpu-{name}:{index}", job, [gpu], (ready, *_LOADS))
-    yield from _all_reduces(subject, machine)
+        if torch and index in _first_of_each_architecture(machine):
+            arguments = {**which, "driver_cuda": machine.driver_cuda}
+            job = Job("gpu.torch_compile:computes", arguments, environment=torch)
+            yield _on_gpus(f"gpu-torch-compile:{index}", job, [gpu], (f"gpu-torch:{index}",))
+        job = Job("gpu.speed:matmul", which)
+        speed = _on_gpus(f"gpu-speed:{index}", job, [gpu], (f"gpu-jax:{index}",))
+        yield replace(speed, only_measures=True)
+    yield from _collectives(subject, machine)
+
+
+def _torch_environment(subject: Subject) -> str | None:
+    """Where the torch for GPUs is."""
+    return {"shared": MAIN, "separate": TORCH}.get(subject.torch_mode or "")
+
+
+def _first_of_each_architecture(machine: Machine) -> list[int]:
+    """Compiling is slow, and what runs on one GPU runs on the others of its architecture."""
+    firsts = {gpu.compute_capability: i for i, gpu in reversed(list(enumerate(machine.gpus)))}
+    return sorted(firsts.values())
 
 
 def _compilers(subject: Subject, machine: Machine) -> Iterator[Check]:
     yield Check("nvcc", Job("checks.nvcc:is_set_up"), ("libraries",))
-    torch = {"shared": MAIN, "separate": TORCH}.get(subject.torch_mode or "")
+    torch = _torch_environment(subject)
     if torch:
         yield Check("extension", Job("checks.extension:builds", environment=torch), ("nvcc",))
-    for name, capability in _compile_targets(subject.lock).items():
+    for name, capability in _compile_targets(subject.lock, machine).items():
         job = Job("checks.nvcc:builds_for", {"gpu": name, "capability": capability})
         yield Check(f"kernel:{name}", job, ("nvcc",))
     if not machine.gpus:
         for kind in ("kernel", "extension") if torch else ("kernel",):
             yield Check(f"gpu-{kind}", machine.absent, needs_gpu=True)
-    # Compiling is slow, and what runs on one GPU runs on the others of its architecture.
-    firsts = {gpu.compute_capability: i for i, gpu in reversed(list(enumerate(machine.gpus)))}
-    for index in sorted(firsts.values()):
+    for index in _first_of_each_architecture(machine):
         gpu, after = machine.gpus[index], (f"gpu-ready:{index}", "kernel", "extension")
         arguments = {"gpu": gpu.name, "capability": gpu.compute_capability, "run": True}
         yield _on_gpus(
@@ -169,7 +196,7 @@ def _compilers(subject: Subject, machine: Machine) -> Iterator[Check]:
             yield _on_gpus(f"gpu-extension:{index}", job, [gpu], after)
 
 
-def _all_reduces(subject: Subject, machine: Machine) -> Iterator[Check]:
+def _collectives(subject: Subject, machine: Machine) -> Iterator[Check]:
     # XLA compiles one program for all devices, and NCCL does not run between MIG slices.
     by_model = defaultdict(list)
     for index, gpu in enumerate(machine.gpus):
@@ -184,7 +211,7 @@ def _all_reduces(subject: Subject, machine: Machine) -> Iterator[Check]:
                 arguments = {"framework": framework, "count": len(group)}
                 yield _on_gpus(
                     f"gpu-nccl:{framework}-{'+'.join(map(str, group))}",
-                    Job("gpu.work:all_reduce", arguments, environment=environment),
+                    Job("gpu.work:collectives", arguments, environment=environment),
                     [machine.gpus[index] for index in group],
                     tuple(f"gpu-{framework}:{index}" for index in group),
                 )

@@ -59,7 +59,16 @@ class Report:
     def exit_code(self) -> int:
         return EXIT_FAILED if self.failures else EXIT_TROUBLE if self.trouble else 0
 
+    def _gpu(self, index: int) -> dict[str, Any]:
+        gpu = self.machine.gpus[index]
+        entry: dict[str, Any] = {"name": gpu.name, "compute_capability": gpu.compute_capability}
+        for result in self.results:
+            if result.check.name == f"gpu-speed:{index}" and "matmul" in result.outcome.data:
+                entry["matmul"] = result.outcome.data["matmul"]
+        return entry
+
     def document(self) -> dict[str, Any]:
+        library = self.machine.driver_library
         return {
             "version": REPORT_VERSION,
             "level": self.level,
@@ -68,10 +77,8 @@ class Report:
             "fingerprint": self.fingerprint,
             "cell": self.cell,
             "driver": self.machine.driver or self.machine.driver_library,
-            "gpus": [
-                {"name": gpu.name, "compute_capability": gpu.compute_capability}
-                for gpu in self.machine.gpus
-            ],
+            **({"driver_library": library} if library else {}),
+            "gpus": [self._gpu(index) for index in range(len(self.machine.gpus))],
             "trouble": self.trouble,
             "found": self.found,
             "checks": [

@@ -18,6 +18,7 @@ class Check:
     after: tuple[str, ...] = ()  # names or kinds of earlier checks, none of which may have failed
     needs_gpu: bool = False
     gpus: frozenset[str] = frozenset()  # taken for itself: a GPU may admit one process only
+    only_measures: bool = False  # whatever happens to it is no verdict
 
     def answers_to(self, name: str) -> bool:
         return name in (self.name, self.name.partition(":")[0])

@@ -45,8 +45,8 @@ def cuda_library(soname, version, targets=("sm_70", "sm_80", "sm_90"), extra="")
     return shared_library(soname, source + in_section(fatbin(*targets)) + extra)
 
 
-def driver_files():
-    source = Path(__file__).with_name("stand_in_driver.c").read_text()
+def driver_files(extra=""):
+    source = Path(__file__).with_name("stand_in_driver.c").read_text() + extra
     return {name: shared_library(name, source) for name in ("libcuda.so.1", "libnvidia-ml.so.1")}
 
 

@@ -13,7 +13,7 @@ from jaxbake.errors import BadInput, JaxbakeError
 from jaxbake.oci.references import Reference
 from jaxbake.pipeline.attesting import attest_reports
 from jaxbake.verify.evidence import LARGEST_REPORT, read_report
-from jaxbake.verify.report import Report
+from jaxbake.verify.report import Report, driver_in_words
 
 
 def attest(
@@ -42,7 +42,7 @@ def attest(
     receipts = [_receipt(*each) for each in done.stored]
     errors += done.refused
 
-    lines = [_line(receipt) for receipt in receipts]
+    lines = [_line(_receipt(*each), each[1]) for each in done.stored]
     lines += [f"The failure on {machine} stands, and blocks a release." for machine in failures]
     for line in lines:
         say(line, stderr=as_json)
@@ -74,14 +74,15 @@ def _receipt(file: str, report: Report, is_new: bool) -> dict[str, object]:
         "verdict": "failed" if failed else "passed",
         "gpu": ", ".join(dict.fromkeys(gpu.name for gpu in report.gpus)),
         "driver": report.driver,
+        **({"driver_library": report.driver_library} if report.driver_library else {}),
         "failed_checks": ", ".join(failed),
         "new": is_new,
     }
 
 
-def _line(receipt: dict[str, object]) -> str:
+def _line(receipt: dict[str, object], report: Report) -> str:
     checks = f" ({receipt['failed_checks']})" if receipt["failed_checks"] else ""
     return (
         f"{'Stored' if receipt['new'] else 'Already stored'}: {receipt['verdict']} on "
-        f"{receipt['gpu']}, driver {receipt['driver'] or 'unknown'}{checks}."
+        f"{receipt['gpu']}, driver {driver_in_words(report.driver, report.driver_library)}{checks}."
     )

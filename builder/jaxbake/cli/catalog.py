@@ -57,5 +57,5 @@ def catalog(
 
 
 def _row(image: CatalogImage) -> tuple[str, ...]:
-    passes = [f"{run.gpu} ({run.driver})" for run in image.runs if run.verdict == "passed"]
+    passes = [f"{run.gpu} ({run.driver_in_words})" for run in image.runs if run.verdict == "passed"]
     return image.tags[0], image.status, ", ".join(passes)

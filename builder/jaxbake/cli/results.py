@@ -9,7 +9,7 @@ from jaxbake.pipeline.results import Result
 from jaxbake.progress import format_size
 from jaxbake.runtime.model import GpuAccess
 from jaxbake.spec.environment import obeys_platforms
-from jaxbake.verify.report import Report
+from jaxbake.verify.report import Report, driver_in_words
 
 _STYLES = {"passed": "green", "failed": "red", "skipped": "yellow"}
 
@@ -18,8 +18,9 @@ def print_report(report: Report) -> None:
     for check in report.checks:
         detail = check.detail.replace("\n", "\n" + " " * 9)
         say(f"{check.status:8} {check.name}: {detail}", _STYLES[check.status])
-    gpus = ", ".join(gpu.name for gpu in report.gpus)
-    say(f"\n{report.level}" + (f" on {gpus}, driver {report.driver}" if gpus else ""), "bold")
+    gpus = ", ".join(map(str, report.gpus))
+    driver = driver_in_words(report.driver, report.driver_library)
+    say(f"\n{report.level}" + (f" on {gpus}, driver {driver}" if gpus else ""), "bold")
 
 
 def print_faults(report: Report) -> None:

@@ -22,7 +22,7 @@ from jaxbake.spec.envelope import gpu_type
 from jaxbake.spec.labels import CELL_LABEL
 from jaxbake.threads import side_by_side
 from jaxbake.verify.evidence import has_passed
-from jaxbake.verify.report import Report
+from jaxbake.verify.report import Report, compatibility_library, driver_in_words
 
 RECEIPT_TYPE = "application/vnd.jaxbake.receipt+json"
 
@@ -51,6 +51,15 @@ class Run:
         return self.receipt.report.driver
 
     @property
+    def driver_library(self) -> str | None:
+        return self.receipt.report.driver_library
+
+    @property
+    def setup(self) -> tuple[Gpu, str | None, str | None]:
+        """A run through a compatibility library says nothing of the kernel's driver alone."""
+        return self.gpu, self.driver, compatibility_library(self.driver, self.driver_library)
+
+    @property
     def time(self) -> datetime:
         """When it ran, but no later than it was attested, in case the machine's clock is ahead."""
         attested = self.receipt.attested
@@ -58,12 +67,12 @@ class Run:
 
     @property
     def machine(self) -> str:
-        return f"{self.gpu.name} with driver {self.driver or 'unknown'}"
+        return f"{self.gpu.name} with driver {driver_in_words(self.driver, self.driver_library)}"
 
     def clears(self, failure: "Run") -> bool:
         return (
             self.passed
-            and (self.gpu, self.driver) == (failure.gpu, failure.driver)
+            and self.setup == failure.setup
             and self.receipt.attested > failure.receipt.attested
             and self.time >= failure.time
         )
@@ -143,7 +152,7 @@ def attest(
     """
     passed = has_passed(report, image.fingerprint, image.labels)
     before = standing_of(repository, image)
-    newest = {(run.gpu, run.driver): run for run in before.runs}.values()
+    newest = {run.setup: run for run in before.runs}.values()
     own = [run for run in (newest if again else before.runs) if run.receipt.subject == image.digest]
     if report.model_dump(mode="json") in (it.receipt.report.model_dump(mode="json") for it in own):
         return before, False

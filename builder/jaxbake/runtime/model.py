@@ -11,9 +11,9 @@ from jaxbake.platforms import Platform
 
 NOT_STARTED = 127  # the status of a program that is missing or cannot be run, as in a shell
 # The runtime's own refusal of an old driver is cryptic; the checks explain it in plain words.
+# NVIDIA_DRIVER_CAPABILITIES stays the image's, since a check judges it.
 GPU_ENVIRONMENT = {
     "NVIDIA_VISIBLE_DEVICES": "all",
-    "NVIDIA_DRIVER_CAPABILITIES": "compute,utility",
     "NVIDIA_DISABLE_REQUIRE": "true",
 }
 

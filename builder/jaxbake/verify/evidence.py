@@ -11,7 +11,7 @@ from jaxbake.compat.versions import numbers
 from jaxbake.errors import BadInput, CheckFailed, first_fault
 from jaxbake.spec.envelope import labelled_envelope
 from jaxbake.text import decode
-from jaxbake.verify.report import Report
+from jaxbake.verify.report import Report, compatibility_library
 
 LARGEST_REPORT = 8 << 20
 _WORK = "gpu-jax"
@@ -77,7 +77,8 @@ def has_passed(report: Report, fingerprint: str, labels: Mapping[str, str]) -> b
 
 def _outside(report: Report, labels: Mapping[str, str]) -> str | None:
     gpus = [Gpu(gpu.name, gpu.compute_capability) for gpu in report.gpus]
-    if why := misfits(labelled_envelope(labels), gpus, report.driver):
+    driver = compatibility_library(report.driver, report.driver_library) or report.driver
+    if why := misfits(labelled_envelope(labels), gpus, driver):
         return "; ".join(dict.fromkeys(why))
     own_check = next((check for check in report.checks if check.name == _ENVELOPE), None)
     if own_check and own_check.status == "failed":

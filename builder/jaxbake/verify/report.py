@@ -4,6 +4,8 @@ from typing import Literal
 
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 
+from jaxbake.compat.versions import below
+
 Level = Literal["failed", "inspected", "verified"]
 
 
@@ -22,9 +24,29 @@ class Check(_Part):
     warnings: tuple[str, ...] | None = Field(default=None, exclude_if=lambda it: it is None)
 
 
+class Throughput(_Part):
+    dtype: str
+    tflops: float
+
+
 class FoundGpu(_Part):
     name: str
     compute_capability: str
+    matmul: Throughput | None = Field(default=None, exclude_if=lambda it: it is None)
+
+    def __str__(self) -> str:
+        speed = f" ({self.matmul.tflops:g} TFLOP/s in {self.matmul.dtype})" if self.matmul else ""
+        return self.name + speed
+
+
+def compatibility_library(driver: str | None, library: str | None) -> str | None:
+    """The version of libcuda, where it is newer than the kernel's driver and stands in for it."""
+    return library if driver and library and below(driver, library) else None
+
+
+def driver_in_words(driver: str | None, library: str | None) -> str:
+    newer = compatibility_library(driver, library)
+    return f"{driver} through the compatibility library {newer}" if newer else driver or "unknown"
 
 
 class Found(_Part):
@@ -43,7 +65,8 @@ class Report(_Part):
     level: Level
     fingerprint: str | None
     cell: str | None = None
-    driver: str | None = None
+    driver: str | None = None  # the kernel's
+    driver_library: str | None = Field(default=None, exclude_if=lambda it: it is None)  # libcuda's
     gpus: tuple[FoundGpu, ...] = ()
     trouble: str | None = None  # why the run is no verdict on the image
     partial: bool = False

@@ -34,7 +34,6 @@ def verify_image(
         "verifying",
         [*command, "--require-gpu"] if gpu else command,
         _SECONDS,
-        environment={"XLA_PYTHON_CLIENT_PREALLOCATE": "false"},
         user="12345:12345",
         gpu=gpu,
         read_only=True,

@@ -9,6 +9,6 @@ from verify.workloads.suite import run_suite
 
 
 def computes(lock: Lock | None, order: list[str]) -> Outcome:
-    passed, faults = run_suite(order, "cpu")
+    tally = run_suite(order)
     fix = f"{MISMATCH_FIX}. Here: {' and '.join(map(with_versions, order))}"
-    return verdict(f"right on the CPU: {', '.join(passed)}", faults, fix)
+    return verdict(tally.summary("on the CPU"), tally.faults, fix)

@@ -11,6 +11,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Iterator
 
+from verify import nvrtc
 from verify.checks.packages import REINSTALL
 from verify.checks.plugin import start_jax
 from verify.cuda import (
@@ -24,7 +25,7 @@ from verify.cuda import (
 )
 from verify.frameworks import import_framework
 from verify.installed import distributions
-from verify.loader import already_loaded, error_after_opening, mapped_files, open_as
+from verify.loader import already_loaded, error_after_opening, mapped_files, open_as, path_of
 from verify.lockfile import Lock
 from verify.outcome import PASSED, SKIPPED, Fault, Outcome, announce, verdict
 from verify.process import Job, Launcher
@@ -102,6 +103,7 @@ def mapped_once(lock: Lock | None, order: list[str]) -> Outcome:
         faults.extend(_open_as_jax_would(callers, expected))
         _start_as_an_old_cudnn_would(expected)
     _open_the_parts_of_cudnn(expected)
+    warnings = list(_try_nvrtc(callers, expected)) if order == ["jax"] else []
     faults += mapped_copies(lock)
     fix = (
         "remove the other copy, or what leads to it (LD_LIBRARY_PATH, LD_PRELOAD, ld.so.conf, "
@@ -110,7 +112,7 @@ def mapped_once(lock: Lock | None, order: list[str]) -> Outcome:
     proved = (
         f"importing {', then '.join(order)} maps {len(_mapped())} libraries, each from its provider"
     )
-    return verdict(proved, faults, fix)
+    return verdict(proved, faults, fix, warnings)
 
 
 def mapped_copies(lock: Lock | None) -> Iterator[str]:
@@ -195,6 +197,23 @@ def _start_as_an_old_cudnn_would(expected: dict[str, Library]) -> None:
             f"cuDNN before 8.8 would abort at JAX's first convolution: {part} leaves `{error}`.\n"
             "Fix: take cuDNN 8.8 or later, or link libnvrtc.so to NVRTC beside cuDNN and cuBLAS. "
             "With `libraries: wheels`, `jaxbake lock --upgrade` and a new build do that"
+        )
+
+
+def _try_nvrtc(callers: list[str], expected: dict[str, Library]) -> Iterator[str]:
+    """`libraries` loads NVRTC's builtins by their path. Here NVRTC has to find them itself."""
+    announce("compiling an empty kernel with NVRTC")
+    cudnn = [each.file_name for family, each in expected.items() if family.startswith("cudnn")]
+    handle = nvrtc.open_nvrtc([*cudnn, *callers])
+    if not handle or not (complaint := nvrtc.refusal(handle)):
+        return
+    problem = f"{expected.get('nvrtc') or path_of(handle)} cannot compile under JAX: {complaint}"
+    if "libcudnn.so.8" in cudnn:
+        yield problem  # a JAX for cuDNN 8 asks it for nothing that needs NVRTC
+    else:
+        raise Fault(
+            f"{problem}\ncuDNN's attention needs it.\nFix: take a release of nvidia-cuda-nvrtc "
+            "that finds its builtins; `jaxbake lock --upgrade` and a new build do that"
         )
 
 

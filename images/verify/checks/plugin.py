@@ -20,6 +20,9 @@ from verify.versions import dotted, numbers
 
 _XLA_PLUGIN = "/xla_cuda_plugin.so"
 _CHECKS_VERSIONS_FROM = (0, 6, 1)
+# From when each is meant for use: Mosaic GPU lay in JAX for a while before it was public.
+_PALLAS_BACKENDS = {"triton": (0, 4, 28), "mosaic_gpu": (0, 4, 35)}
+_LOWERING = "pallas_call_registration"
 _KERNELS = re.compile(
     r"/(jax_cuda\d+_plugin|jaxlib/cuda)/_(blas|linalg|math|prng|rnn|solver|sparse|versions)\.[^/]*so$"
     r"|/jaxlib/(cuda/)?_?cu(blas|solver|sparse|da_linalg|da_lu_pivot|da_prng)(_kernels)?\.so$"
@@ -41,6 +44,8 @@ def is_usable(lock: Lock | None) -> Outcome:
         start_jax()
         announce("asking JAX's plugin about the libraries")
         faults = [*_refusal(major), *_kernels_passed_over(), *_cudnn_too_old(major)]
+    if not faults:
+        _import_pallas()
     fix = f"install the plugin and pjrt packages of {jaxlib}, and the libraries that they ask for"
     if "+cuda" in jaxlib.version:
         fix = f"install {jaxlib} from JAX's release page, and the libraries that it is built for"
@@ -111,6 +116,28 @@ def _kernels_passed_over() -> Iterator[str]:
     for module, attribute in (("gpu_solver", "_cusolver"), ("gpu_sparse", "_cusparse")):
         if getattr(sys.modules.get(f"jaxlib.{module}"), attribute, "not in this jaxlib") is None:
             yield f"jaxlib.{module} could not import its CUDA kernels, and hides the error"
+
+
+def _import_pallas() -> None:
+    """Pallas hides why a backend does not import, and tells the user to install jaxlib."""
+    jax = distributions()["jax"]
+    for backend, oldest in _PALLAS_BACKENDS.items():
+        there = (jax.folder / "jax/_src/pallas" / backend / f"{_LOWERING}.py").exists()
+        if not there or numbers(jax.version) < oldest:
+            continue
+        announce(f"importing Pallas's {backend} backend")
+        try:
+            importlib.import_module("jax.experimental.pallas")
+            importlib.import_module(f"jax._src.pallas.{backend}.{_LOWERING}")
+        except ImportError as error:
+            missing = (error.name or "").partition(".")[0]
+            fix = "reinstall jax, jaxlib and the plugin in their locked versions"
+            if isinstance(error, ModuleNotFoundError) and not missing.startswith("jax"):
+                package = "absl-py" if missing == "absl" else f"the package that has `{missing}`"
+                fix = f"install {package}, which {jax} needs without saying so"
+            raise Fault(
+                f"the {backend} backend of Pallas does not import: {error}\nFix: {fix}"
+            ) from error
 
 
 def _run_its_own_check(plugin: Any) -> None:

@@ -6,12 +6,10 @@ import importlib
 import os
 import re
 import shutil
-import subprocess
-import tempfile
 from pathlib import Path
 from typing import Iterator
 
-from verify.fatbin import sm_number
+from verify import ptxas
 from verify.installed import CUDA_WHEEL, distributions
 from verify.lockfile import Lock
 from verify.outcome import Outcome, verdict
@@ -24,10 +22,11 @@ FIX = (
     "CUDA_ROOT, or another ptxas on PATH"
 )
 _PATH_CAME_FIRST_BEFORE = (0, 4, 26)
+_ASKS_FOR_SM_90A_FROM = (0, 4, 24)
 _BITCODE_MAGICS = (b"BC\xc0\xde", b"\xde\xc0\x17\x0b")
 
 
-def is_the_locked_one(lock: Lock | None) -> Outcome:
+def is_the_locked_one(lock: Lock | None, gpus: dict[str, str]) -> Outcome:
     """Follows XLA's search. Where XLA can compile here, `compile` also sees what it took."""
     faults: list[str] = []
     used = {}
@@ -44,19 +43,25 @@ def is_the_locked_one(lock: Lock | None) -> Outcome:
         faults.append(f"{used[LIBDEVICE]} is not LLVM bitcode")
     if faults:
         return verdict("", faults, FIX)
-    version = _ptxas_version(used[PTXAS])
+    version = ptxas.version(used[PTXAS])
     if not version:
         return verdict("", [f"{used[PTXAS]} does not run"], FIX)
-    gpus = lock.gpus if lock else {}
     faults = [
-        f"ptxas {version} ({used[PTXAS]}) cannot assemble for {gpu}: {complaint}"
+        f"ptxas {version} ({used[PTXAS]}) cannot assemble {_asked_for(capability)} for {gpu}: "
+        f"{complaint}"
         for gpu, capability in gpus.items()
-        if (complaint := _refusal(used[PTXAS], sm_number(capability)))
+        if (complaint := ptxas.refusal(used[PTXAS], _asked_for(capability)))
     ]
     fix = "lock a CUDA release that supports this GPU; `jaxbake plan` offers one"
     return verdict(
         f"XLA finds ptxas {version} at {used[PTXAS]}, and {used[LIBDEVICE]}", faults, fix
     )
+
+
+def _asked_for(capability: str) -> str:
+    target = ptxas.architecture(capability)
+    plain = numbers(distributions()["jaxlib"].version) < _ASKS_FOR_SM_90A_FROM
+    return target.rstrip("a") if plain else target
 
 
 def foreign(tool: str, path: Path, why: str, lock: Lock | None) -> Iterator[str]:
@@ -95,23 +100,3 @@ def _preferred_folder() -> Iterator[tuple[str, str]]:
         yield chosen, "CUDA_ROOT names it" if chosen == os.getenv("CUDA_ROOT") else "JAX chose it"
     elif flags:
         yield flags[-1], "XLA_FLAGS names it"
-
-
-def _ptxas_version(ptxas: Path) -> str | None:
-    try:
-        run = subprocess.run([ptxas, "--version"], capture_output=True, text=True, check=False)
-    except OSError:
-        return None
-    match = re.search(r"\bV(\d+\.\d+\.\d+)", run.stdout)
-    return match[1] if match else None
-
-
-def _refusal(ptxas: Path, sm: int) -> str | None:
-    with tempfile.TemporaryDirectory() as folder:
-        source = Path(folder, "empty.ptx")
-        source.write_text(
-            ".version 6.0\n.target sm_30\n.address_size 64\n.entry empty() { ret; }\n"
-        )
-        command = [str(ptxas), f"-arch=sm_{sm}", str(source), "-o", f"{folder}/empty.cubin"]
-        run = subprocess.run(command, capture_output=True, text=True, check=False)
-    return " ".join(run.stderr.split()) or f"exit {run.returncode}" if run.returncode else None

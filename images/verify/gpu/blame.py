@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from verify.gpu.model import Machine
-from verify.outcome import FAILED, TROUBLE, Outcome
+from verify.outcome import FAILED, SKIPPED, TROUBLE, Outcome
 from verify.process import Job, Launcher
 from verify.schedule import Check
 
@@ -21,6 +21,8 @@ _OUTSIDE = re.compile(
 def run_and_blame(check: Check, launcher: Launcher, machine: Machine) -> Outcome:
     assert isinstance(check.job, Job)
     outcome = launcher.run(check.job)
+    if check.only_measures and outcome.status == FAILED:
+        return Outcome(SKIPPED, f"nothing was measured: {outcome.detail}")
     # No lack of memory excuses a wrong number.
     if outcome.status != FAILED or not check.gpus or outcome.data.get("wrong_result"):
         return outcome

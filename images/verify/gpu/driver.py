@@ -63,6 +63,12 @@ def survey(lock: Lock | None) -> Outcome:
         if "No such file" in str(error):
             return Outcome(SKIPPED, "there is no NVIDIA driver (libcuda.so.1)")
         return Outcome(TROUBLE, f"the NVIDIA driver does not load: {error}")
+    if hasattr(cuda.library, "jaxbake_simulated"):
+        return Outcome(
+            TROUBLE,
+            f"{path_of(cuda.library)} is jaxbake's simulated GPU, which computes nothing and can "
+            "verify no image; take it off the library path",
+        )
     nvml = _nvml()
     data: dict[str, Any] = {"driver": _kernel_driver(nvml)}
     try:

@@ -7,26 +7,28 @@ from dataclasses import replace
 from functools import partial
 
 from verify.lockfile import Lock
-from verify.outcome import Fault, Outcome, verdict
-from verify.workloads.suite import WRONG_RESULT, run_each, run_suite
+from verify.outcome import SKIPPED, Fault, Outcome, verdict
+from verify.workloads.suite import Tally, run_each, run_suite
 
 _FIX = "rerun this check with `--only`, then give `pip list` and this output to `jaxbake doctor`"
 
 
-def computes(lock: Lock | None, order: list[str], gpu: str) -> Outcome:
-    passed, faults = run_suite(order, "gpu")
-    return _judged(f"right on {gpu}: {', '.join(passed)}", faults)
+def computes(lock: Lock | None, order: list[str], gpu: str, capability: str) -> Outcome:
+    return judged(f"on {gpu}", run_suite(order, capability))
 
 
-def all_reduce(lock: Lock | None, framework: str, count: int) -> Outcome:
+def collectives(lock: Lock | None, framework: str, count: int) -> Outcome:
     module = importlib.import_module(f"verify.workloads.on_{framework}")
     devices = module.find_devices("gpu")
     if len(devices) != count:
         raise Fault(f"{framework} sees {len(devices)} of {count} GPUs.\nFix: {_FIX}")
-    _, faults = run_each({"NCCL all-reduce": partial(module.all_reduce, devices)})
-    return _judged(f"{framework} summed across {count} GPUs", faults)
+    work = module.COLLECTIVES.items()
+    tally = run_each({f"{framework} {name}": partial(each, devices) for name, each in work})
+    return judged(f"across {count} GPUs", tally)
 
 
-def _judged(proved: str, faults: list[str]) -> Outcome:
-    wrong = any(WRONG_RESULT in fault for fault in faults)
-    return replace(verdict(proved, faults, _FIX), data={"wrong_result": wrong})
+def judged(where: str, tally: Tally) -> Outcome:
+    if not tally.passed and not tally.faults:
+        return Outcome(SKIPPED, "\n".join(tally.skipped))
+    outcome = verdict(tally.summary(where), tally.faults, _FIX)
+    return replace(outcome, data={"wrong_result": tally.wrong_result})

@@ -12,7 +12,9 @@ import torch.utils.dlpack
 from verify.versions import numbers
 from verify.workloads import on_jax, on_torch, reference
 
-_TAKES_TENSORS_FROM = (0, 4, 16)  # earlier releases speak only in capsules
+# Before 0.4.16 JAX speaks only in capsules. Until this release its plugin cannot wait for the
+# stream that torch names when it asks for an array.
+_TAKES_TENSORS_FROM = (0, 4, 27)
 
 
 def dlpack(jax_device: Any, torch_device: Any) -> None:

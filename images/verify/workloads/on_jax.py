@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import os
+from functools import partial
 from typing import Any, Callable
 
 import jax
@@ -11,9 +12,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from verify.outcome import Fault, WrongResult
-from verify.versions import numbers
 from verify.workloads import reference
 from verify.workloads.reference import FULL, HALF, REDUCED, expect
+from verify.workloads.target import AMPERE, Target
 
 
 def find_devices(platform: str) -> list[Any]:
@@ -49,35 +50,31 @@ def fetched(array: Any, device: Any) -> Any:
     return np.asarray(array)
 
 
-def _run(device: Any, function: Callable[..., Any], *arguments: Any) -> list[Any]:
-    results = jax.jit(function)(*jax.device_put(arguments, device))
-    return [fetched(result, device) for result in jax.tree_util.tree_leaves(results)]
+def run(target: Target, function: Callable[..., Any], *arguments: Any) -> list[Any]:
+    results = jax.jit(function)(*jax.device_put(arguments, target.device))
+    return [fetched(result, target.device) for result in jax.tree_util.tree_leaves(results)]
 
 
-def matmul(device: Any) -> None:
+def matmul(target: Target) -> None:
     left, right, want = reference.matmul()
 
     def products(a: Any, b: Any) -> Any:
         return jnp.matmul(a, b, precision=jax.lax.Precision.HIGHEST), a @ b
 
-    full, default = _run(device, products, left, right)
+    full, default = run(target, products, left, right)
     expect("the float32 product", full, want, FULL)
     expect("the product at default precision", default, want, REDUCED)
 
 
-def half_matmul(device: Any) -> None:
-    left, right, want = reference.half_matmul()
-    # GPUs before Ampere have no bfloat16, and the oldest JAX does not say which this is.
-    capability = "" if device.platform == "cpu" else getattr(device, "compute_capability", "0")
-    for name, limit in HALF.items():
-        if name == "bfloat16" and capability and numbers(capability) < (8,):
-            continue
-        kind = getattr(jnp, name)
-        (got,) = _run(device, jnp.matmul, left.astype(kind), right.astype(kind))
-        expect(f"the {name} product", got.astype(np.float32), want, limit)
+def half_matmul(target: Target, name: str) -> None:
+    if name == "bfloat16":
+        target.require(AMPERE)
+    *arrays, want = reference.half_matmul()
+    (got,) = run(target, jnp.matmul, *(each.astype(getattr(jnp, name)) for each in arrays))
+    expect(f"the {name} product", got.astype(np.float32), want, HALF[name])
 
 
-def convolution(device: Any) -> None:
+def convolution(target: Target) -> None:
     def both_ways(images: Any, filters: Any, upstream: Any) -> Any:
         output, backward = jax.vjp(
             lambda x, w: jax.lax.conv(x, w, (1, 1), "VALID"), images, filters
@@ -85,22 +82,30 @@ def convolution(device: Any) -> None:
         return (output, *backward(upstream))
 
     arguments, answers = reference.convolution()
-    for (what, want), got in zip(answers.items(), _run(device, both_ways, *arguments)):
+    for (what, want), got in zip(answers.items(), run(target, both_ways, *arguments)):
         expect(what, got, want, REDUCED)
 
 
-def fft(device: Any) -> None:
+def fft(target: Target) -> None:
     signal, want = reference.fft()
-    expect("the spectrum", _run(device, jnp.fft.fft, signal)[0], want, FULL)
+    expect("the spectrum", run(target, jnp.fft.fft, signal)[0], want, FULL)
 
 
-def linear_algebra(device: Any) -> None:
+def linear_algebra(target: Target) -> None:
     matrix, sides, factor, solution = reference.linear_system()
-    expect("the Cholesky factor", _run(device, jnp.linalg.cholesky, matrix)[0], factor, REDUCED)
-    expect("the solution", _run(device, jnp.linalg.solve, matrix, sides)[0], solution, REDUCED)
+    expect("the Cholesky factor", run(target, jnp.linalg.cholesky, matrix)[0], factor, REDUCED)
+    expect("the solution", run(target, jnp.linalg.solve, matrix, sides)[0], solution, REDUCED)
 
 
-def sparse_product(device: Any) -> None:
+def decompositions(target: Target) -> None:
+    symmetric, tall, eigenvalues, singular_values = reference.spectra()
+    values, vectors = run(target, jnp.linalg.eigh, symmetric)
+    reference.expect_factors("eigenvalues", [vectors, values, vectors.T], eigenvalues, symmetric)
+    factors = run(target, partial(jnp.linalg.svd, full_matrices=False), tall)
+    reference.expect_factors("singular values", factors, singular_values, tall)
+
+
+def sparse_product(target: Target) -> None:
     sparse = importlib.import_module("jax.experimental.sparse")
     matrix, dense, want = reference.sparse_product()
     rows, columns = np.nonzero(matrix)
@@ -111,17 +116,17 @@ def sparse_product(device: Any) -> None:
         return sparse.CSR((values, indices, pointers), shape=matrix.shape) @ other
 
     parts = matrix[rows, columns], columns.astype(np.int32), starts.astype(np.int32)
-    expect("the product", _run(device, product, *parts, dense)[0], want, REDUCED)
+    expect("the product", run(target, product, *parts, dense)[0], want, REDUCED)
 
 
-def random_numbers(device: Any) -> None:
+def random_numbers(target: Target) -> None:
     def sample(seed: Any) -> Any:
         return jax.random.normal(jax.random.PRNGKey(seed), (reference.SAMPLES,), jnp.float32)
 
-    reference.expect_random(*(_run(device, sample, np.int32(seed))[0] for seed in (1, 1, 2)))
+    reference.expect_random(*(run(target, sample, np.int32(seed))[0] for seed in (1, 1, 2)))
 
 
-def training(device: Any) -> None:
+def training(target: Target) -> None:
     def loss(weights: Any, inputs: Any, targets: Any) -> Any:
         return jnp.mean((jnp.tanh(inputs @ weights[0]) @ weights[1] - targets) ** 2)
 
@@ -132,35 +137,51 @@ def training(device: Any) -> None:
     inputs, targets, weights = reference.training()
     losses = []
     for _ in range(reference.STEPS):
-        value, *weights = _run(device, step, weights, inputs, targets)
+        value, *weights = run(target, step, weights, inputs, targets)
         losses.append(float(value))
     reference.expect_training(losses)
 
 
 def all_reduce(devices: list[Any]) -> None:
     shares = reference.normal(17, len(devices), 4096)
-    if hasattr(jax, "shard_map"):
-        mesh = jax.sharding.Mesh(np.array(devices), ("gpus",))
-        by_row = jax.sharding.PartitionSpec("gpus")
-        summed = jax.shard_map(_sum_over_gpus, mesh=mesh, in_specs=by_row, out_specs=by_row)
-        sums = jax.jit(summed)(jax.device_put(shares, jax.sharding.NamedSharding(mesh, by_row)))
-    else:
-        sums = jax.pmap(_sum_over_gpus, axis_name="gpus", devices=devices)(shares)
-    if devices_of(sums) != set(devices):
-        raise WrongResult(f"the sums lie on {devices_of(sums)} instead of {devices}")
+    sums = _across(devices, lambda share: jax.lax.psum(share, "gpus"), shares)
     expect("the sum", sums, np.broadcast_to(reference.wide(shares).sum(0), shares.shape), FULL)
 
 
-def _sum_over_gpus(share: Any) -> Any:
-    return jax.lax.psum(share, "gpus")
+def all_to_all(devices: list[Any]) -> None:
+    """What resharding and expert parallelism rest on. It takes other calls of NCCL than a sum."""
+
+    def exchange(share: Any) -> Any:
+        axis = share.ndim - 2  # shard_map keeps the first axis, and pmap drops it
+        return jax.lax.all_to_all(share, "gpus", axis, axis)
+
+    shares = reference.normal(25, len(devices), len(devices), 1024)
+    want = reference.wide(shares).swapaxes(0, 1)
+    expect("the exchange", _across(devices, exchange, shares), want, FULL)
 
 
+def _across(devices: list[Any], function: Callable[[Any], Any], shares: Any) -> Any:
+    if hasattr(jax, "shard_map"):
+        mesh = jax.sharding.Mesh(np.array(devices), ("gpus",))
+        by_row = jax.sharding.PartitionSpec("gpus")
+        mapped = jax.shard_map(function, mesh=mesh, in_specs=by_row, out_specs=by_row)
+        result = jax.jit(mapped)(jax.device_put(shares, jax.sharding.NamedSharding(mesh, by_row)))
+    else:
+        result = jax.pmap(function, axis_name="gpus", devices=devices)(shares)
+    if devices_of(result) != set(devices):
+        raise WrongResult(f"the result lies on {devices_of(result)} instead of {devices}")
+    return result
+
+
+COLLECTIVES = {"all-reduce": all_reduce, "all-to-all": all_to_all}
 WORKLOADS = {
     "matmul": matmul,
-    "half-precision matmul": half_matmul,
+    "float16 matmul": partial(half_matmul, name="float16"),
+    "bfloat16 matmul": partial(half_matmul, name="bfloat16"),
     "convolution": convolution,
     "FFT": fft,
     "Cholesky and solve": linear_algebra,
+    "eigh and SVD": decompositions,
     "sparse product": sparse_product,
     "random numbers": random_numbers,
     "training": training,

@@ -90,6 +90,34 @@ def linear_system() -> tuple[Any, Any, Any, Any]:
     )
 
 
+def spectra() -> tuple[Any, Any, Any, Any]:
+    """A symmetric matrix and a tall one, the first's eigenvalues and the second's singular ones."""
+    symmetric, tall = linear_system()[0], normal(19, 96, 48)
+    eigenvalues = np.linalg.eigvalsh(wide(symmetric))
+    return symmetric, tall, eigenvalues, np.linalg.svd(wide(tall), compute_uv=False)
+
+
+def expect_factors(what: str, factors: list[Any], values: Any, matrix: Any) -> None:
+    """Vectors are free in sign, so they are judged by the matrix that they give back."""
+    left, got, right = map(wide, factors)
+    expect(f"the list of {what}", got, values, REDUCED)
+    expect(f"the matrix made from its {what}", left * got @ right, wide(matrix), REDUCED)
+
+
+def attention() -> tuple[Any, Any, Any, Any]:
+    """Queries, keys and values (batch, position, head, feature), in eighths, and the output."""
+    query, key, value = (np.round(normal(seed, 2, 128, 4, 64) * 8) / 8 for seed in (20, 21, 22))
+    weights = np.exp(np.einsum("bthf,bshf->bhts", wide(query), wide(key)) / 64**0.5)
+    weights /= weights.sum(-1, keepdims=True)
+    return query, key, value, np.einsum("bhts,bshf->bthf", weights, wide(value))
+
+
+def rows_scaled_and_summed() -> tuple[Any, Any, Any]:
+    """For a compiled kernel: an elementwise product, plus the sum of each row of the first."""
+    left, right = normal(23, 64, 128), normal(24, 64, 128)
+    return left, right, wide(left) * right + wide(left).sum(1, keepdims=True)
+
+
 def sparse_product() -> tuple[Any, Any, Any]:
     matrix = normal(10, 128, 96) * (normal(11, 128, 96) > 1)
     dense = normal(12, 96, 16)

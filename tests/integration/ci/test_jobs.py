@@ -50,6 +50,8 @@ def test_the_kubernetes_job_is_valid_and_names_the_digest(shelf, job, flags, sel
     assert pod.get("nodeSelector") == selector
     assert pod["containers"][0]["image"] == shelf.held()["candidate"]
     assert pod["containers"][0]["command"][-2:] == ["--fingerprint", IMAGE.fingerprint]
+    # Any other would hide the image's own value from the check that judges it.
+    assert [each["name"] for each in pod["containers"][0]["env"]] == ["NVIDIA_DISABLE_REQUIRE"]
 
 
 @pytest.mark.parametrize("runtime", ["apptainer", "pyxis"])

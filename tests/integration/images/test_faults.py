@@ -232,6 +232,15 @@ def test_no_writable_folder_is_trouble_and_no_verdict(docker_client, real_image)
     assert "--tmpfs /tmp" in json.loads(outcome.stdout)["trouble"]
 
 
+def test_a_library_that_the_machine_mounts_is_trouble(docker_client, real_image):
+    """FAULTS has the same copy baked into the image."""
+    folder = "/usr/local/nvidia/lib64"
+    script = f"cp {CUDART} {folder} && jaxbake-verify --json --only shadowing"
+    outcome = run_in(docker_client, real_image, script, tmpfs={folder: "exec"})
+    assert outcome.status == 3
+    assert f"{folder}/libcudart.so.12" in json.loads(outcome.stdout)["trouble"]
+
+
 def test_a_driver_that_cannot_compute_never_yields_verified(docker_client, real_image):
     files = {f"/usr/local/nvidia/lib64/{name}": data for name, data in driver_files().items()}
     with derived_image(docker_client, real_image, files) as image:

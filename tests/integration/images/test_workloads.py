@@ -14,8 +14,8 @@ from support.real_packages import conda_install
 
 pytestmark = [pytest.mark.network, pytest.mark.real_wheels]
 
-KINDS = ("matmul", "half-precision matmul", "convolution", "FFT", "Cholesky and solve")
-KINDS += ("sparse product", "random numbers", "training")
+KINDS = ("matmul", "float16 matmul", "bfloat16 matmul", "convolution", "FFT", "Cholesky and solve")
+KINDS += ("eigh and SVD", "sparse product", "random numbers", "training")
 
 
 def uv(*arguments):
@@ -70,26 +70,78 @@ def test_a_wrong_result_fails_every_workload(oldest):
         from verify.workloads import on_jax, on_torch, suite
         for module in (on_jax, on_torch):
             module.fetched = lambda *arguments, real=module.fetched: real(*arguments) * 1.06
-        print(json.dumps(suite.run_suite(["torch", "jax"], "cpu")))
+        print(json.dumps(vars(suite.run_suite(["torch", "jax"]))))
     """
-    passed, faults = run_script(oldest, script)
-    assert not passed
-    assert len(faults) == 2 * len(KINDS) + 1
-    assert all("gives a wrong result" in fault for fault in faults)
+    tally = run_script(oldest, script)
+    assert (tally["passed"], tally["wrong_result"]) == ([], True)
+    assert len(tally["faults"]) == 2 * len(KINDS) + 1
+    assert all("gives a wrong result" in fault for fault in tally["faults"])
+
+
+KERNELS = """if True:
+    import json, jax
+    from functools import partial
+    from verify.workloads import jax_kernels, on_jax, suite, target
+    def run(workloads, capability=None):
+        where = target.Target(jax.devices()[0], capability)
+        return vars(suite.run_each({name: partial(it, where) for name, it in workloads.items()}))
+    right = run(jax_kernels.WORKLOADS)
+    new = ("bfloat16 matmul", "cuDNN attention", "Pallas kernel")
+    every = {**on_jax.WORKLOADS, **jax_kernels.WORKLOADS}
+    on_a_t4 = run({name: every[name] for name in new}, "7.5")
+    on_jax.fetched = lambda *arguments, real=on_jax.fetched: real(*arguments) * 1.06
+    print(json.dumps([right, on_a_t4, run(jax_kernels.WORKLOADS)]))
+"""
+
+
+@pytest.mark.parametrize(("python", "count"), [("oldest", 1), ("newest", 4)])
+def test_the_kernels_cpu_forms_are_right_and_what_is_skipped_says_why(python, count, request):
+    right, on_a_t4, spoiled = run_script(request.getfixturevalue(python), KERNELS)
+    assert (len(right["passed"]), right["faults"]) == (count, [])
+    assert ["it needs jax 0.4." in each for each in right["skipped"]] == [True] * (4 - count)
+    assert on_a_t4["skipped"][0] == "bfloat16 matmul: it needs compute capability 8.0"
+    assert len(on_a_t4["skipped"]) == 3
+    assert ["gives a wrong result" in each for each in spoiled["faults"]] == [True] * count
+
+
+def test_throughput_counts_the_operations_of_the_best_round(newest):
+    script = """if True:
+        import jax
+        from types import SimpleNamespace
+        from verify.gpu import speed
+        ticks = iter([0, 9, 0, 9, 0, 2, 0, 9, 0, 9])
+        speed.time = SimpleNamespace(perf_counter=lambda: next(ticks))
+        print(speed.throughput(jax.devices()[0], "float16", 64))
+    """
+    assert run_script(newest, script) == 10 * 2 * 64**3 / 2
+
+
+@pytest.mark.exhaustive
+def test_torch_compile_is_right_on_the_cpu_and_a_spoiled_result_is_not(oldest, tmp_path):
+    script = """if True:
+        import json, torch
+        from verify.workloads import on_torch, suite, target
+        work = {"compiled": lambda: on_torch.compiled(target.Target(torch.device("cpu")))}
+        right = suite.run_each(work)
+        on_torch.fetched = lambda *arguments, real=on_torch.fetched: real(*arguments) * 1.06
+        print(json.dumps([right.passed, right.faults, suite.run_each(work).wrong_result]))
+    """
+    variables = {"TORCHINDUCTOR_CACHE_DIR": str(tmp_path), "TORCHINDUCTOR_COMPILE_THREADS": "1"}
+    assert run_script(oldest, script, **variables) == [["compiled"], [], True]
 
 
 def test_tf32_rounding_is_within_the_limits_and_nan_is_not(newest):
     script = """if True:
         import json, numpy as np
         from verify.workloads import on_jax, suite
-        real = on_jax._run
+        real = on_jax.run
         def cut_to_ten_bits(array):
             is_float = getattr(array, "dtype", None) == np.float32
             return (array.view(np.int32) & ~0x1FFF).view(np.float32) if is_float else array
-        on_jax._run = lambda device, f, *arrays: real(device, f, *map(cut_to_ten_bits, arrays))
-        rounded = suite.run_suite(["jax"], "cpu")
-        on_jax._run = lambda *arguments: [each * np.nan for each in real(*arguments)]
-        print(json.dumps([rounded[1], suite.run_suite(["jax"], "cpu")[0]]))
+        on_jax.run = lambda where, f, *arrays: real(where, f, *map(cut_to_ten_bits, arrays))
+        rounded = suite.run_suite(["jax"])
+        on_jax.run = lambda *arguments: [each * np.nan for each in real(*arguments)]
+        print(json.dumps([rounded.faults, suite.run_suite(["jax"]).passed]))
     """
     rounded_faults, passed_with_nan = run_script(newest, script)
     # Only where full precision is asked for does TF32 show.
@@ -100,21 +152,22 @@ def test_tf32_rounding_is_within_the_limits_and_nan_is_not(newest):
 
 
 @pytest.mark.parametrize("python", ["oldest", "newest"])
-def test_the_all_reduce_sums_across_devices(python, request):
+def test_the_collectives_work_across_devices(python, request):
     script = """if True:
         import json, jax
+        from functools import partial
         from verify.workloads import on_jax, suite
-        work = {"sum": lambda: on_jax.all_reduce(jax.devices())}
+        work = {name: partial(it, jax.devices()) for name, it in on_jax.COLLECTIVES.items()}
         right = suite.run_each(work)
-        on_jax._sum_over_gpus = lambda share: share * 3
+        jax.lax.psum = jax.lax.all_to_all = lambda share, *_: share
         first, second, _ = jax.devices()
         misplaced = {"place": lambda: on_jax.fetched(jax.device_put(1.0, first), second)}
-        print(json.dumps([right, suite.run_each({**work, **misplaced})]))
+        print(json.dumps([right.passed, suite.run_each({**work, **misplaced}).faults]))
     """
     flags = "--xla_force_host_platform_device_count=3"
     right, wrong = run_script(request.getfixturevalue(python), script, XLA_FLAGS=flags)
-    assert right == [["sum"], []]
-    assert ["wrong result" in fault for fault in wrong[1]] == [True, True]
+    assert right == ["all-reduce", "all-to-all"]
+    assert ["wrong result" in fault for fault in wrong] == [True] * 3
 
 
 def test_falling_back_to_the_cpu_fails_the_gpu_check(newest, tmp_path):

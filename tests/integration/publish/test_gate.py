@@ -101,6 +101,24 @@ def test_a_failure_stands_until_the_same_gpu_type_and_driver_pass(shelf):
     assert promote(shelf, reference).returncode == 0
 
 
+def test_a_pass_through_a_compatibility_library_is_none_on_the_kernels_driver(shelf, tmp_path):
+    reference = shelf.attested(NEW, **FAILING)
+    run = shelf.attest(reference, gpu_report(NEW.fingerprint, driver_library="580.65.06"))
+    through = "driver 570.86.15 through the compatibility library 580.65.06"
+    assert f"passed on {H100[0]}, {through}." in run.stdout
+    assert "The failure on H100 with driver 570.86.15 stands" in run.stdout
+    shelf.attested(NEW, driver_library="570.86.15")
+    assert promote(shelf, reference).returncode == 0
+    run = shelf.jaxbake("catalog", "--repository", shelf.repository, "--output", "site", "--json")
+    runs = json.loads(run.stdout)["images"][0]["runs"]
+    assert [(each["verdict"], each.get("driver_library")) for each in runs] == [
+        ("cleared", None),
+        ("passed", "580.65.06"),
+        ("passed", "570.86.15"),
+    ]
+    assert through in (tmp_path / "site/index.html").read_text()
+
+
 def test_a_pass_from_before_a_failure_does_not_clear_it(shelf):
     earlier, later = ({"finished": f"2025-0{month}-01T00:00:00Z"} for month in (1, 3))
     reference = shelf.attested(NEW, **earlier)

@@ -79,6 +79,11 @@ def test_a_job_that_asks_for_no_gpu_cannot_be_given_one(runtime, image):
         assert runtime.run(image, job).stdout == "void\n"
 
 
+def test_a_variable_that_the_image_lacks_stays_unset_for_the_checks_to_see(runtime, image):
+    kept = [each for each in image.config["Env"] if not each.startswith("NVIDIA_")]
+    assert "NVIDIA_" not in runtime.run(configured(image, Env=kept), shell("env")).stdout
+
+
 def test_only_a_job_that_asks_reaches_the_hosts_network(runtime, image):
     with socket.create_server(("127.0.0.1", 0)) as server:
         command = ["bash", "-c", f": </dev/tcp/127.0.0.1/{server.getsockname()[1]}"]

@@ -30,9 +30,31 @@ def test_a_whole_run_passes_though_nccl_is_skipped():
     assert verdict(report)
 
 
-@pytest.mark.parametrize(
-    "name", [c["name"] for c in whole_run()["checks"] if c["needs_gpu"] and c["name"] != "gpu-nccl"]
-)
+OPTIONAL = ("gpu-nccl", "gpu-speed", "gpu-torch-compile")
+ON_GPUS = [check["name"] for check in whole_run()["checks"] if check["needs_gpu"]]
+
+
+@pytest.mark.parametrize("name", [name for name in ON_GPUS if name.startswith(OPTIONAL)])
+def test_what_a_machine_may_lack_can_be_skipped(name):
+    assert verdict(with_status(whole_run(), name, "skipped"))
+
+
+def test_a_compatibility_library_that_meets_the_envelope_counts():
+    assert verdict(whole_run(driver="470.82.01", driver_library="545.23.08"))
+    for library in ({}, {"driver_library": "470.82.01"}, {"driver_library": "520.61.05"}):
+        with pytest.raises(CheckFailed, match="envelope"):
+            verdict(whole_run(driver="470.82.01", **library))
+
+
+@pytest.mark.parametrize("is_new", [False, True])
+def test_the_driver_library_and_the_throughput_are_written_back_only_where_read(is_new):
+    report = whole_run(found={"torch": None})
+    report |= {"driver_library": "570.86.15"} if is_new else {}
+    report["gpus"][0] |= {"matmul": {"dtype": "float16", "tflops": 250.0}} if is_new else {}
+    assert Report.model_validate(report).model_dump(mode="json") == report
+
+
+@pytest.mark.parametrize("name", [name for name in ON_GPUS if not name.startswith(OPTIONAL)])
 def test_every_other_gpu_check_of_the_script_is_demanded(name):
     with pytest.raises(CheckFailed, match=name):
         verdict(with_status(whole_run(), name, "skipped"))

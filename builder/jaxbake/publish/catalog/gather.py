@@ -93,8 +93,9 @@ def _runs(standing: Standing) -> tuple[GpuRun, ...]:
                 gpu=run.gpu.name,
                 compute_capability=run.gpu.compute_capability,
                 driver=run.driver,
+                driver_library=run.driver_library,
                 verdict="passed" if run.passed else "failed" if run in failures else "cleared",
                 time=run.time,
             )
-            newest[shown.gpu, shown.driver, shown.verdict] = shown
+            newest[run.setup, shown.verdict] = shown
     return tuple(newest.values())

@@ -13,7 +13,7 @@ from jaxbake.net.addresses import local_path, redact
 from jaxbake.net.http import http_client, opened, require_success
 from jaxbake.oci.references import TAG
 from jaxbake.oci.registry.documents import Digest
-from jaxbake.verify.report import Found
+from jaxbake.verify.report import Found, driver_in_words
 
 CATALOG_FILE = "catalog.json"
 _LARGEST = 32 << 20
@@ -31,8 +31,13 @@ class GpuRun(BaseModel, frozen=True):
     gpu: str  # its type: "H100"
     compute_capability: str
     driver: str | None
+    driver_library: str | None = Field(default=None, exclude_if=lambda it: it is None)
     verdict: Literal["passed", "failed", "cleared"]  # cleared: it failed, and passed later
     time: AwareDatetime
+
+    @property
+    def driver_in_words(self) -> str:
+        return driver_in_words(self.driver, self.driver_library)
 
 
 class CatalogImage(BaseModel, frozen=True):

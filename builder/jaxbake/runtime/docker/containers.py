@@ -98,8 +98,9 @@ class DockerRuntime:
 def _options(image: Image, job: Job) -> dict[str, Any]:
     # The default runtime may be NVIDIA's, which hands over what the image's variables ask for.
     environment = dict(GPU_ENVIRONMENT) if job.gpu else {_VISIBLE: "void"}
-    if job.keeps_changes and f"{_VISIBLE}=" not in "".join(image.config.get("Env") or ()):
-        environment = {}  # the image asks for nothing, and a commit cannot unset a variable
+    if f"{_VISIBLE}=" not in "".join(image.config.get("Env") or ()):
+        # The image asks for nothing. The checks must see that, and a commit cannot unset it.
+        del environment[_VISIBLE]
     return {
         "entrypoint": list(job.command),
         "environment": {**job.environment, **environment},

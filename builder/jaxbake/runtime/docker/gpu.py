@@ -17,6 +17,8 @@ _NO_DEVICE_DRIVER = (
     "no known gpu vendor found",
 )
 _HAS_DEVICE = ("/bin/sh", "-c", "test -e /dev/nvidiactl || test -e /dev/dxg")  # the last is WSL's
+# This is a question about the machine, so an image's wrong variables must not decide it.
+_ASKS_FOR_ALL = {"NVIDIA_VISIBLE_DEVICES": "all", "NVIDIA_DRIVER_CAPABILITIES": "compute,utility"}
 _DOING = "looking for a GPU"
 
 DEVICE_REQUEST = GpuAccess(
@@ -36,7 +38,7 @@ def find_gpu_access(client: docker.DockerClient, run: Callable[[Job], Outcome]) 
         has_runtime = "nvidia" in (client.info().get("Runtimes") or {})
         for way in [DEVICE_REQUEST, CDI, *([NVIDIA_RUNTIME] if has_runtime else [])]:
             try:
-                outcome = run(Job(_DOING, _HAS_DEVICE, gpu=way))
+                outcome = run(Job(_DOING, _HAS_DEVICE, environment=_ASKS_FOR_ALL, gpu=way))
                 if outcome.status == 0:
                     return way
                 said = outcome.stderr.strip() or "the container has no GPU"

@@ -13,8 +13,11 @@ import pytest
 
 from support.made_up_stack import lock_document
 from support.native import driver_files, driver_variables, gpu
+from verify.formats import as_text
+from verify.gpu.model import Gpu, Machine
 from verify.lockfile import read_lock
 from verify.outcome import FAILED, PASSED, Outcome
+from verify.plan import Subject, plan_checks
 from verify.process import Launcher
 from verify.session import Request, verify
 
@@ -23,14 +26,17 @@ SLICES = [gpu("NVIDIA A100 MIG 1g.10gb", uuid=f"MIG-{name}") for name in "ab"]
 
 
 class ScriptedLauncher(Launcher):
-    def __init__(self, lock, time_limit, work):
+    def __init__(self, lock, time_limit, work, speed):
         super().__init__(lock, time_limit)
         self.work = work
+        self.speed = speed
         self.gpu_jobs = []
 
     def run(self, job):
         if job.entry.startswith(("gpu.driver", "gpu.envelope")):
             return super().run(job)
+        if job.entry.startswith("gpu.speed") and self.speed:
+            return self.speed(job)
         if not job.entry.startswith("gpu.work"):
             return Outcome(PASSED, "scripted")
         self.gpu_jobs.append(job)
@@ -44,16 +50,19 @@ def run_on(tmp_path, monkeypatch):
     monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path))
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
 
-    def run(*gpus, work=lambda job: Outcome(PASSED, "right"), only=(), lock=None, **driver):
+    def run(
+        *gpus, work=lambda job: Outcome(PASSED, "right"), only=(), lock=None, speed=None, **driver
+    ):
         for name, value in driver_variables(*gpus, **driver).items():
             monkeypatch.setenv(name, value)
         (tmp_path / "lock.json").write_text(json.dumps(lock_document(**(lock or {}))))
         lock = read_lock(tmp_path / "lock.json")
-        launcher = ScriptedLauncher(lock, 1 if driver.get("init") == -2 else 60, work)
+        launcher = ScriptedLauncher(lock, 1 if driver.get("init") == -2 else 60, work, speed)
         report = verify(Request(lock, only), launcher)
         document = report.document()
         checks = {check["name"]: check for check in document["checks"]}
         selectors = [job.env["CUDA_VISIBLE_DEVICES"] for job in launcher.gpu_jobs]
+        document["text"] = as_text(document)
         return {**document, "checks": checks, "exit": report.exit_code, "ran_on": sorted(selectors)}
 
     return run
@@ -102,6 +111,7 @@ def test_torch_adds_both_import_orders_and_no_two_jobs_share_a_gpu(run_on):
         "gpu-torch-then-jax:1",
         "gpu-nccl:torch-0+1",
     }
+    assert [name for name in passed if "torch-compile" in name] == ["gpu-torch-compile:0"]
     assert not clashes
 
 
@@ -129,6 +139,51 @@ def test_a_forward_compatibility_library_counts_as_the_driver(run_on, tmp_path):
     report = run_on(A100, driver="470.82.01")
     assert report["level"] == "verified"
     assert "545.23.08" in report["checks"]["gpu-envelope"]["warnings"][0]
+    assert (report["driver"], report["driver_library"]) == ("470.82.01", "545.23.08")
+    assert "driver 470.82.01 with libcuda 545.23.08" in report["text"]
+
+
+def test_the_simulated_gpu_verifies_nothing(run_on, tmp_path):
+    assert run_on(A100)["level"] == "verified"
+    marked = driver_files("int jaxbake_simulated;")["libcuda.so.1"]
+    (tmp_path / "libcuda.so.1").write_bytes(marked)
+    report = run_on(A100)
+    assert (report["level"], report["exit"], report["gpus"]) == ("inspected", 3, [])
+    assert "simulated GPU" in report["trouble"]
+
+
+def test_the_workloads_get_the_capability_from_the_driver(run_on):
+    told = []
+
+    def work(job):
+        told.append(job.arguments["capability"])
+        return Outcome(PASSED, "right")
+
+    run_on(gpu("Tesla V100", "7.0"), H100, work=work)
+    assert sorted(told) == ["7.0", "9.0"]
+
+
+def test_throughput_is_a_figure_and_never_a_verdict(run_on):
+    figure = {"dtype": "float16", "tflops": 0.5}
+
+    def speed(job):
+        crashes = job.env["CUDA_VISIBLE_DEVICES"] == "1"
+        return (
+            Outcome(FAILED, "signal 11") if crashes else Outcome(PASSED, "", [], {"matmul": figure})
+        )
+
+    report = run_on(A100, H100, speed=speed)
+    assert (report["level"], report["exit"]) == ("verified", 0)
+    assert [each.get("matmul") for each in report["gpus"]] == [figure, None]
+    assert "NVIDIA A100 (8.0, 0.5 TFLOP/s in float16), NVIDIA H100 (9.0)" in report["text"]
+    assert report["checks"]["gpu-speed:1"]["status"] == "skipped"
+
+
+@pytest.mark.parametrize(("count", "names"), [(0, ["sm_80"]), (2, ["sm_90"])])
+def test_without_a_lock_the_compiler_targets_the_gpu_that_is_there(count, names):
+    machine = Machine(tuple(Gpu(str(i), "NVIDIA H100", "9.0", "") for i in range(count)))
+    checks = [check.name for check in plan_checks(Subject(None, None, False), machine)]
+    assert [name.partition(":")[2] for name in checks if name.startswith("compile:")] == names
 
 
 @pytest.mark.parametrize(

@@ -1,10 +1,12 @@
 import json
 import platform
+import tempfile
+from pathlib import Path
 
 import pytest
 
 from support.made_up_stack import CUDA, assert_failed, assert_passed, checks_of
-from support.native import cuda_library, fatbin, in_section, shared_library
+from support.native import cuda_library, driver_files, fatbin, in_section, shared_library
 from verify.fatbin import targets
 from verify.versions import numbers
 
@@ -56,6 +58,31 @@ def test_a_copy_on_the_library_path_is_named(stack, tmp_path):
     copy.write_bytes(stack.library("cublas").read_bytes())
     check = stack.check("shadowing", locked=False, LD_LIBRARY_PATH=f"{tmp_path}:{own_folder}")
     assert_failed(check, "LD_LIBRARY_PATH", copy)
+
+
+@pytest.fixture
+def mounted():
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
+        yield Path(folder)
+
+
+def test_a_copy_that_the_machine_mounts_with_its_driver_is_trouble(stack, tmp_path, mounted):
+    def run(*folders):
+        path = ":".join(map(str, folders))
+        done = stack.run("--json", "--only", "shadowing,libraries", LD_LIBRARY_PATH=path)
+        return done.returncode, json.loads(done.stdout)["trouble"]
+
+    for folder in (tmp_path, mounted):
+        (folder / "libcublas.so.12").write_bytes(stack.library("cublas").read_bytes())
+    assert run(mounted) == (1, None)  # no driver is there
+    for folder in (tmp_path, mounted):
+        (folder / "libcuda.so.1").write_bytes(driver_files()["libcuda.so.1"])
+    assert run(tmp_path) == run(mounted, tmp_path) == (1, None)
+    status, trouble = run(mounted)
+    assert (status, f"{mounted}/libcublas.so.12" in trouble) == (3, True)
+    stack.uninstall("nvidia-cublas-cu12")
+    stack.lock(libraries="system")
+    assert run(mounted)[0] == 3
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ from support.made_up_stack import assert_failed, assert_passed
 PTXAS = """#!/bin/sh
 case $1 in
     --version) echo 'Cuda compilation tools, release 12.6, V12.6.85';;
-    -arch=sm_100) echo "Value 'sm_100' is not defined" >&2; exit 1;;
+    -arch=sm_100*|-arch=sm_90a) echo "Value '${1#*=}' is not defined" >&2; exit 1;;
 esac
 """
 LIBDEVICE = "nvvm/libdevice/libdevice.10.bc"
@@ -51,4 +51,12 @@ def test_a_missing_or_empty_tool_is_named(stack, wheel_folder, tool):
 
 def test_ptxas_must_know_each_named_gpu(stack, wheel_folder):
     stack.lock(gpus=[{"name": "B200", "compute_capability": "10.0"}])
-    assert_failed(stack.check("toolchain"), "ptxas 12.6.85", "B200", "sm_100")
+    assert_failed(stack.check("toolchain"), "ptxas 12.6.85", "B200", "sm_100a")
+
+
+def test_ptxas_must_know_the_architecture_that_this_xla_asks_for(stack, wheel_folder):
+    stack.lock(gpus=[{"name": "H100", "compute_capability": "9.0"}])
+    stack.install("jaxlib", "0.4.24")
+    assert_failed(stack.check("toolchain"), "H100", "sm_90a")
+    stack.install("jaxlib", "0.4.13")
+    assert_passed(stack.check("toolchain"))
