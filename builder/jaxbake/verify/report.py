@@ -20,6 +20,8 @@ class Check(_Part):
     detail: str = ""
     seconds: float = 0
     needs_gpu: bool = False
+    # False for a skip that leaves nothing untried, as for a feature that the GPU lacks.
+    applies: bool = Field(default=True, exclude_if=lambda it: it)
     # `detail` repeats these for people. A report without the field is written back without it.
     warnings: tuple[str, ...] | None = Field(default=None, exclude_if=lambda it: it is None)
 

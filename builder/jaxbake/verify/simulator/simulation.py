@@ -121,6 +121,7 @@ def _judged(
             status=status,
             detail=f"on a simulated {machine.gpu.name} with driver {machine.driver}: {text}",
             seconds=result.seconds if result else 0,
+            applies=not (result and result.ending == "unavailable"),
         )
 
     if workload.needs_nccl and not has_nccl:
