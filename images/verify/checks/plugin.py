@@ -21,7 +21,7 @@ from verify.versions import dotted, numbers
 _XLA_PLUGIN = "/xla_cuda_plugin.so"
 _CHECKS_VERSIONS_FROM = (0, 6, 1)
 # From when each is meant for use: Mosaic GPU lay in JAX for a while before it was public.
-_PALLAS_BACKENDS = {"triton": (0, 4, 28), "mosaic_gpu": (0, 4, 35)}
+_PALLAS_BACKENDS = {"triton": (0, 4, 26), "mosaic_gpu": (0, 4, 35)}
 _LOWERING = "pallas_call_registration"
 _KERNELS = re.compile(
     r"/(jax_cuda\d+_plugin|jaxlib/cuda)/_(blas|linalg|math|prng|rnn|solver|sparse|versions)\.[^/]*so$"

@@ -24,7 +24,7 @@ from verify.workloads.reference import FULL, HALF, REDUCED, expect
 from verify.workloads.target import AMPERE, Target
 
 _COMPILER_OPTIONS_FROM = (0, 4, 25)
-_PALLAS_FROM = (0, 4, 28)
+_PALLAS_FROM = (0, 4, 25)  # before, it needs jax-triton
 _ATTENTION_FROM = (0, 4, 31)
 # On other GPUs attention came later than cuDNN's other kernels, in releases that vary.
 _ALWAYS_HAS_ATTENTION = ("8.0", "8.6", "8.9", "9.0", "10.0")

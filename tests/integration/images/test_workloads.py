@@ -104,6 +104,25 @@ def test_the_kernels_cpu_forms_are_right_and_what_is_skipped_says_why(python, co
     assert ["gives a wrong result" in each for each in spoiled["faults"]] == [True] * count
 
 
+def test_dlpack_takes_the_form_that_each_plugin_has(oldest):
+    """Capsule, array or tensor, to torch and back. The CPU's backend takes them all."""
+    script = """if True:
+        import json, jax, torch
+        from verify.workloads import exchange
+        seen = []
+        to_torch, to_jax = torch.utils.dlpack.from_dlpack, jax.dlpack.from_dlpack
+        def note(it):
+            seen.append("T" if torch.is_tensor(it) else "A" if isinstance(it, jax.Array) else "C")
+            return torch.utils.dlpack.to_dlpack(it) if torch.is_tensor(it) else it
+        torch.utils.dlpack.from_dlpack = lambda it: to_torch(note(it))
+        jax.dlpack.from_dlpack = lambda it: to_jax(note(it))
+        for jax.__version__ in ("0.4.15", "0.4.26", "0.4.27"):
+            exchange.dlpack(jax.devices()[0], torch.device("cpu"))
+        print(json.dumps("".join(seen)))
+    """
+    assert run_script(oldest, script) == "CC" + "CT" + "AT"
+
+
 def test_throughput_counts_the_operations_of_the_best_round(newest):
     script = """if True:
         import jax
