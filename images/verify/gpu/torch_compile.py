@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from verify import ptxas
+from verify.fatbin import sm_number
 from verify.frameworks import import_framework
 from verify.gpu.work import judged
 from verify.lockfile import Lock
@@ -65,17 +66,28 @@ def _lack_of_support(capability: str, driver_cuda: str) -> str | None:
     oldest = 8 if numbers(triton.__version__) >= (3,) else 7
     if numbers(capability) < (oldest,):
         return f"{name} needs compute capability {oldest}.0"
-    # It brings assemblers of its own, whatever CUDA torch is built for.
-    own = sorted(Path(triton.__file__ or "").parent.glob("**/bin/ptxas*"))
-    target = ptxas.architecture(capability)
-    releases = [ptxas.version(each) for each in own if not ptxas.refusal(each, target)]
-    if own and not releases:
-        return f"the ptxas of {name} does not know {target}"
-    if releases and all(numbers(each or "")[:1] > numbers(driver_cuda)[:1] for each in releases):
-        return f"{name} assembles with CUDA {releases[0]}, and the driver knows {driver_cuda}"
+    if own := _own_ptxas(Path(triton.__file__ or "").parent, capability):
+        target, release = ptxas.architecture(capability), ptxas.version(own) or ""
+        if ptxas.refusal(own, target):
+            return f"the ptxas of {name} does not know {target}"
+        if numbers(release)[:1] > numbers(driver_cuda)[:1]:
+            return f"{name} assembles with CUDA {release}, and the driver knows {driver_cuda}"
     if not _can_link_to_the_driver():
         return f"{name} finds no libcuda.so to link to, as this machine hands the driver over"
     return None
+
+
+def _own_ptxas(folder: Path, capability: str) -> Path | None:
+    """Triton brings its own, whatever CUDA torch is built for."""
+    own = list(folder.glob("**/bin/ptxas*"))
+    if len(own) < 2:
+        return next(iter(own), None)
+    # Which GPUs get the second one varies with the release.
+    compiler = importlib.import_module("triton.backends.nvidia.compiler")
+    if not hasattr(compiler, "get_ptxas"):
+        return None
+    chosen = compiler.get_ptxas(sm_number(capability))
+    return Path(chosen[0] if isinstance(chosen, tuple) else chosen.path)
 
 
 def _can_link_to_the_driver() -> bool:

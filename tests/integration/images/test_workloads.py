@@ -105,7 +105,7 @@ def test_the_kernels_cpu_forms_are_right_and_what_is_skipped_says_why(python, co
 
 
 def test_dlpack_takes_the_form_that_each_plugin_has(oldest):
-    """Capsule, array or tensor, to torch and back. The CPU's backend takes them all."""
+    """Capsule, array or tensor, to torch and back. This JAX itself knows only capsules."""
     script = """if True:
         import json, jax, torch
         from verify.workloads import exchange
@@ -113,7 +113,8 @@ def test_dlpack_takes_the_form_that_each_plugin_has(oldest):
         to_torch, to_jax = torch.utils.dlpack.from_dlpack, jax.dlpack.from_dlpack
         def note(it):
             seen.append("T" if torch.is_tensor(it) else "A" if isinstance(it, jax.Array) else "C")
-            return torch.utils.dlpack.to_dlpack(it) if torch.is_tensor(it) else it
+            pack = {"T": torch.utils.dlpack.to_dlpack, "A": jax.dlpack.to_dlpack}.get(seen[-1])
+            return pack(it) if pack else it
         torch.utils.dlpack.from_dlpack = lambda it: to_torch(note(it))
         jax.dlpack.from_dlpack = lambda it: to_jax(note(it))
         for jax.__version__ in ("0.4.15", "0.4.26", "0.4.27"):
