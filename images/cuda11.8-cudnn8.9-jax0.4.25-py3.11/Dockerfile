@@ -33,12 +33,13 @@ LABEL org.opencontainers.image.base.name="${BASE}" \
       org.opencontainers.image.version="0.4.25" \
       org.opencontainers.image.description="JAX 0.4.25 with CUDA 11.8, cuDNN 8.9.6.50 and Python 3.11.17" \
       jaxbake.cell="cuda11.8-cudnn8.9-jax0.4.25-py3.11" \
-      jaxbake.lock="2dd93f8a7b26c2dbb803a7e717fbc5fdc56c06dc7caffa3db5efada62087206e" \
+      jaxbake.lock="9df8c3e6c894eb07cedfc1bbc363b98512a2a106dae9e7f30e6639d137f0506a" \
       jaxbake.flavor="runtime" \
       jaxbake.name="" \
       jaxbake.versions="cuda=11.8,cudnn=8.9.6.50,jax=0.4.25,python=3.11.17" \
+      jaxbake.libraries="nvidia-cublas-cu11=11.11.3.6,nvidia-cuda-cupti-cu11=11.8.87,nvidia-cuda-nvcc-cu11=11.8.89,nvidia-cuda-nvrtc-cu11=11.8.89,nvidia-cuda-runtime-cu11=11.8.89,nvidia-cudnn-cu11=8.9.6.50,nvidia-cufft-cu11=10.9.0.58,nvidia-cusolver-cu11=11.4.1.48,nvidia-cusparse-cu11=11.7.5.86,nvidia-nccl-cu11=2.19.3" \
       jaxbake.gpus="V100,T4,A100" \
-      jaxbake.compute-capabilities="5.0,5.2,6.0,6.1,7.0,7.5,8.0,8.6,8.9,9.0" \
+      jaxbake.compute-capabilities="5.0,5.2,6.0,6.1,7.0,7.5,8.0,8.6,8.9" \
       jaxbake.oldest-driver="450.80.02"
 ENTRYPOINT []
 CMD ["python"]

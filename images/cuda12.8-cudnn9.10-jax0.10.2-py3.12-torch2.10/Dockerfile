@@ -23,7 +23,7 @@ ENV PATH="/opt/python/bin:${PATH}" \
     LD_LIBRARY_PATH="/usr/local/nvidia/lib:/usr/local/nvidia/lib64" \
     NVIDIA_VISIBLE_DEVICES="all" \
     NVIDIA_DRIVER_CAPABILITIES="compute,utility" \
-    NVIDIA_REQUIRE_CUDA="cuda>=12.0" \
+    NVIDIA_REQUIRE_CUDA="cuda>=12.1" \
     JAX_PLATFORMS="cuda,cpu" \
     PIP_CONSTRAINT="/opt/jaxbake/constraints.txt" \
     UV_CONSTRAINT="/opt/jaxbake/constraints.txt" \
@@ -34,13 +34,14 @@ LABEL org.opencontainers.image.base.name="${BASE}" \
       org.opencontainers.image.version="0.10.2" \
       org.opencontainers.image.description="JAX 0.10.2 with CUDA 12.8, cuDNN 9.10.2.21 and Python 3.12.15" \
       jaxbake.cell="cuda12.8-cudnn9.10-jax0.10.2-py3.12-torch2.10" \
-      jaxbake.lock="aa076528c8bad899f96a8d1a503fe739e250295da1038334674fcfba6d33158c" \
+      jaxbake.lock="f56dfa682a29090a73fcc9a38cf8d63177527cf680f82b019498e4bfc3976f7a" \
       jaxbake.flavor="runtime" \
       jaxbake.name="" \
       jaxbake.versions="cuda=12.8,cudnn=9.10.2.21,jax=0.10.2,python=3.12.15,torch=2.10.0" \
-      jaxbake.gpus="A100,H100,B200" \
-      jaxbake.compute-capabilities="7.0,7.5,8.0,8.6,8.9,9.0,10.0,12.0" \
-      jaxbake.oldest-driver="525.60.13"
+      jaxbake.libraries="nvidia-cublas-cu12=12.8.4.1,nvidia-cuda-cupti-cu12=12.8.90,nvidia-cuda-nvcc-cu12=12.6.85,nvidia-cuda-nvrtc-cu12=12.8.93,nvidia-cuda-runtime-cu12=12.8.90,nvidia-cudnn-cu12=9.10.2.21,nvidia-cufft-cu12=11.3.3.83,nvidia-cufile-cu12=1.13.1.3,nvidia-curand-cu12=10.3.9.90,nvidia-cusolver-cu12=11.7.3.90,nvidia-cusparse-cu12=12.5.8.93,nvidia-cusparselt-cu12=0.7.1,nvidia-nccl-cu12=2.28.9,nvidia-nvjitlink-cu12=12.8.93,nvidia-nvshmem-cu12=3.4.5,nvidia-nvtx-cu12=12.8.90" \
+      jaxbake.gpus="A100,H100" \
+      jaxbake.compute-capabilities="7.0,7.5,8.0,8.6,8.9,9.0" \
+      jaxbake.oldest-driver="530.30.02"
 ENTRYPOINT []
 CMD ["python"]
 COPY --from=fetch /build/root /

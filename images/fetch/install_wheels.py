@@ -38,6 +38,8 @@ def install(prefix: Path, *what: object) -> None:
 def install_locked(prefix: Path, requirements: str, environment: str) -> None:
     sources = locked["sources_of"](LOCK[environment]["wheels"])
     install(prefix, "--require-hashes", "--requirement", CELL / requirements, *sources)
+    script = BUILD / "fetch/overrides.py"
+    run(prefix / "bin/python", "-I", "-B", script, CELL / "lock.json", environment)
 
 
 def install_from_source() -> None:

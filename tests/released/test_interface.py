@@ -7,6 +7,7 @@ import pkgutil
 import re
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 import typer
@@ -59,6 +60,9 @@ def _parameters(command):
 
 def output_of(name, jaxbake, registry):
     exit_code, line = RUNS[name]
+    # A later rule refuses the NCCL of the one lock with a separate torch. This is the test's copy.
+    separate = Path("images/cuda12.8-py3.12-torch2.3.1/lock.json")
+    separate.write_text(separate.read_text().replace("2.27.5", "2.28.9"))
     places = {"catalog": V1 / "catalog.json", "gpu": GPU_REPORT, "cpu": CPU_REPORT}
     words = [word.format(repository=registry.repository, **places) for word in line.split()]
     return json.loads(jaxbake(*words, exit_code=exit_code).stdout)

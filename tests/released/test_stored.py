@@ -10,6 +10,7 @@ from released.contract import V1, missing
 MEANING = json.loads((V1 / "meaning.json").read_text())
 CATALOG = json.loads((V1 / "catalog.json").read_text())
 [IMAGE] = CATALOG["images"]
+REFUSED = "cuda12.8-py3.12-torch2.3.1"  # its jax 0.12.1 calls a later NCCL than its 2.27.5
 
 
 def lock_path(cell):
@@ -26,7 +27,14 @@ def test_a_lock_keeps_its_bytes_and_checksum(cell):
     assert internals.checksum_of_lock(lock_path(cell)) == MEANING["locks"][cell]
 
 
-@pytest.mark.parametrize("cell", MEANING["locks"])
+def test_a_lock_that_a_later_rule_refuses_is_left_alone_and_names_its_command(jaxbake, project):
+    command = f"`jaxbake lock --mend --id {REFUSED}`"
+    assert command in " ".join(jaxbake("lock", "--id", REFUSED, exit_code=1).stderr.split())
+    stored = project / "images" / REFUSED / "lock.json"
+    assert stored.read_bytes() == lock_path(REFUSED).read_bytes()
+
+
+@pytest.mark.parametrize("cell", [cell for cell in MEANING["locks"] if cell != REFUSED])
 def test_a_lock_is_fresh_so_locking_needs_no_index(cell, jaxbake, project):
     jaxbake("lock", "--id", cell)
     assert (project / "images" / cell / "lock.json").read_bytes() == lock_path(cell).read_bytes()

@@ -38,6 +38,7 @@ def isolate(monkeypatch, home):
 def fill_index(index):
     for name, versions in {
         "pip": ["25.0"],
+        "absl-py": ["2.3.1"],
         "setuptools": ["69.5.1", "80.0"],
         "wheel": ["0.45.1"],
         "packaging": ["25.0"],
@@ -134,6 +135,9 @@ def _add_cuda(index, release):
                 index.add(compat.wheel_name(component, release.major), version)
     if release.major == 12:
         index.add("nvidia-cuda-nvcc-cu12", "12.6.85")
+        index.add("nvidia-nvjitlink-cu12", "12.6.85")
+    if release.major == 13:
+        index.add("nvidia-cuda-nvrtc", "13.1.80")
 
 
 def _add_torch(index, version):

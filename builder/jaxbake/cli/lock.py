@@ -7,8 +7,9 @@ import typer
 from jaxbake.cli import options
 from jaxbake.cli.console import print_json, say
 from jaxbake.errors import BadInput
+from jaxbake.lock.review import mend_command
 from jaxbake.matrix import Cell, Matrix, Selectors
-from jaxbake.render.store import find_drift, find_orphans, remove_orphan
+from jaxbake.render.store import find_drift, find_orphans, find_outdated, remove_orphan
 
 
 @options.with_selectors
@@ -16,6 +17,9 @@ def lock(
     selectors: Selectors,
     matrix_file: options.MatrixFile = None,
     upgrade: options.Upgrade = False,
+    mend: Annotated[
+        bool, typer.Option("--mend", help="Move the pins that a newer rule refuses, and no others.")
+    ] = False,
     pin: Annotated[
         bool, typer.Option("--pin-base", help="Record the base image's digest. Needs Docker.")
     ] = False,
@@ -29,14 +33,15 @@ def lock(
 ) -> None:
     """Resolve the cells and write images/<id>/. Existing pins stay unless the cell has changed."""
     matrix, cells = options.selection(matrix_file, selectors)
-    if check and (upgrade or pin or prune):
+    if check and (upgrade or mend or pin or prune):
         raise BadInput(
-            "--check writes nothing, so it cannot go with --upgrade, --pin-base or --prune.",
+            "--check writes nothing, so it cannot go with --upgrade, --mend, --pin-base or "
+            "--prune.",
             "`jaxbake plan --upgrade` shows what an upgrade would give.",
         )
     if check:
         raise typer.Exit(_check(matrix, cells, as_json))
-    exit_code = _write(matrix, cells, upgrade, pin, as_json)
+    exit_code = _write(matrix, cells, upgrade, mend, pin, as_json)
     for folder in find_orphans(matrix):
         if prune:
             remove_orphan(folder)
@@ -46,21 +51,26 @@ def lock(
 
 
 def _check(matrix: Matrix, cells: tuple[Cell, ...], as_json: bool) -> int:
-    orphans = find_orphans(matrix)
+    orphans, outdated = find_orphans(matrix), find_outdated(matrix, cells)
     drift = find_drift(matrix, cells) + [f"{f.name}: no cell has this id" for f in orphans]
+    drift += [f"{id_}: [{f.rule}] {f.cause}" for id_, faults in outdated.items() for f in faults]
     if as_json:
         print_json({"drift": drift})
     elif drift:
         say("\n".join(drift))
     if drift:
-        command = "jaxbake lock --prune" if orphans else "jaxbake lock"
+        only = cells[0].id if len(cells) == 1 else None
+        command = mend_command(matrix.path, only) if outdated else "jaxbake lock"
+        command += " --prune" if orphans else ""
         say(f"{matrix.images_dir} is out of date: run `{command}`.", "red", stderr=True)
     else:
         say(f"{matrix.images_dir} is up to date.", stderr=as_json)
     return int(bool(drift))
 
 
-def _write(matrix: Matrix, cells: tuple[Cell, ...], upgrade: bool, pin: bool, as_json: bool) -> int:
+def _write(
+    matrix: Matrix, cells: tuple[Cell, ...], upgrade: bool, mend: bool, pin: bool, as_json: bool
+) -> int:
     # `--check` is meant for hooks, and does without these slower imports.
     from jaxbake.cli.plan import plan_document, print_refusal, print_warnings
     from jaxbake.cli.progress import choose_progress
@@ -68,7 +78,7 @@ def _write(matrix: Matrix, cells: tuple[Cell, ...], upgrade: bool, pin: bool, as
 
     check_writable(matrix)
     with choose_progress().step("Resolving"):
-        plans = pin_bases(matrix, plan_matrix(matrix, cells, upgrade), pin)
+        plans = pin_bases(matrix, plan_matrix(matrix, cells, upgrade, mend), pin)
     written = []
     for plan in plans:
         if plan.lock is None:
@@ -76,7 +86,7 @@ def _write(matrix: Matrix, cells: tuple[Cell, ...], upgrade: bool, pin: bool, as
         else:
             changed = write_lock(matrix, plan.lock)
             say(f"{plan.cell.id}: {'locked' if changed else 'unchanged'}", stderr=as_json)
-            written += [plan] if changed else []
+            written += [plan.once_stored()] if changed else []
     # A fresh lock no longer shows which source won a package, so this is the time to tell.
     print_warnings(written, stderr=True)
     if as_json:

@@ -56,6 +56,8 @@ def pick(
     if chosen is None:
         raise _nothing_fits(offers, target, selectors)
     say(f"For {target}: {chosen.name}. {chosen.standing}", stderr=True)
+    for risk in chosen.risks:
+        say(f"warning [{risk.rule}]: {risk.message}", "yellow", stderr=True)
     if as_json:
         print_json({"reference": chosen.reference, "exists": chosen.exists})
     else:

@@ -22,6 +22,7 @@ class Demand:
     major: int | None = None  # the CUDA major, for a component
     severity: Severity = "error"
     pin: str | None = None  # a good version, where the facts list none
+    corrupts: bool = False
     rule: str = ""  # filled in from the rule book
 
     @property
@@ -41,6 +42,7 @@ class Problem:
     severity: Severity = "error"
     pins: Pins = field(default_factory=dict)  # a fix that keeps JAX's and torch's releases
     missed: tuple[Demand, ...] = ()
+    corrupts: bool = False
     rule: str = ""
 
 

@@ -73,6 +73,7 @@ def envelope(stack: Stack) -> Envelope:
         for major in seen.majors
         if (row := lookup.cuda_major(major)) and not (release and release.major == major)
     ]
+    floors += [seen.jax_build.driver] if seen.jax_build and seen.jax_build.driver else []
     oldest_known = next(iter(facts().cuda_majors.values())).driver
     return Envelope(
         tuple(sorted({*capabilities, *asked}, key=numbers)),

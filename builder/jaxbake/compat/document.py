@@ -42,6 +42,8 @@ metadata declares. A build with a local version comes from JAX's release page, n
 
 {pythons}
 
+These are locked because JAX imports them without requiring them: {undeclared}.
+
 These releases of jax install a jaxlib, plugin and pjrt of another version: {other_jaxlibs}.
 
 ## PyTorch
@@ -53,9 +55,9 @@ and their wheels were not opened. Code for compute capability X.y also serves la
 
 ## CUDA
 
-Any release runs on the oldest driver of its major, by minor-version compatibility. NCCL and NVSHMEM
-belong to no release: the versions here are what jaxbake locks unless torch pins others. Each NCCL
-holds code for its release's GPUs (on CUDA 11.8, Hopper's is compiled from PTX at first use);
+Any release runs on the oldest driver of its major, by minor-version compatibility, unless JAX has a
+floor of its own. NCCL and NVSHMEM belong to no release: the versions here are what jaxbake locks
+unless JAX or torch needs others. Each NCCL holds code for its release's GPUs;
 NVSHMEM starts at compute capability 7.0. Whether NVIDIA still serves an old tag is unconfirmed.
 
 {cuda}
@@ -103,6 +105,7 @@ def markdown() -> str:
         jax=_jax(),
         pythons=_table("From jaxlib|Python", rows.jaxlib_pythons.items()),
         other_jaxlibs=", ".join(others),
+        undeclared=", ".join(f"{row.package} for jax `{row.jax}`" for row in rows.undeclared),
         torch=_torch(),
         cuda=_cuda(),
         majors=_majors(),
@@ -128,7 +131,7 @@ def _known_bad() -> str:
         (
             (
                 f"`{row.rule}`",
-                row.severity,
+                row.severity + (", corrupts data" if row.corrupts else ""),
                 _conditions(row),
                 f"{prose_name(row.subject)} `{row.allow}`",
                 row.cause,
@@ -149,13 +152,16 @@ def _conditions(row: KnownBad) -> str:
     parts += ["several GPUs"] if row.several_gpus else []
     parts += ["from a wheel"] if row.wheel_only else []
     parts += [f"`{row.unless_set}` unset"] if row.unless_set else []
+    parts += ["nvJitLink too"] if row.compilers else []
     return ", ".join(parts)
 
 
 def _jax() -> str:
     rows = sorted(facts().jax_packagings, key=lambda row: (row.cuda_major, numbers(row.first)))
+    faults = facts().driver_faults
     return _table(
-        "jaxlib|Build|CUDA built|CUDA floor|cuDNN|NCCL floor|Oldest GPU|NVIDIA's wheels|Evidence",
+        "jaxlib|Build|CUDA built|CUDA floor|cuDNN|NCCL floor|Driver floor|Compiles through|"
+        "Oldest GPU|NVIDIA's wheels|Evidence",
         (
             (
                 _span(row.first, row.last),
@@ -164,6 +170,8 @@ def _jax() -> str:
                 row.cuda_floor + (" only" if row.cuda_last else ""),
                 row.cudnn + ("" if row.cudnn_confirmed else " (unconfirmed)"),
                 row.nccl,
+                row.driver and f"[{row.driver}]({faults[row.driver_fault or ''].source})",
+                f"nvJitLink from {row.nvjitlink}" if row.nvjitlink else "ptxas",
                 row.oldest_gpu,
                 f"`jax[{row.extra}]`" if row.extra else "by name" if row.wheels else "not usable",
                 _evidence(row),

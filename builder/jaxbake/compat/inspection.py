@@ -48,7 +48,7 @@ def _inspect(seen: Reading) -> Inspection:
     demands: list[Demand] = []
     problems: list[Problem] = []
     for name, rule in RULES.items():
-        missed: dict[tuple[str, str, str], list[Demand]] = {}
+        missed: dict[tuple[str, str, str], dict[str, Demand]] = {}
         for claim in rule(seen):
             named = claim if claim.rule else replace(claim, rule=name)
             if isinstance(named, Problem):
@@ -56,9 +56,10 @@ def _inspect(seen: Reading) -> Inspection:
                 continue
             demands.append(named)
             if outside(seen.version(named.subject, named.major), named.specifier):
-                # Rows that differ only in how sure they are make one finding: the first's.
-                missed.setdefault((named.rule, named.cause, str(named.major)), []).append(named)
-        problems += [_missed(seen, group) for group in missed.values()]
+                # Rows with one cause make one finding, in which the first speaks for a subject.
+                group = missed.setdefault((named.rule, named.cause, str(named.major)), {})
+                group.setdefault(named.subject, named)
+        problems += [_missed(seen, [*group.values()]) for group in missed.values()]
     problems.sort(key=lambda problem: problem.severity != "error")
     return Inspection(seen, tuple(demands), tuple(problems))
 
@@ -79,6 +80,7 @@ def _missed(seen: Reading, group: list[Demand]) -> Problem:
         culprits=(*culprits, *first.culprits),
         advice=f"Use {_listing(f'{_name(d.subject)} {d.specifier}' for d in group)}.",
         missed=tuple(group),
+        corrupts=first.corrupts,
         source=first.source,
     )
 

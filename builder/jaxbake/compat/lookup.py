@@ -13,9 +13,10 @@ from jaxbake.compat.rows import (
     NvidiaImage,
     PythonRange,
     TorchBuild,
+    UndeclaredImport,
 )
 from jaxbake.compat.tables import facts
-from jaxbake.compat.versions import Numbers, below, dotted, local_of, minor_of, numbers
+from jaxbake.compat.versions import Numbers, below, dotted, local_of, minor_of, numbers, within
 from jaxbake.errors import BadInput
 
 # Oldest first. It runs past the facts, since a newer JAX is allowed on any later Python.
@@ -99,6 +100,11 @@ def suggested_pythons() -> list[str]:
     """Those fit to propose without asking an index: up to the newest that a known jaxlib has."""
     newest = max(numbers(row.last) for row in facts().jaxlib_pythons.values())
     return [python for python in PYTHONS if _OLDEST_VERIFIED <= numbers(python) <= newest]
+
+
+def undeclared_imports(jax: str) -> list[UndeclaredImport]:
+    """What this jax imports without requiring it."""
+    return [row for row in facts().undeclared if within(jax, row.jax)]
 
 
 def torch_versions() -> tuple[str, ...]:

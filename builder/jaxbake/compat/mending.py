@@ -8,7 +8,7 @@ from jaxbake.compat.inspection import Inspection, inspect
 from jaxbake.compat.model import Stack
 from jaxbake.compat.moves import Move, moves
 from jaxbake.compat.reading import Reading
-from jaxbake.compat.rules.hardware import driver_lacks_gpu
+from jaxbake.compat.rules.drivers import driver_lacks_gpu
 from jaxbake.compat.tables import facts
 from jaxbake.compat.versions import below, beyond, numbers, outside
 

@@ -45,6 +45,7 @@ class Finding:
     # variable, "python" or "driver". It is no part of the JSON form.
     pins: tuple[tuple[str, str | None], ...] = ()
     symptom: str = ""  # what the user would see, if that is known
+    corrupts: bool = False  # results can be wrong with no error
 
     @property
     def message(self) -> str:

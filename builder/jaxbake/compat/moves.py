@@ -122,6 +122,8 @@ def _suits(seen: Reading, build: JaxBuild | TorchBuild) -> bool:
     row = lookup.cuda_major(build.cuda_major or 0)
     if row and below(seen.stack.driver or "", row.driver):
         return False
+    if isinstance(build, JaxBuild) and below(seen.stack.driver or "", build.driver or "0"):
+        return False
     if isinstance(build, JaxBuild) and any(below(build.jaxlib, g.first_jax or "0") for g in gpus):
         return False
     if isinstance(build, TorchBuild) and not all(build.runs_on(g.compute_capability) for g in gpus):

@@ -10,7 +10,7 @@ from jaxbake.compat.components import COMPONENTS, component_of, wheel_name
 from jaxbake.compat.model import Gpu, Stack
 from jaxbake.compat.rows import Architecture, JaxBuild, TorchBuild
 from jaxbake.compat.tables import facts
-from jaxbake.compat.versions import dotted, local_of, minor_of, numbers
+from jaxbake.compat.versions import dotted, local_of, minor_of, numbers, within
 
 PLUGIN = re.compile(r"jax-cuda([0-9]{2})-(plugin|pjrt)")
 _OTHER_BACKEND = re.compile(r"libtpu.*|jax-(rocm|metal|oneapi).*")
@@ -70,6 +70,14 @@ class Reading:
     def several_gpus(self) -> bool:
         """A cell names each kind of GPU once, so only a repeat shows one machine with several."""
         return len(set(self.stack.gpus)) < len(self.stack.gpus)
+
+    @cached_property
+    def compilers(self) -> tuple[str, ...]:
+        """The components that turn XLA's PTX into machine code."""
+        build = self.jax_build
+        linker = self.expected("nvjitlink", self.jax_major)
+        is_used = build and build.nvjitlink and within(linker, f">={build.nvjitlink}")
+        return ("nvcc", "nvjitlink") if is_used else ("nvcc",)
 
     @property
     def jax_name(self) -> str:

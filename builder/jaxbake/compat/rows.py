@@ -46,6 +46,7 @@ class Architecture(Sourced):
     last_driver: str | None = None
     first_jax: str | None = None
     first_jax_built: str | None = None
+    later_ptxas: Mapping[str, str] | None = None  # "jaxlib", "target" and "cuda"
 
     def runs_cuda(self, cuda: str) -> bool:
         too_old = self.first_cuda and below(cuda, self.first_cuda)
@@ -123,6 +124,9 @@ class JaxPackaging(Sourced):
     oldest_gpu: str
     local: str | None = None  # "cuda11.cudnn86" on JAX's release page; None for a plugin
     cuda_last: str | None = None
+    driver: str | None = None  # the floor, where it is above the CUDA major's
+    driver_fault: str | None = None  # a key of `Facts.driver_faults`
+    nvjitlink: str | None = None  # the oldest that XLA compiles through
     nccl: str | None = None  # the floor
     extra: str | None = None
     system_extra: str | None = None
@@ -230,8 +234,25 @@ class KnownBad(Sourced):
     gpus: str | None = None  # a specifier on the compute capability
     several_gpus: bool = False
     wheel_only: bool = False
+    corrupts: bool = False
+    compilers: bool = False
     unless_set: str | None = None
     pin: str | None = None  # a good version of a subject whose releases the facts do not list
+
+
+@dataclass(frozen=True, kw_only=True)
+class DriverFault(Sourced):
+    cause: str
+    symptom: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class UndeclaredImport(Sourced):
+    jax: str  # a specifier
+    package: str
+    pin: str
+    importer: str  # the part of JAX
+    symptom: str
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -12,6 +12,7 @@ from jaxbake.compat.rows import (
     CudaMajor,
     CudaPatch,
     CudaRelease,
+    DriverFault,
     JaxPackaging,
     JaxRelease,
     KnownBad,
@@ -19,6 +20,7 @@ from jaxbake.compat.rows import (
     PythonRange,
     Shadowing,
     TorchBuild,
+    UndeclaredImport,
 )
 from jaxbake.compat.versions import minor_of, numbers
 
@@ -35,6 +37,8 @@ class Facts:
     jax: Mapping[str, JaxRelease]
     jax_packagings: tuple[JaxPackaging, ...]  # in order of preference
     jaxlib_pythons: Mapping[str, PythonRange]  # from that version on
+    driver_faults: Mapping[str, DriverFault]
+    undeclared: tuple[UndeclaredImport, ...]
     torch: Mapping[str, tuple[TorchBuild, ...]]  # the index's build first, the CPU build last
     known_bad: tuple[KnownBad, ...]
     shadowing: Shadowing
@@ -70,6 +74,8 @@ def facts() -> Facts:
         },
         jax_packagings=tuple(_jax_packaging(**row) for row in jax["build"]),
         jaxlib_pythons={version: PythonRange(*ends) for version, ends in jax["python"].items()},
+        driver_faults={name: DriverFault(**row) for name, row in jax["driver_fault"].items()},
+        undeclared=tuple(UndeclaredImport(**row) for row in jax["undeclared"]),
         torch={
             version: _torch_builds(version, row)
             for row in read_data("torch")["release"]

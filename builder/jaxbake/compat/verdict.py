@@ -62,4 +62,5 @@ def _finding(inspection: Inspection, problem: Problem, pins: Pins, move: Move) -
         fix=command(inspection.seen, pins, move) if pins else problem.advice,
         source=problem.source,
         pins=tuple(pins.items()),
+        corrupts=problem.corrupts,
     )

@@ -73,7 +73,7 @@ class Environment(_Frozen):
     wheels: tuple[Wheel, ...]
     held: dict[str, str] = {}  # package -> why it is not simply the newest
     from_source: tuple[SourceBuild, ...] = Field(default=(), exclude_if=operator.not_)
-    # The project overrides what other packages require of these.
+    # What other packages require of these is set aside: by the project, or as `held` says.
     overridden: tuple[Word, ...] = Field(default=(), exclude_if=operator.not_)
 
     @property

@@ -1,6 +1,6 @@
 """Judging a lock by the rules, with no network."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from jaxbake.compat import Envelope, Finding, Stack, envelope, judge
@@ -43,9 +43,27 @@ def envelope_of(
     cell: Cell, cudnn: str, python: str, environments: tuple[Environment, ...]
 ) -> Envelope:
     """The GPUs and drivers on which every environment of the image runs."""
-    found = [envelope(stack) for stack in _stacks(cell, cudnn, python, environments)]
-    shared = set.intersection(*(set(each.compute_capabilities) for each in found))
-    driver = max((each.driver for each in found), key=numbers)
+    return _shared([envelope(stack) for stack in _stacks(cell, cudnn, python, environments)])
+
+
+def narrowed(cell: Cell, lock: Lock) -> Lock:
+    """The lock itself, or a copy without the GPUs and drivers that a rule has since ruled out."""
+    now = envelope_of(cell, lock.cudnn, lock.python.version, lock.environments)
+    envelope = _shared([lock.envelope, now])
+    return lock if envelope == lock.envelope else lock.model_copy(update={"envelope": envelope})
+
+
+def lost_from(stored: Envelope, now: Envelope) -> str:
+    """What `stored` claims and `now` does not, in words."""
+    gone = [each for each in stored.compute_capabilities if each not in now.compute_capabilities]
+    lost = [f"compute capability {', '.join(gone)}"] if gone else []
+    lost += [f"drivers before {now.driver}"] if now.driver != stored.driver else []
+    return " and ".join(lost)
+
+
+def _shared(envelopes: Sequence[Envelope]) -> Envelope:
+    shared = set.intersection(*(set(each.compute_capabilities) for each in envelopes))
+    driver = max((each.driver for each in envelopes), key=numbers)
     return Envelope(tuple(sorted(shared, key=numbers)), driver)
 
 

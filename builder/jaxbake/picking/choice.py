@@ -39,6 +39,7 @@ class Offer:
     is_release: bool = False
     verified_on: tuple[Gpu, ...] = ()
     made_for: tuple[str, ...] = ()  # the GPUs that its cell names
+    risks: tuple[Finding, ...] = ()  # warnings of corrupted data on the machine's GPUs
 
 
 def objections_of(envelope: Envelope, target: TargetMachine) -> list[str]:
@@ -50,12 +51,17 @@ def error_causes(findings: Iterable[Finding]) -> list[str]:
     return [each.cause.rstrip(".") for each in findings if each.severity == "error"]
 
 
+def risks_in(findings: Iterable[Finding]) -> tuple[Finding, ...]:
+    return tuple(each for each in findings if each.corrupts)
+
+
 def best(offers: Iterable[Offer], target: TargetMachine) -> Offer | None:
-    """A run on this GPU counts most, and of equals the first offer wins."""
+    """Sound results count most, then a run on this GPU. Of equals the first offer wins."""
 
     def merit(offer: Offer) -> tuple[bool, ...]:
         capabilities = {gpu.compute_capability for gpu in offer.verified_on}
         return (
+            not offer.risks,  # such faults are too rare for a run to meet
             offer.is_release and all(gpu in offer.verified_on for gpu in target.gpus),
             offer.is_release and all(g.compute_capability in capabilities for g in target.gpus),
             offer.is_release,

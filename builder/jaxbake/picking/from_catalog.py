@@ -1,11 +1,13 @@
 """What a published catalog offers a machine."""
 
+from dataclasses import replace
 from fnmatch import fnmatchcase
 
-from jaxbake.compat import Gpu
+from jaxbake.compat import Gpu, Stack, cuda_release, judge, limits
+from jaxbake.compat.versions import minor_of, outside
 from jaxbake.matrix import AUTO, Selectors, specifier
 from jaxbake.matrix.selection import normalised
-from jaxbake.picking.choice import Offer, TargetMachine, objections_of
+from jaxbake.picking.choice import Offer, TargetMachine, error_causes, objections_of, risks_in
 from jaxbake.publish.catalog.model import CatalogImage
 
 
@@ -15,6 +17,9 @@ def catalog_offer(
     passed = [Gpu(run.gpu, run.compute_capability) for run in image.runs if run.verdict == "passed"]
     failed = [run.gpu for run in image.runs if run.verdict == "failed"]
     objections = _missed(image, selectors) or objections_of(image.envelope, target)
+    # The rules may have learnt more since the image was labelled.
+    findings = judge(_stack(image, target))
+    objections = objections or error_causes(findings)
     if image.status == "failing":
         objections.append(f"it failed its checks{' on ' if failed else ''}{', '.join(failed)}")
     is_release = image.status in ("released", "superseded")
@@ -29,7 +34,25 @@ def catalog_offer(
         is_release=is_release,
         verified_on=tuple(passed),
         made_for=image.gpus,
+        risks=risks_in(findings),
     )
+
+
+def _stack(image: CatalogImage, target: TargetMachine) -> Stack:
+    """What the catalog tells of the image. Where it lists no libraries, they are the usual ones."""
+    jax, cuda = image.versions.jax, minor_of(image.versions.cuda or "") or None
+    stack = Stack({"jax": jax} if jax else {}, gpus=target.gpus, driver=target.driver, cuda=cuda)
+    if image.libraries == {}:
+        return replace(stack, libraries="system")
+    return replace(stack, packages={**stack.packages, **(image.libraries or _usual_wheels(stack))})
+
+
+def _usual_wheels(stack: Stack) -> dict[str, str]:
+    """Those of the CUDA release that no limit would have moved."""
+    release, hard = cuda_release(stack.cuda or ""), [each for each in limits(stack) if each.hard]
+    pins = release.patches[0].pins if release and release.patches else {}
+    moved = {it.package for it in hard if outside(pins.get(it.package, ""), it.specifier)}
+    return {name: version for name, version in pins.items() if name not in moved}
 
 
 def _missed(image: CatalogImage, selectors: Selectors) -> list[str]:

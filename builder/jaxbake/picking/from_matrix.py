@@ -12,7 +12,7 @@ from jaxbake.errors import OutsideTrouble
 from jaxbake.lock.model import Lock
 from jaxbake.lock.verdict import judge_lock
 from jaxbake.matrix import BOOTSTRAP, Cell, Matrix
-from jaxbake.picking.choice import Offer, TargetMachine, error_causes, objections_of
+from jaxbake.picking.choice import Offer, TargetMachine, error_causes, objections_of, risks_in
 from jaxbake.publish.tags import earned_tags, is_release
 from jaxbake.render.store import is_fresh, stored_locks
 from jaxbake.resolve.plan import Plan, plan_cells
@@ -28,7 +28,8 @@ def matrix_offers(
     locks = stored_locks(matrix, cells)
 
     def offers(these: Sequence[Cell]) -> list[Offer]:
-        return [_offer(matrix, plan, repository, target) for plan in plan_cells(these, locks)]
+        plans = plan_cells(these, locks, matrix_file=matrix.path)
+        return [_offer(matrix, plan, repository, target) for plan in plans]
 
     try:
         return offers(cells)
@@ -44,12 +45,13 @@ def _offer(matrix: Matrix, plan: Plan, repository: str, target: TargetMachine) -
     cell, lock = plan.cell, plan.lock
     offer = Offer(name=cell.id, made_for=tuple(gpu.name for gpu in cell.gpus))
     if lock is None:
-        cause = plan.findings[0].cause.rstrip(".")
-        return replace(offer, objections=(f"it is refused: {cause}",))
+        first = plan.findings[0]
+        return replace(offer, objections=(f"it is refused: {first.cause} {first.fix}".rstrip("."),))
+    findings = judge_lock(replace(cell, gpus=target.gpus, driver=target.driver), lock)
     if objections := objections_of(lock.envelope, target):
         # The rules can name the package that stands in the way.
-        findings = judge_lock(replace(cell, gpus=target.gpus, driver=target.driver), lock)
         return replace(offer, objections=tuple(error_causes(findings)[:2] or objections))
+    offer = replace(offer, risks=risks_in(findings))
     return _built(offer, lock, repository) or _unbuilt(offer, matrix, cell, lock, repository)
 
 

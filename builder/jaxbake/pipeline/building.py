@@ -59,7 +59,7 @@ class BuildRun:
                 return Result(cell.id, refusal=plan, error=CheckFailed("The cell was refused."))
             if write_lock(self.matrix, lock):
                 self.progress.note(f"Wrote {self.matrix.images_dir / cell.id}.")
-                for finding in plan.findings:  # some never come again from the fresh lock
+                for finding in plan.once_stored().findings:  # some never come from a fresh lock
                     self.progress.warn(f"[{finding.rule}] {finding.message}")
             asked = self.options.base or base_reference(lock.base)
             base = self._base(asked, lock)

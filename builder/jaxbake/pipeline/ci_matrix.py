@@ -5,6 +5,7 @@ from pathlib import Path
 
 from jaxbake.errors import CheckFailed
 from jaxbake.lock.model import Lock
+from jaxbake.lock.review import review
 from jaxbake.matrix import Cell, Matrix
 from jaxbake.oci.references import Reference
 from jaxbake.oci.registry.repository import Repository
@@ -19,6 +20,14 @@ def current_locks(matrix: Matrix, cells: Sequence[Cell]) -> tuple[list[Lock], li
     """Each cell's lock, and the ids of the stale cells, which are resolved as `build` would."""
     locks = stored_locks(matrix, cells)
     stale = [cell for cell in cells if cell.id not in locks or not is_fresh(locks[cell.id], cell)]
+    too_wide: list[Cell] = []
+    for cell in (cell for cell in cells if cell not in stale):
+        reviewed = review(cell, locks[cell.id], matrix.path)
+        if reviewed.lock is None:
+            fault = reviewed.faults[0]
+            raise CheckFailed(f"The cell {cell.id} is refused: {fault.message}", fault.fix)
+        locks[cell.id] = reviewed.lock
+        too_wide += [cell] if reviewed.faults else []
     if stale:
         from jaxbake.pipeline.locking import pin_bases, plan_matrix  # slow, and seldom needed
 
@@ -28,7 +37,7 @@ def current_locks(matrix: Matrix, cells: Sequence[Cell]) -> tuple[list[Lock], li
                     f"The cell {plan.cell.id} is refused.", "`jaxbake plan` says why."
                 )
             locks[plan.cell.id] = plan.lock
-    return [locks[cell.id] for cell in cells], [cell.id for cell in stale]
+    return [locks[cell.id] for cell in cells], [cell.id for cell in (*stale, *too_wide)]
 
 
 def released_cells(name: str, locks: Sequence[Lock], project: Path, progress: Progress) -> set[str]:

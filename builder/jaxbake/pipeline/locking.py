@@ -13,9 +13,12 @@ from jaxbake.resolve.plan import Plan, plan_cells
 from jaxbake.spec.names import check_tags
 
 
-def plan_matrix(matrix: Matrix, cells: Sequence[Cell], upgrade: bool = False) -> list[Plan]:
+def plan_matrix(
+    matrix: Matrix, cells: Sequence[Cell], upgrade: bool = False, mend: bool = False
+) -> list[Plan]:
     """Resolve the cells, and check their tags against those of the matrix's other locked cells."""
-    plans = plan_cells(cells, stored_locks(matrix, cells, skip_damaged=upgrade), upgrade)
+    existing = stored_locks(matrix, cells, skip_damaged=upgrade)
+    plans = plan_cells(cells, existing, upgrade, mend, matrix.path)
     planned = {cell.id for cell in cells}
     others = {cell.id: cell for cell in matrix.cells if cell.id not in planned}
     stored = stored_locks(matrix, others.values(), skip_damaged=True)

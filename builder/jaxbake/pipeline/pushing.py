@@ -1,7 +1,8 @@
 """What `push` does for a cell, and for a child image."""
 
 from jaxbake.assemble.records import built_images
-from jaxbake.errors import BadInput
+from jaxbake.errors import BadInput, CheckFailed
+from jaxbake.lock.review import review
 from jaxbake.matrix import Cell, Matrix
 from jaxbake.pipeline.results import Result
 from jaxbake.publish.push import Publisher
@@ -16,6 +17,9 @@ def push_cell(publisher: Publisher, matrix: Matrix, cell: Cell, base: str | None
     lock = stored_locks(matrix, [cell]).get(cell.id)
     if lock is None or not is_fresh(lock, cell):
         return []
+    if faults := review(cell, lock, matrix.path).faults:  # its builds claim what they cannot do
+        failure = CheckFailed(f"{cell.id} is not pushed. {faults[0].message}", faults[0].fix)
+        return [Result(cell.id, error=failure)]
     results: list[Result] = []
     taken: set[str] = set()
     for record, image in built_images(publisher.runtime.store, lock):

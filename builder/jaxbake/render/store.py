@@ -1,13 +1,15 @@
 """Reading, writing and checking the images/ folder beside a matrix."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
+from jaxbake.compat import Finding
 from jaxbake.errors import BadInput
 from jaxbake.files import replacing
 from jaxbake.lock.inputs import inputs_checksum
 from jaxbake.lock.model import Lock
+from jaxbake.lock.review import review
 from jaxbake.lock.store import read_lock
 from jaxbake.matrix import Cell, Matrix
 from jaxbake.render.cell_files import GENERATED, LOCK_FILE, cell_files, script_files
@@ -50,6 +52,14 @@ def find_drift(matrix: Matrix, cells: Iterable[Cell]) -> list[str]:
     if outdated := _differing(matrix.images_dir, script_files()):
         drift.append(f"{', '.join(outdated)}: not the scripts of this jaxbake")
     return drift
+
+
+def find_outdated(matrix: Matrix, cells: Sequence[Cell]) -> dict[str, tuple[Finding, ...]]:
+    """Cell id -> what today's rules hold against its lock, for the locks that are fresh."""
+    locks = stored_locks(matrix, cells, skip_damaged=True)
+    fresh = [cell for cell in cells if cell.id in locks and is_fresh(locks[cell.id], cell)]
+    faults = {cell.id: review(cell, locks[cell.id], matrix.path).faults for cell in fresh}
+    return {cell_id: found for cell_id, found in faults.items() if found}
 
 
 def find_orphans(matrix: Matrix) -> list[Path]:

@@ -6,12 +6,13 @@ The resolver's modules are slow to import, so they are imported only when a cell
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from jaxbake.compat import Finding, facts
-from jaxbake.compat.verdict import errors_in
 from jaxbake.lock.inputs import inputs_checksum
 from jaxbake.lock.model import Lock
+from jaxbake.lock.review import TOO_WIDE, review
 from jaxbake.lock.verdict import judge_lock
 from jaxbake.matrix import Cell
 from jaxbake.resolve.refusal import Refusal
@@ -30,14 +31,26 @@ class Plan:
     findings: tuple[Finding, ...] = ()
     nearest: dict[str, Any] | None = None
 
+    def once_stored(self) -> "Plan":
+        """Without the warning that writing the lock has answered."""
+        return replace(self, findings=tuple(f for f in self.findings if f.rule != TOO_WIDE))
+
 
 def plan_cells(
-    cells: Iterable[Cell], existing: Mapping[str, Lock], upgrade: bool = False
+    cells: Iterable[Cell],
+    existing: Mapping[str, Lock],
+    upgrade: bool = False,
+    mend: bool = False,
+    matrix_file: Path | None = None,
 ) -> list[Plan]:
-    """One plan for each cell, in order. Writes nothing but the cache."""
+    """One plan for each cell, in order. Writes nothing but the cache.
+
+    With `mend`, a stored lock that a rule refuses is resolved again, keeping what pins it can.
+    """
     cells = list(cells)
     old = {} if upgrade else existing
-    plans = {cell: plan for cell in cells if (plan := _kept(cell, old.get(cell.id)))}
+    plans = {cell: plan for cell in cells if (plan := _kept(cell, old.get(cell.id), matrix_file))}
+    plans = {cell: plan for cell, plan in plans.items() if plan.lock or not mend}
     if stale := [cell for cell in dict.fromkeys(cells) if cell not in plans]:
         from jaxbake.resolve.session import open_session
 
@@ -64,12 +77,9 @@ def plan_cell(session: "PlanSession", cell: Cell, old: Lock | None = None) -> Pl
     return Plan(cell, lock, (*judge_lock(cell, lock), *solution_warnings(solution, lock)))
 
 
-def _kept(cell: Cell, lock: Lock | None) -> Plan | None:
+def _kept(cell: Cell, lock: Lock | None, matrix_file: Path | None) -> Plan | None:
     """The plan of a fresh lock. It is judged again, since the rules may have changed."""
     if not lock or (lock.id, lock.inputs) != (cell.id, inputs_checksum(cell)):
         return None
-    findings = judge_lock(cell, lock)
-    if not errors_in(findings):
-        return Plan(cell, lock, findings)
-    advice = " These pins are those of the stored lock: `jaxbake lock --upgrade` moves them."
-    return Plan(cell, None, tuple(replace(f, fix=f.fix + advice) for f in errors_in(findings)))
+    reviewed = review(cell, lock, matrix_file)
+    return Plan(cell, reviewed.lock, reviewed.findings)

@@ -3,6 +3,7 @@
 import hashlib
 import re
 
+from jaxbake.compat import component_of
 from jaxbake.lock.model import Lock
 from jaxbake.lock.store import dump_lock
 
@@ -11,6 +12,7 @@ LOCK_LABEL = "jaxbake.lock"
 FLAVOR_LABEL = "jaxbake.flavor"
 NAME_LABEL = "jaxbake.name"
 VERSIONS_LABEL = "jaxbake.versions"
+LIBRARIES_LABEL = "jaxbake.libraries"
 GPUS_LABEL = "jaxbake.gpus"
 CAPABILITIES_LABEL = "jaxbake.compute-capabilities"
 DRIVER_LABEL = "jaxbake.oldest-driver"
@@ -29,6 +31,7 @@ def image_labels(lock: Lock) -> dict[str, str]:
     versions = f"cuda={lock.cuda},cudnn={lock.cudnn},jax={jax},python={lock.python.version}"
     if torch := lock.environments[-1].versions.get("torch"):
         versions += f",torch={torch}"
+    libraries = [f"{name}={pin}" for name, pin in lock.main.versions.items() if component_of(name)]
     return {
         "org.opencontainers.image.title": "JAX",
         "org.opencontainers.image.version": jax,
@@ -40,6 +43,7 @@ def image_labels(lock: Lock) -> dict[str, str]:
         FLAVOR_LABEL: lock.flavor,
         NAME_LABEL: lock.name or "",
         VERSIONS_LABEL: versions,
+        LIBRARIES_LABEL: ",".join(libraries),
         GPUS_LABEL: ",".join(re.sub(r"[^\w .-]", "", gpu.name) for gpu in lock.gpus),
         CAPABILITIES_LABEL: ",".join(lock.envelope.compute_capabilities),
         DRIVER_LABEL: lock.envelope.driver,

@@ -16,11 +16,13 @@ from jaxbake.compat import COMPONENTS, facts
 from jaxbake.compat.document import markdown
 from jaxbake.compat.lookup import packagings
 from jaxbake.compat.tables import read_data
-from jaxbake.compat.versions import numbers, outside, within
+from jaxbake.compat.versions import minor_of, numbers, outside, within
 
 FACTS = facts()
 TORCH = [build for builds in FACTS.torch.values() for build in builds]
 SOURCED = [
+    *FACTS.driver_faults.values(),
+    *FACTS.undeclared,
     *FACTS.architectures.values(),
     *FACTS.cuda_majors.values(),
     *FACTS.cuda.values(),
@@ -90,14 +92,20 @@ def test_every_jax_build_can_be_supplied():
             assert list(SpecifierSet(row.declares.get(component, "")).filter(versions)), row
 
 
-def test_every_cuda_release_with_wheels_has_a_real_nccl_that_every_jax_takes():
+def test_every_cuda_release_with_wheels_has_a_real_nccl_and_one_for_every_jax():
     for release in FACTS.cuda.values():
         wheels = FACTS.cuda_majors[release.major].wheels
         if release.patches:
             assert release.nccl in wheels["nccl"]
             assert release.nvshmem in wheels.get("nvshmem", [None])
             floors = [r.nccl for r in FACTS.jax_packagings if r.cuda_major == release.major]
-            assert all(within(release.nccl, f">={floor}") for floor in floors if floor)
+            assert set(filter(None, floors)) <= {*wheels["nccl"], *map(minor_of, wheels["nccl"])}
+
+
+def test_a_driver_floor_is_a_real_driver_with_a_sourced_reason():
+    for row in FACTS.jax_packagings:
+        assert row.driver in {None, *(release.driver for release in FACTS.cuda.values())}
+        assert (row.driver_fault in FACTS.driver_faults) == bool(row.driver)
 
 
 def test_every_patch_belongs_to_a_release_and_names_known_components():

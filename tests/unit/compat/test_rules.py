@@ -100,6 +100,14 @@ BOUNDARIES = {
         (E, stack("torch==2.11.0", driver="570.86")), (SILENT, stack("torch==2.11.0+cpu", driver="470")),
         (W, stack(plugin("0.6.2"), driver="470.57", **path("/usr/local/cuda/compat"))),
     ],
+    "jax-needs-driver": [
+        (E, stack(plugin("0.8.1"), driver="525.147.05")), (SILENT, stack(plugin("0.8.0"), driver="525.147.05")),
+        (E, stack("jax==0.12.1", cuda="12.8", driver="525")), (SILENT, stack("jax==0.12.1", cuda="12.8", driver="530")),
+        (E, stack("jax==0.4.34", driver="530.30.02")), (SILENT, stack("jax==0.4.34", driver="535.54.03")),
+        (SILENT, stack("jax==0.4.33", driver="525.105.17")), (E, stack("jax==0.4.35", driver="525.105.17")),
+        (SILENT, stack("jax==0.4.36", driver="525.105.17")), (SILENT, stack(plugin("0.8.1"), driver="470.57")),
+        (W, stack(plugin("0.8.1"), driver="525.60.13", **path("/usr/local/cuda/compat"))),
+    ],
     "driver-lacks-gpu": [
         (E, stack(gpu="B200", driver="565.57")), (SILENT, stack(gpu="B200", driver="570.26")),
         (E, stack(gpu="V100", driver="590.44")), (SILENT, stack(gpu="V100", driver="580.95.05")),
@@ -187,6 +195,8 @@ BOUNDARIES = {
         (E, stack("torch==2.8.0 nccl12==2.21.5")), (SILENT, stack("torch==2.1.2+cu121 cudnn12==9.1.0.70")),
         (E, stack("torch==2.8.0", cuda="12.8", cudnn="9.12")),
         (SILENT, stack("torch==2.8.0", cuda="12.8", cudnn="9.10")),
+        (E, stack("jax==0.9.1 torch==2.10.0 nccl12==2.28.9", cuda="12.8")),
+        (SILENT, stack("jax==0.9.2 torch==2.10.0 nccl12==2.28.9", cuda="12.8")),
     ],
     "jax-drops-gpu": [
         (E, stack("jax==0.4.4", gpu="K80")), (SILENT, stack("jax==0.4.3", gpu="K80")),
@@ -213,6 +223,12 @@ BOUNDARIES = {
         (SILENT, stack("jax==0.6.2 nvcc12==12.8.61", gpu="B200")),
         (SILENT, stack("torch==2.8.0 nvcc12==12.6.85", gpu="B200")),
         (E, stack("jax==0.11.1 nvcc12==12.9.86", gpu="sm_107")),
+        (E, stack("jax==0.4.24", cuda="11.8", gpu="H100")), (SILENT, stack("jax==0.4.23", cuda="11.8", gpu="H100")),
+        (E, stack(plugin("0.4.25", 11) + "nvcc11==11.8.89", gpu="H100")), (SILENT, stack(plugin("0.4.25", 11), gpu="H100")),
+        (SILENT, stack("jax==0.4.25", cuda="11.8", gpu="L4")), (SILENT, stack("jax==0.4.25", cuda="12.3", gpu="H100")),
+        (E, stack("jax==0.4.25", cuda="11.8", gpu="H100", **SYSTEM)),
+        (E, stack(plugin("0.12.0") + "nvcc12==12.9.86 nvjitlink12==12.6.85", gpu="B200")),
+        (SILENT, stack(plugin("0.11.2") + "nvcc12==12.9.86 nvjitlink12==12.6.85", gpu="B200")),
     ],
     "cudnn-drops-gpu": [
         (E, stack("cudnn12==9.11.0.98", gpu="V100")), (SILENT, stack("cudnn12==9.10.2.21", gpu="V100")),
@@ -224,6 +240,21 @@ BOUNDARIES = {
     "nccl-too-old": [
         (E, stack("jax==0.4.26 nccl12==2.17.1")), (SILENT, stack("jax==0.4.26 nccl12==2.18.1")),
         (E, stack("jax==0.4.18 nccl11==2.15.5")), (SILENT, stack("jax==0.4.16 nccl11==2.15.5")),
+        (E, stack("jax==0.9.2 nccl12==2.27.7")), (SILENT, stack("jax==0.9.1 nccl12==2.27.7")),
+        (E, stack(plugin("0.9.2", 13) + "nccl13==2.27.7")), (SILENT, stack(plugin("0.9.1", 13) + "nccl13==2.27.7")),
+        (E, stack("jax==0.12.1 nccl12==2.27.7")), (SILENT, stack("jax==0.12.1 nccl12==2.28.3")),
+    ],
+    "undeclared-import": [
+        (E, stack(plugin("0.8.1"), cuda="12.8", **WHOLE)), (SILENT, stack(plugin("0.8.0"), cuda="12.8", **WHOLE)),
+        (W, stack(plugin("0.10.2"), **WHOLE)), (SILENT, stack(plugin("0.11.0"), **WHOLE)),
+        (W, stack(plugin("0.5.3"), **WHOLE)), (SILENT, stack(plugin("0.5.1"), **WHOLE)),
+        (W, stack(plugin("0.6.1"), **WHOLE)), (SILENT, stack(plugin("0.6.2"), **WHOLE)),
+        (SILENT, stack(plugin("0.10.2") + "absl-py==2.1.0", **WHOLE)), (SILENT, stack(plugin("0.10.2"))),
+    ],
+    "nvrtc-builtins": [
+        (E, stack("jax==0.8.0 nvrtc13==13.0.88", cuda="13.0")), (SILENT, stack("jax==0.8.0 nvrtc13==13.1.80", cuda="13.0")),
+        (W, stack(plugin("0.8.0", 13) + "nvrtc13==13.0.48")), (SILENT, stack("torch==2.11.0 nvrtc13==13.0.88")),
+        (SILENT, stack("jax==0.8.0 nvrtc12==12.9.86", cuda="12.9")), (SILENT, stack("jax==0.8.0", cuda="13.0", **SYSTEM)),
     ],
     "mixed-releases": [
         (W, stack("cusolver13==12.2.0.11 cublas13==13.1.0.3")),
@@ -287,6 +318,10 @@ BOUNDARIES = {
         (SILENT, stack("jax==0.4.34 nvcc12==12.6.77", gpu="L4")),
         (SILENT, stack("jax==0.4.25 nvcc11==11.8.89", gpu="H100")),
         (W, stack("jax==0.4.34", cuda="12.4", gpu="H100", **SYSTEM)),
+        (E, stack("jax==0.12.0 nvcc12==12.6.85 nvjitlink12==12.5.40", gpu="H100")),
+        (SILENT, stack("jax==0.11.2 nvcc12==12.6.85 nvjitlink12==12.5.40", gpu="H100")),
+        (SILENT, stack("jax==0.12.0 nvcc12==12.6.85 nvjitlink12==12.4.127", gpu="H100")),
+        (SILENT, stack("jax==0.12.0 nvcc12==12.6.85 nvjitlink12==12.6.85", gpu="H100")),
     ],
     "nvcc-wheel-layout": [
         (E, stack("jax==0.4.35 nvcc12==12.9.41")), (SILENT, stack("jax==0.4.35 nvcc12==12.8.93")),
@@ -303,6 +338,8 @@ BOUNDARIES = {
     ],
     "ptxas-divergence": [
         (W, stack("nvcc13==13.2.78")), (SILENT, stack("nvcc13==13.2.86")), (SILENT, stack("nvcc12==12.6.85")),
+        (W, stack("nvcc12==12.8.61")), (W, stack("jax==0.12.1 nvcc12==12.6.85 nvjitlink12==12.8.93")),
+        (SILENT, stack("jax==0.10.2 nvcc12==12.6.85 nvjitlink12==12.8.93")),
     ],
     "setuptools-too-new": [
         (W, stack("torch==2.1.2 setuptools==70.0.0")), (SILENT, stack("torch==2.2.0 setuptools==70.0.0")),
@@ -332,3 +369,17 @@ def test_every_rule_is_seen_both_firing_and_silent():
     assert BOUNDARIES.keys() == names
     for cases in BOUNDARIES.values():
         assert {severity is SILENT for severity, _ in cases} == {True, False}
+
+
+@pytest.mark.parametrize(("gpu", "wanted"), [("V100", "<12.8"), ("B200", ">=13.2.86")])
+def test_the_fix_for_a_compiler_is_one_that_targets_the_gpu(gpu, wanted):
+    [finding] = judge(stack("jax==0.7.0 nvcc12==12.9.86 cublas12==12.9.1.4", gpu, cuda="12.9"))[-1:]
+    assert (finding.rule, finding.fix) == ("ptxas-divergence", f"Use ptxas {wanted}.")
+
+
+def test_a_row_that_warns_of_wrong_results_is_marked():
+    for row in facts().known_bad:
+        speaks_of_it = any(
+            word in row.cause for word in ("corrupt", "miscompile", "wrong", "twice")
+        )
+        assert row.corrupts == speaks_of_it or row.severity == "error", row.rule

@@ -8,10 +8,12 @@ import pytest
 import yaml
 
 from jaxbake.cli.main import main
+from jaxbake.compat import Envelope
 from jaxbake.errors import OutsideTrouble
 from jaxbake.matrix import load_matrix
 from support.entries import cell_from_entry
-from support.small_project import CELL, ROOT
+from support.small_project import CELL, ROOT, default_lock
+from support.stored_locks import store
 
 
 @pytest.fixture
@@ -35,7 +37,7 @@ def pick(capsys, monkeypatch, tmp_path):
         ("--gpu T4 --driver 470.82.01", "cuda11.8-cudnn8.9-jax0.4.25-py3.11-ubuntu22.04"),
         ("--gpu V100 --jax 0.7", "cuda12.9-cudnn9.10-jax0.7.0-py3.13-ubuntu22.04"),
         (
-            "--gpu A100,B200 --torch 2",
+            "--gpu A100,H100 --torch 2.10",
             "cuda12.8-cudnn9.10-jax0.10.2-py3.12-ubuntu22.04-torch2.10.0",
         ),
     ],
@@ -142,3 +144,49 @@ def test_a_failing_image_is_never_picked(pick, catalog):
     assert (code, out) == (1, "")
     assert "bad: it failed its checks on A100" in err
     assert 'jax: "0.8.' in err
+
+
+def test_the_matrix_gives_an_image_that_corrupts_data_only_for_want_of_another(pick, tmp_path):
+    risky, sound = {"cuda": "12.8", "jax": "0.7.0", "gpus": ["B200"]}, "cuda13.2-py3.13"
+    cell, lock = cell_from_entry(risky), default_lock("cuda12.8-cudnn9.10-jax0.10.2-py3.12")
+    ptxas = {"nvidia-cuda-nvcc-cu12": "12.8.93"}
+    store(tmp_path, cell, lock, ptxas, Envelope(("8.0", "10.0"), lock.envelope.driver))
+    shutil.copytree(ROOT / "images" / sound, tmp_path / "images" / sound)
+    entries = [risky, {"cuda": "13.2", "python": "3.13", "gpus": ["H100", "B200"]}]
+    matrix = tmp_path / "matrix.yaml"
+    matrix.write_text(json.dumps({"version": 1, "repository": "jax", "images": entries}))
+
+    _, out, err = pick("--matrix", matrix, "--gpu", "B200", "--driver", "580")
+    assert (out[:12], "warning" in err) == ("jax:cuda13.2", False)
+    _, out, err = pick("--matrix", matrix, "--gpu", "B200", "--driver", "570")
+    assert (out[:12], "[cublas-tmem]" in err) == ("jax:cuda12.8", True)
+
+
+def catalog_of(folder, *images):
+    document = {"version": 1, "repository": "example.org/jax", "images": images}
+    (folder / "catalog.json").write_text(json.dumps(document))
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("libraries", "tag"),
+    [
+        ({"nvidia-cuda-nvcc-cu12": "12.6.85"}, "first"),
+        ({"nvidia-cuda-nvcc-cu12": "12.8.93"}, "sound"),
+        (None, "sound"),  # an older catalog: CUDA 12.8's own ptxas is presumed
+        ({}, "sound"),  # and the base has that one
+    ],
+)
+def test_a_catalog_gives_first_what_corrupts_no_data(pick, tmp_path, libraries, tag):
+    first = image("first", "released", runs=["H100"]) | {"libraries": libraries}
+    sound = image("sound", "candidate")
+    sound["versions"]["cuda"] = "12.3"
+    out = pick("--catalog", catalog_of(tmp_path, first, sound), "--gpu", "H100")[1]
+    assert out == f"example.org/jax:{tag}\n"
+
+
+def test_a_published_envelope_does_not_outrank_a_later_rule(pick, tmp_path):
+    catalog = catalog_of(tmp_path, image("old", "released", jax="0.10.2"))
+    assert pick("--catalog", catalog, "--gpu", "A100", "--driver", "530")[0] == 0
+    code, _, err = pick("--catalog", catalog, "--gpu", "A100", "--driver", "525")
+    assert (code, "needs driver 530.30.02" in " ".join(err.split())) == (1, True)

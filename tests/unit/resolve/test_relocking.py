@@ -48,7 +48,11 @@ def test_a_fresh_lock_is_judged_again(index):
     spoilt = lock.model_copy(update={"main": lock.main.model_copy(update={"wheels": wheels})})
     again = planned(wanted, spoilt)
     assert again.lock is None
-    assert "--upgrade" in again.findings[0].fix
+    assert f"`jaxbake lock --mend --id {wanted.id}`" in again.findings[0].fix
+
+    index.add("scipy", "1.16.0")
+    [mended] = plan_cells([wanted], {lock.id: spoilt}, mend=True)
+    assert mended.lock.main.versions == lock.main.versions
 
 
 def test_a_jax_newer_than_the_facts_is_taken_with_a_warning(index):

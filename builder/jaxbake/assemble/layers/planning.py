@@ -13,6 +13,7 @@ from pathlib import Path
 
 from jaxbake.assemble.layers.devel import Toolchain, ToolkitLinks
 from jaxbake.assemble.layers.nvrtc import NvrtcLinks, nvrtc_links
+from jaxbake.assemble.layers.overrides import AmendedMetadata, amendments
 from jaxbake.assemble.layers.parts import (
     Bytecode,
     Compiler,
@@ -43,6 +44,7 @@ _NVIDIA_ORDER = (
 _WRITERS = (
     *("oci/compression", "oci/tar", "assemble/conda"),
     *(f"assemble/layers/{name}" for name in ("writer", "parts", "wheel", "devel", "nvrtc")),
+    "assemble/layers/overrides",
 )
 _PLANNERS = ("oci/image", "spec/image", "assemble/layers/planning")
 
@@ -57,6 +59,7 @@ def plan_layers(lock: Lock, files: Mapping[str, bytes], system_layers: int) -> l
     )
     first = [InstalledWheel(wheel, main) for wheel in lock.main.wheels]
     second = [InstalledWheel(wheel, torch) for wheel in lock.torch.wheels] if lock.torch else []
+    amended = (*amendments(lock.main, first), *amendments(lock.torch, second))
 
     def layers(large: int) -> list[LayerSpec]:
         jax = [each for each in first if _JAX.fullmatch(each.wheel.name)]
@@ -70,6 +73,7 @@ def plan_layers(lock: Lock, files: Mapping[str, bytes], system_layers: int) -> l
             *_wheel_layers("small wheels", _others(second, []), large, compiler),
             *_wheel_layers("small JAX wheels", jax, large, compiler),
             *([_layer("links to NVRTC", (links,))] if (links := nvrtc_links(first)) else []),
+            *([_layer("torch's overridden pins", amended)] if amended else []),
             *_devel_layers(lock, first),
             _compiled("the verifier", [_verifier(files)], compiler),
             _layer("the lock", (_cell_files(lock, files),)),
@@ -111,7 +115,8 @@ def _devel_layers(lock: Lock, wheels: Sequence[InstalledWheel]) -> list[LayerSpe
 
 def _layer(title: str, parts: tuple[Part, ...]) -> LayerSpec:
     inputs = [_code_checksum(_WRITERS), [part.identity for part in parts]]
-    own = [part for part in parts if not isinstance(part, Bytecode | ToolkitLinks | NvrtcLinks)]
+    derived = (Bytecode, ToolkitLinks, NvrtcLinks, AmendedMetadata)
+    own = [part for part in parts if not isinstance(part, derived)]
     weight = sum(file.size for part in own for file in part.downloads) + 1_000_000
     return LayerSpec(title, parts, hashlib.sha256(canonical_json(inputs)).hexdigest(), weight)
 

@@ -4,7 +4,15 @@ from collections.abc import Callable, Iterable
 
 from jaxbake.compat.claims import Demand, Problem
 from jaxbake.compat.reading import Reading
-from jaxbake.compat.rules import coverage, environment, hardware, jax_packages, libraries, sharing
+from jaxbake.compat.rules import (
+    coverage,
+    drivers,
+    environment,
+    hardware,
+    jax_packages,
+    libraries,
+    sharing,
+)
 
 Rule = Callable[[Reading], Iterable[Demand | Problem]]
 
@@ -20,8 +28,9 @@ RULES: dict[str, Rule] = {
     "python-range": jax_packages.python_range,
     "plugin-mismatch": jax_packages.plugin_mismatch,
     "forward-compatibility": environment.forward_compatibility,
-    "driver-too-old": hardware.driver_too_old,
-    "driver-lacks-gpu": hardware.driver_lacks_gpu,
+    "driver-too-old": drivers.driver_too_old,
+    "jax-needs-driver": drivers.jax_needs_driver,
+    "driver-lacks-gpu": drivers.driver_lacks_gpu,
     "cuda-drops-gpu": hardware.cuda_drops_gpu,
     "mixed-cuda-majors": sharing.mixed_cuda_majors,
     "library-path-shadows": environment.library_path_shadows,
@@ -43,10 +52,11 @@ RULES: dict[str, Rule] = {
     "cudnn-predates-gpu": hardware.cudnn_predates_gpu,
     KNOWN_BAD: libraries.known_bad,
     "nccl-too-old": libraries.nccl_too_old,
+    "undeclared-import": jax_packages.undeclared_import,
     "mixed-releases": libraries.mixed_releases,
     "foreign-ptxas": sharing.foreign_ptxas,
     "gpu-hidden": environment.gpu_hidden,
     "system-ptxas": environment.system_ptxas,
     "newer-than-facts": coverage.newer_than_facts,
-    "driver-older-than-ptxas": hardware.driver_older_than_ptxas,
+    "driver-older-than-ptxas": drivers.driver_older_than_ptxas,
 }

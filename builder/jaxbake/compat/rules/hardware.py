@@ -1,16 +1,17 @@
-"""Does each part run on these GPUs and this driver?"""
+"""Does each part run on these GPUs?"""
 
 from collections.abc import Iterator
 
 from jaxbake.compat import lookup
 from jaxbake.compat.claims import Demand, Problem, error_if
-from jaxbake.compat.components import wheel_name
+from jaxbake.compat.components import prose_name, wheel_name
 from jaxbake.compat.model import Gpu
 from jaxbake.compat.reading import Reading, local_cuda
 from jaxbake.compat.tables import facts
 from jaxbake.compat.versions import below, beyond, minor_of, numbers, successor
 
 _NO_KERNEL = "`no kernel image is available for execution on the device`"
+_NO_TARGET = "compiling fails with `ptxas too old` or `ptxas does not support CC`"
 
 
 def cuda_drops_gpu(seen: Reading) -> Iterator[Problem]:
@@ -19,9 +20,9 @@ def cuda_drops_gpu(seen: Reading) -> Iterator[Problem]:
         for major in seen.majors:
             if architecture.last_cuda and beyond(str(major), architecture.last_cuda):
                 yield Problem(
-                    cause=f"CUDA {major} does not run on {_named(gpu)}, whatever the driver",
+                    cause=f"CUDA {major} does not run on {named(gpu)}, whatever the driver",
                     symptom=f"ptxas cannot target it, and kernels fail with {_NO_KERNEL}",
-                    culprits=("gpu", *_users(seen, major)),
+                    culprits=("gpu", *users_of(seen, major)),
                     advice=f"Use CUDA {architecture.last_cuda}.",
                     source=facts().gpu_sources["cuda"],
                 )
@@ -31,33 +32,44 @@ def cuda_predates_gpu(seen: Reading) -> Iterator[Problem]:
     """The GPU is newer than this CUDA release."""
     for gpu, architecture in seen.gpus:
         for major in seen.majors if architecture.first_cuda else ():
-            cuda = _release_in_use(seen, major)
+            cuda = release_in_use(seen, major)
             # Libraries also serve later minors of a GPU family; only the compiler must know them.
             needed = architecture.first_cuda if seen.cuda else _first_for_family(gpu)
             if needed and below(cuda, needed):
                 yield Problem(
-                    cause=f"{_named(gpu)} needs CUDA {needed} or later, not {cuda}",
+                    cause=f"{named(gpu)} needs CUDA {needed} or later, not {cuda}",
                     symptom=f"compiling fails, or kernels fail with {_NO_KERNEL}",
-                    culprits=("gpu", *_users(seen, major)),
+                    culprits=("gpu", *users_of(seen, major)),
                     advice=f"Use CUDA {needed} or later.",
                     pins=_raised_wheels(seen, major, needed),
                     source=facts().gpu_sources["cuda"],
                 )
 
 
-def ptxas_predates_gpu(seen: Reading) -> Iterator[Demand]:
-    """The compiler that XLA calls cannot target the GPU."""
+def ptxas_predates_gpu(seen: Reading) -> Iterator[Demand | Problem]:
+    """The compiler that XLA calls, ptxas or nvJitLink, cannot target the GPU."""
     for gpu, architecture in seen.gpus:
         first = architecture.first_cuda
         if first and seen.jax_major == numbers(first)[0] and seen.stack.libraries == "wheels":
-            yield Demand(
-                subject="nvcc",
-                major=seen.jax_major,
-                specifier=f">={first}",
-                cause=f"ptxas targets {_named(gpu)} from CUDA {first} on",
-                symptom="compiling fails with `ptxas too old` or `ptxas does not support CC`",
-                culprits=("gpu",),
-                source=facts().gpu_sources["cuda"],
+            for compiler in seen.compilers:
+                yield Demand(
+                    subject=compiler,
+                    major=seen.jax_major,
+                    specifier=f">={first}",
+                    cause=f"{prose_name(compiler)} targets {named(gpu)} from CUDA {first} on",
+                    symptom=_NO_TARGET,
+                    culprits=("gpu",),
+                    source=facts().gpu_sources["cuda"],
+                )
+        later, ptxas = architecture.later_ptxas, seen.expected("nvcc", seen.jax_major)
+        if later and below(ptxas, later["cuda"]) and not below(seen.jaxlib or "", later["jaxlib"]):
+            yield Problem(
+                cause=f"{seen.jax_name} compiles for {named(gpu)} as {later['target']}, which "
+                f"ptxas {minor_of(ptxas)} does not know",
+                symptom=_NO_TARGET,
+                culprits=("gpu", wheel_name("nvcc", numbers(ptxas)[0]), *seen.jax_packages),
+                advice=f"Use CUDA {later['cuda']} or later.",
+                source=facts().gpu_sources["xla"],
             )
 
 
@@ -70,7 +82,7 @@ def cudnn_drops_gpu(seen: Reading) -> Iterator[Demand]:
                     subject="cudnn",
                     major=major,
                     specifier=f"<{successor(architecture.last_cudnn)}",
-                    cause=f"cuDNN {architecture.last_cudnn} is the last that runs on {_named(gpu)}",
+                    cause=f"cuDNN {architecture.last_cudnn} is the last that runs on {named(gpu)}",
                     symptom="convolutions fail with `CUDNN_STATUS_EXECUTION_FAILED`",
                     culprits=("gpu",),
                     source=facts().gpu_sources["cudnn"],
@@ -86,7 +98,7 @@ def cudnn_predates_gpu(seen: Reading) -> Iterator[Demand]:
                 major=major,
                 specifier=f">={architecture.first_cudnn}",
                 severity="warning",
-                cause=f"cuDNN {architecture.first_cudnn} seems to be the first for {_named(gpu)}",
+                cause=f"cuDNN {architecture.first_cudnn} seems to be the first for {named(gpu)}",
                 symptom="convolutions may fail or be slow to start",
                 culprits=("gpu",),
                 source=facts().gpu_sources["cudnn"],
@@ -105,7 +117,7 @@ def jax_drops_gpu(seen: Reading) -> Iterator[Problem]:
             yield Problem(
                 severity=error_if(other_family),
                 cause=f"{seen.jax_name} supports compute capability {build.oldest_gpu} and later, "
-                f"not {_named(gpu)}",
+                f"not {named(gpu)}",
                 symptom=f"kernels {'fail' if other_family else 'may fail'} with {_NO_KERNEL}",
                 culprits=("gpu", "jax", "jaxlib"),
                 advice="Use an older JAX or a newer GPU.",
@@ -121,7 +133,7 @@ def jax_predates_gpu(seen: Reading) -> Iterator[Problem]:
             fails = below(seen.jaxlib, first)
             yield Problem(
                 severity=error_if(fails),
-                cause=f"{seen.jax_name} is not built for {_named(gpu)}; {built} is the first that "
+                cause=f"{seen.jax_name} is not built for {named(gpu)}; {built} is the first that "
                 f"is, and {first} the oldest reported to work",
                 symptom=f"compiling {'fails' if fails else 'may fail'} with "
                 "`cannot be compiled to future architecture`",
@@ -139,7 +151,7 @@ def torch_lacks_gpu(seen: Reading) -> Iterator[Problem]:
             yield Problem(
                 severity=error_if(build.known),
                 cause=f"{seen.torch_name} has code for compute capabilities {build.gpus[0]} to "
-                f"{build.gpus[-1]}, not for {_named(gpu)}",
+                f"{build.gpus[-1]}, not for {named(gpu)}",
                 symptom=f"torch fails with {_NO_KERNEL}",
                 culprits=("torch", "gpu"),
                 advice="Use another torch release or CUDA variant, or `torch_mode: cpu`.",
@@ -147,75 +159,18 @@ def torch_lacks_gpu(seen: Reading) -> Iterator[Problem]:
             )
 
 
-def driver_too_old(seen: Reading) -> Iterator[Problem]:
-    """The driver is below the floor of the CUDA major; within a major, any release runs."""
-    driver = seen.stack.driver or ""
-    for major in seen.majors:
-        row, release = lookup.cuda_major(major), lookup.cuda_release(_release_in_use(seen, major))
-        floor = release.oldest_driver if release else row.driver if row else ""
-        if row and below(driver, floor):
-            yield Problem(
-                # NVIDIA's forward-compatibility libraries lift the floor on data-centre GPUs.
-                severity=error_if("/compat" not in seen.stack.env.get("LD_LIBRARY_PATH", "")),
-                cause=f"CUDA {major} needs driver {floor} or later, not {driver}",
-                symptom="start-up fails with `CUDA driver version is insufficient` or "
-                "`The NVIDIA driver on your system is too old`",
-                culprits=("driver", *_users(seen, major)),
-                advice=f"Use an older CUDA major, or driver {floor} or later.",
-                source=row.source,
-            )
-
-
-def driver_lacks_gpu(seen: Reading) -> Iterator[Problem]:
-    """The driver is older than the GPU, or has dropped it."""
-    driver = seen.stack.driver or ""
-    needs = {}
-    for gpu, architecture in seen.gpus:
-        first, last = architecture.first_driver, architecture.last_driver
-        if first and below(driver, first):
-            needs[gpu] = f"driver {first} or later"
-        elif last and beyond(driver, last):
-            needs[gpu] = f"driver branch {last} or earlier"
-    for gpu, need in needs.items():
-        yield Problem(
-            # A cell's driver is the oldest of several hosts, which need not be this GPU's.
-            severity=error_if(len(needs) == len(seen.gpus)),
-            cause=f"{_named(gpu)} needs {need}, not {driver}",
-            symptom="the driver does not see the GPU",
-            culprits=("driver", "gpu"),
-            advice=f"Use {need} on its hosts.",
-            source=facts().gpu_sources["cuda"],
-        )
-
-
-def driver_older_than_ptxas(seen: Reading) -> Iterator[Problem]:
-    """The driver runs this CUDA only by minor-version compatibility."""
-    major, driver = seen.jax_major, seen.stack.driver or ""
-    ptxas, served = minor_of(seen.version("nvcc", major)), lookup.driver_cuda(driver)
-    if major and served and numbers(served)[0] == major and below(served, ptxas):
-        yield Problem(
-            severity="warning",
-            cause=f"driver {driver} is from CUDA {served}, and runs ptxas {ptxas}'s code by "
-            "minor-version compatibility",
-            symptom="XLA may say that it is `disabling parallel compilation`; results are right",
-            culprits=("driver", wheel_name("nvcc", major)),
-            advice="Nothing is needed; a newer driver compiles faster.",
-            source="https://docs.nvidia.com/deploy/cuda-compatibility/",
-        )
-
-
-def _named(gpu: Gpu) -> str:
+def named(gpu: Gpu) -> str:
     return f"{gpu.name} (compute capability {gpu.compute_capability})"
 
 
-def _users(seen: Reading, major: int) -> tuple[str, ...]:
+def users_of(seen: Reading, major: int) -> tuple[str, ...]:
     jax = seen.jax_packages if seen.jax_major == major else ()
     torch = ("torch",) if seen.torch_major == major else ()
     wheels = [name for name in ("cudart", "cublas", "cudnn") if (name, major) in seen.wheels]
     return (*jax, *torch, *(wheel_name(name, major) for name in wheels))
 
 
-def _release_in_use(seen: Reading, major: int) -> str:
+def release_in_use(seen: Reading, major: int) -> str:
     """As much as is known of the CUDA release, down to its major alone."""
     if seen.cuda and numbers(seen.cuda)[0] == major:
         return minor_of(seen.cuda)

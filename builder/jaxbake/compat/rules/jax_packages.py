@@ -147,6 +147,22 @@ def libraries_missing(seen: Reading) -> Iterator[Problem]:
     )
 
 
+def undeclared_import(seen: Reading) -> Iterator[Problem]:
+    """A whole listing lacks a package that JAX imports without requiring it."""
+    for row in lookup.undeclared_imports(seen.listed("jax")):
+        if seen.stack.complete and seen.jax_major and row.package not in seen.stack.packages:
+            yield Problem(
+                severity=error_if(seen.cuda),  # an image is for any program
+                cause=f"{row.importer} in {seen.jax_name} imports {row.package} without requiring "
+                "it, and it is missing",
+                symptom=row.symptom,
+                culprits=(row.package, "jax"),
+                advice=f"Install {row.package}.",
+                pins={row.package: row.pin},
+                source=row.source,
+            )
+
+
 def _order(version: str) -> tuple[int, ...]:
     return (*numbers(version), 0, 0, 0)[:4]
 

@@ -1,6 +1,7 @@
 """Do NVIDIA's libraries suit JAX, and each other?"""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from jaxbake.compat import lookup
 from jaxbake.compat.claims import Demand, Problem, error_if
@@ -154,7 +155,8 @@ def nccl_too_old(seen: Reading) -> Iterator[Demand]:
             major=build.cuda_major,
             specifier=f">={build.nccl}",
             cause=f"{seen.jax_name} needs NCCL {build.nccl} or later",
-            symptom="collectives across GPUs fail",
+            symptom="collectives across GPUs fail, though all-reduce may work and only all-to-all "
+            "and resharding not",
             culprits=(*_torch_if_it_pins(seen, "nccl"), "jax", "jaxlib"),
             source=build.source,
         )
@@ -162,12 +164,13 @@ def nccl_too_old(seen: Reading) -> Iterator[Demand]:
 
 def known_bad(seen: Reading) -> Iterator[Demand]:
     """The rows of known_bad.toml, each under its own name."""
-    for row in facts().known_bad:
+    for row in _known_bad_rows(seen):
         for major in seen.majors if row.subject in COMPONENTS else (None,):
             if _applies(row, seen, major):
                 others = [
                     wheel_name(name, major) if major and name in COMPONENTS else name
                     for name in row.when
+                    if name != "cuda"
                 ]
                 others += ["jax", "jaxlib"] if {"jax", "jaxlib"} & set(others) else []
                 yield Demand(
@@ -177,11 +180,20 @@ def known_bad(seen: Reading) -> Iterator[Demand]:
                     specifier=row.allow,
                     severity=row.severity,
                     pin=row.pin,
+                    corrupts=row.corrupts,
                     cause=row.cause,
                     symptom=row.symptom,
                     culprits=(*others, *(["gpu"] if row.gpus else [])),
                     source=row.source,
                 )
+
+
+def _known_bad_rows(seen: Reading) -> Iterator[KnownBad]:
+    for row in facts().known_bad:
+        yield row
+        if row.compilers and "nvjitlink" in seen.compilers:
+            when = {"nvjitlink" if name == "nvcc" else name: it for name, it in row.when.items()}
+            yield replace(row, subject="nvjitlink", when=when)
 
 
 def _applies(row: KnownBad, seen: Reading, major: int | None) -> bool:

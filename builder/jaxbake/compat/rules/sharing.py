@@ -133,9 +133,9 @@ def torch_libraries(seen: Reading) -> Iterator[Demand]:
         yield from _twin_of_the_bundled_cudnn(seen, build)
         return
     for component, pin in _pins(build).items():
-        if seen.is_cell:
+        if seen.is_cell and not (component == "nccl" and _jax_needs_later_nccl(seen, pin)):
             specifier = f"=={pin}" if build.on_index else f"=={minor_of(pin)}.*"
-        elif (component, build.cuda_major) in seen.wheels:
+        elif seen.is_cell or (component, build.cuda_major) in seen.wheels:
             specifier = f">={minor_of(pin)},<{numbers(pin)[0] + 1}"
         else:
             continue
@@ -150,6 +150,12 @@ def torch_libraries(seen: Reading) -> Iterator[Demand]:
             culprits=("torch",),
             source=build.source,
         )
+
+
+def _jax_needs_later_nccl(seen: Reading, pin: str) -> bool:
+    """Then torch's pin gives way: a later NCCL of one major keeps the calls of an earlier."""
+    jax = seen.jax_build
+    return bool(jax and jax.nccl and jax.cuda_major == seen.torch_major and below(pin, jax.nccl))
 
 
 def _twin_of_the_bundled_cudnn(seen: Reading, build: TorchBuild) -> Iterator[Demand]:

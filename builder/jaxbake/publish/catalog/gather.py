@@ -14,7 +14,13 @@ from jaxbake.publish.catalog.model import Catalog, CatalogImage, GpuRun, Status
 from jaxbake.publish.receipts import Standing, standing_of
 from jaxbake.publish.tags import earned_tags, is_release
 from jaxbake.spec.envelope import labelled_envelope, named_gpus
-from jaxbake.spec.labels import CELL_LABEL, FLAVOR_LABEL, RECIPE_LABEL, VERSIONS_LABEL
+from jaxbake.spec.labels import (
+    CELL_LABEL,
+    FLAVOR_LABEL,
+    LIBRARIES_LABEL,
+    RECIPE_LABEL,
+    VERSIONS_LABEL,
+)
 from jaxbake.threads import side_by_side
 from jaxbake.verify.report import Found
 
@@ -72,6 +78,7 @@ def _entry(image: RemoteImage, tags: list[str], standing: Standing) -> CatalogIm
         recipe=image.labels.get(RECIPE_LABEL),
         flavor=image.labels.get(FLAVOR_LABEL, "runtime"),
         versions=standing.report.found if standing.report else _labelled_versions(image),
+        libraries=_pairs(image, LIBRARIES_LABEL) if LIBRARIES_LABEL in image.labels else None,
         size=image.size,
         envelope=labelled_envelope(image.labels),
         gpus=named_gpus(image.labels),
@@ -80,8 +87,13 @@ def _entry(image: RemoteImage, tags: list[str], standing: Standing) -> CatalogIm
 
 
 def _labelled_versions(image: RemoteImage) -> Found:
-    pairs = (pair.partition("=") for pair in image.labels.get(VERSIONS_LABEL, "").split(","))
-    return Found(**{name: version for name, _, version in pairs if name in Found.model_fields})
+    pairs = _pairs(image, VERSIONS_LABEL).items()
+    return Found(**{name: version for name, version in pairs if name in Found.model_fields})
+
+
+def _pairs(image: RemoteImage, label: str) -> dict[str, str]:
+    pairs = (pair.partition("=") for pair in image.labels.get(label, "").split(","))
+    return {name: version for name, _, version in pairs if name}
 
 
 def _runs(standing: Standing) -> tuple[GpuRun, ...]:

@@ -51,6 +51,8 @@ class CatalogImage(BaseModel, frozen=True):
     recipe: str | None  # the checksum of its lock, template and verifier
     flavor: str
     versions: Found
+    # NVIDIA's wheels beside JAX: empty where the base has the libraries, None where unknown.
+    libraries: dict[str, str] | None = None
     size: int  # compressed, in bytes
     envelope: Envelope
     gpus: tuple[str, ...]  # those that its cell names

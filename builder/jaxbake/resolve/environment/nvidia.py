@@ -14,6 +14,10 @@ from jaxbake.resolve.candidates.releases import cuda_patches
 from jaxbake.resolve.environment.request import Request
 from jaxbake.resolve.wheels.resolver import Constraint, closest_to, overridden
 
+# torch pins these exactly, but loads any later release of the major. Importing torch binds
+# every NCCL symbol that it uses, so verification shows a missing one.
+_TORCH_TAKES_LATER = ("nccl", "nvrtc")
+
 
 def asked_cudnn(request: Request) -> list[Constraint]:
     if request.cudnn == AUTO or not request.cuda:
@@ -28,6 +32,31 @@ def needed_by_cudnn(request: Request, versions: Mapping[str, str]) -> list[Const
     if not (request.jax and cudnn) or numbers(cudnn) >= (8, 8) or nvrtc in versions:
         return []
     return [Constraint(nvrtc, "Without NVRTC, cuDNN before 8.8 aborts at the first convolution")]
+
+
+def overriding_torch(
+    request: Request, bounds: Sequence[Constraint]
+) -> tuple[Request, list[Constraint]]:
+    """Set aside each pin of torch's that a rule for JAX excludes. The constraints record why."""
+    target, notes = request.target, []
+    major = request.jax.cuda_major if request.jax and request.torch and request.cuda else 0
+    for name in (wheel_name(part, major) for part in _TORCH_TAKES_LATER if major):
+        rules = [each for each in bounds if each.package == name and not each.soft]
+        for pin in (c for c in _from_metadata(request) if c.package == name and not c.installs):
+            pinned = max(filter(pin.admits, request.find(name)), default=None)
+            if (
+                pinned
+                and name not in overridden(target)
+                and (why := _excluding(rules, name, pinned))
+            ):
+                # An override also replaces what the entry and its project ask, so it repeats that.
+                asked = [c for c in (*request.packages, *request.project) if c.package == name]
+                kept = ",".join(str(c.requirement.specifier) for c in asked if c.installs)
+                target = replace(target, overrides=(*target.overrides, name + kept.strip(",")))
+                reason = f"{pin.reason.partition(';')[0]}. That is overridden: {why[0].reason}"
+                later = f"{name}>={pinned},<{pinned.major + 1}"
+                notes.append(Constraint(later, reason, False, source=pin.source, recorded=True))
+    return replace(request, target=target), notes
 
 
 def nvidia_constraints(request: Request, bounds: Sequence[Constraint]) -> list[Constraint]:
@@ -48,7 +77,11 @@ def nvidia_constraints(request: Request, bounds: Sequence[Constraint]) -> list[C
         component = component_of(name)
         reason = f"CUDA {cuda} ships {prose_name(component[0]) if component else name} {version}"
         hold = _held(name, version, reason)
-        found += _within(request, hold, version, hard) if name in installed else [hold]
+        # ptxas is a program that no library loads, so `packages` may choose it.
+        chosen_by = request.packages if component and component[0] == "nvcc" else ()
+        found += (
+            _within(request, hold, version, [*hard, *chosen_by]) if name in installed else [hold]
+        )
     release = cuda_release(cuda)
     for part, chosen in (("nccl", release.nccl), ("nvshmem", release.nvshmem)) if release else ():
         if chosen and (name := wheel_name(part, numbers(cuda)[0])) in installed:
@@ -115,6 +148,8 @@ def _within(
         if not allowed:
             return []  # `hard` conflicts by itself, and that conflict is the one to report
         wanted, reason = closest_to(wanted, allowed), f"{reason}, but {against[0].reason}"
+        if hold.soft:  # our own choice, so take that minor release with all its fixes
+            wanted = max(each for each in allowed if each.release[:2] == wanted.release[:2])
     elif wanted not in allowed:
         # A project may bring a component that JAX does without, and whose wheel is yanked.
         wanted = min((other for other in allowed if other > wanted), default=wanted)

@@ -109,6 +109,7 @@ def _why_held(resolved: Resolved, dist: Distribution) -> Iterator[str]:
     dists = request.find(dist.name)
     newer = [v for v in dists if v > dist.version and not (v.is_prerelease or dists[v].link.yanked)]
     own = [each for each in resolved.constraints if each.package == dist.name]
+    yield from (each.reason for each in own if each.recorded)
     yield from (each.reason for each in own if each.holds)
     if not newer:
         return

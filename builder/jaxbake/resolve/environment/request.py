@@ -7,6 +7,7 @@ from packaging.requirements import Requirement
 from packaging.version import Version
 
 from jaxbake.compat import JaxBuild, TorchBuild
+from jaxbake.compat.lookup import undeclared_imports
 from jaxbake.compat.versions import numbers
 from jaxbake.matrix import AUTO
 from jaxbake.resolve.candidates.pairing import pins_of
@@ -71,6 +72,9 @@ def root_constraints(request: Request) -> Iterator[Constraint]:
         reason = f"The entry takes {chosen}"
         reason += f", which goes with {name} {version}" if name not in ("jax", "torch") else ""
         yield Constraint(f"{name}=={version}", reason)
+    for row in undeclared_imports(request.pins.get("jax", "")):
+        reason = f"{row.importer} in jax {request.pins['jax']} imports it without requiring it"
+        yield Constraint(row.package, reason, source=row.source, recorded=True)
     if torch := request.torch and request.torch.version:
         minor = numbers(torch)[1]
         mates = {"torchvision": f"0.{minor + _TORCHVISION_AHEAD}", "torchaudio": f"2.{minor}"}

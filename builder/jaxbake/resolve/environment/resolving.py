@@ -9,7 +9,12 @@ from jaxbake.compat import Stack, judge, limits
 from jaxbake.compat.inspection import inspect
 from jaxbake.compat.verdict import errors_in
 from jaxbake.resolve.environment.from_source import check_tools_exist
-from jaxbake.resolve.environment.nvidia import asked_cudnn, needed_by_cudnn, nvidia_constraints
+from jaxbake.resolve.environment.nvidia import (
+    asked_cudnn,
+    needed_by_cudnn,
+    nvidia_constraints,
+    overriding_torch,
+)
 from jaxbake.resolve.environment.request import Request, Resolved, root_constraints
 from jaxbake.resolve.refusal import Refusal, refusal
 from jaxbake.resolve.wheels.resolver import Constraint
@@ -24,6 +29,8 @@ def resolve_environment(request: Request, empty_stack: Stack) -> Resolved:
     bounds = _rule_bounds(replace(empty_stack, packages=request.pins))
     # Some limits show only once a version is known, as cuSOLVER's depends on cuBLAS.
     for _ in range(_ROUNDS):
+        request, overrides = overriding_torch(request, bounds)
+        bounds += overrides
         nvidia = nvidia_constraints(request, [*bounds, *request.project])
         constraints = [*roots, *nvidia, *bounds, *request.project]
         if request.packages:

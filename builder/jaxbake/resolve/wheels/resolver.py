@@ -35,6 +35,7 @@ class Constraint:
     source: str | None = None
     soft: bool = False  # a preference, which gives way to any hard constraint
     holds: bool = False  # it pins one of NVIDIA's wheels to the CUDA release
+    recorded: bool = False  # the lock gives its reason, even for the newest release
 
     @cached_property
     def requirement(self) -> Requirement:
