@@ -7,8 +7,8 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from jaxbake.compat import COMPONENTS, facts, prose_name, wheel_name
-from jaxbake.compat.versions import numbers
+from jaxbake.compat import COMPONENTS, jax_build, prose_name
+from jaxbake.compat.versions import below, numbers
 from jaxbake.verify.simulator.drivers import DriverRelease, driver_releases
 from jaxbake.verify.simulator.model import ImageContents, SimulatedMachine, TrialResult
 from jaxbake.verify.simulator.stand_ins import DRIVER
@@ -87,16 +87,6 @@ def _first(has: Callable[[DriverRelease], bool]) -> DriverRelease | None:
     return next(filter(has, driver_releases()), None)
 
 
-def _provider(component: str, image: ImageContents) -> str:
-    package = wheel_name(component, image.cuda_major or 0)
-    library = image.libraries.get(component)
-    if library and not library.from_wheel:
-        return f"{prose_name(component)} {library.version} ({library.path})"
-    if package in image.packages:
-        return f"{package} {image.packages[package]}"
-    return f"the image's {prose_name(component)}"
-
-
 def _module(result: TrialResult, _: SimulatedMachine, __: ImageContents) -> Iterator[Blame]:
     module = (result.module or "").partition(".")[0]
     # One of JAX's own that is not there has moved, which the workload should have known.
@@ -128,18 +118,18 @@ def _refusal(
     """What no driver of that age, or no GPU of that kind, would run."""
     for cuda in result.recorded("runtime"):
         if release := _first(lambda it: numbers(it.cuda) >= numbers(cuda)):  # noqa: B023
-            lacking = f"CUDA {numbers(cuda)[0]}, which {_provider('cudart', image)} needs"
+            lacking = f"CUDA {numbers(cuda)[0]}, which {image.provider('cudart')} needs"
             yield driver_blame(machine, lacking, release)
     for ptx in result.recorded("ptx"):
         if release := _first(lambda it: it.ptx >= numbers(ptx)):  # noqa: B023
             blame = driver_blame(machine, f"PTX {ptx}, which it was given to compile", release)
-            yield Blame(blame.cause, f"{blame.fix}; or {_for_this_gpu(machine)}")
+            yield Blame(blame.cause, f"{blame.fix}; or {fix_for_gpu(machine)}")
     for architecture in result.recorded("architecture"):
         if architecture != "sm_0":  # that is code which the simulator could not read
             yield Blame(
-                f"jaxlib {image.packages.get('jaxlib')} with {_provider('nvcc', image)} "
+                f"{image.jaxlib} with {image.provider('nvcc')} "
                 f"gave the GPU code for {architecture}",
-                _for_this_gpu(machine),
+                fix_for_gpu(machine),
             )
 
 
@@ -153,10 +143,8 @@ def _missing_call(
         if soname in families and re.search(rf"\b{call.removesuffix('_v2')}\b", error_of(result)):
             component = families[soname].removesuffix("Lt")
             yield Blame(
-                f"jaxlib {image.packages.get('jaxlib')} calls {call}, "
-                f"which {_provider(component, image)} lacks",
-                f"use a newer {wheel_name(component, image.cuda_major or 0)}: "
-                "run `jaxbake lock --upgrade` and build again",
+                f"{image.jaxlib} calls {call}, which {image.provider(component)} lacks",
+                f"use {_newer(component, image)}: run `jaxbake lock --upgrade` and build again",
             )
 
 
@@ -167,14 +155,14 @@ def _assembler(
     if _OLD_ASSEMBLER.search(error):
         tool = "nvjitlink" if "nvjitlink" in error.lower() else "nvcc"
         yield Blame(
-            f"{prose_name(tool)} of {_provider(tool, image)} cannot compile what jaxlib "
-            f"{image.packages.get('jaxlib')} writes for sm_{machine.sm}",
-            _for_this_gpu(machine),
+            f"{prose_name(tool)} of {image.provider(tool)} cannot compile what {image.jaxlib} "
+            f"writes for sm_{machine.sm}",
+            fix_for_gpu(machine),
         )
     if _NO_ASSEMBLER.search(error):
         yield Blame(
             "XLA finds no ptxas or libdevice that it can use",
-            f"install {wheel_name('nvcc', image.cuda_major or 0)}, or build the image again",
+            f"install {image.wheel('nvcc')}, or build the image again",
         )
 
 
@@ -184,23 +172,28 @@ def _library(result: TrialResult, _: SimulatedMachine, image: ImageContents) -> 
         name = (found[1] or found[2]).lower()
         if (component := "cudart" if name == "cuda" else name) in COMPONENTS:
             yield Blame(
-                f"JAX {image.packages.get('jax')} refuses {_provider(component, image)} as too old",
+                f"JAX {image.packages.get('jax')} refuses {image.provider(component)} as too old",
                 "run `jaxbake lock --upgrade` and build again",
             )
     for component in ("cudart", "cublas", "cudnn"):
         if component not in image.libraries:
             yield Blame(
                 f"the image has no {prose_name(component)} for CUDA {image.cuda_major}",
-                f"install {wheel_name(component, image.cuda_major or 0)}, or build the image again",
+                f"install {image.wheel(component)}, or build the image again",
             )
 
 
-def _for_this_gpu(machine: SimulatedMachine) -> str:
-    known = facts().architectures.get(machine.gpu.compute_capability)
-    newer = (
-        f" (CUDA {known.first_cuda} is the first to know it)" if known and known.first_cuda else ""
-    )
+def fix_for_gpu(machine: SimulatedMachine) -> str:
     return (
         f"name {machine.gpu.name} under `gpus:` in the matrix, "
-        f"and `jaxbake plan` finds versions for it{newer}"
+        "and `jaxbake plan` finds versions for it"
     )
+
+
+def _newer(component: str, image: ImageContents) -> str:
+    """The wheel to use, with the version that the facts ask for, where they know one."""
+    if component == "nccl":
+        build = jax_build(image.packages.get("jax", ""), f"{image.cuda_major}.0")
+        if build and build.nccl and below(image.libraries["nccl"].version, build.nccl):
+            return f"{image.wheel(component)} {build.nccl} or later"
+    return f"a newer {image.wheel(component)}"

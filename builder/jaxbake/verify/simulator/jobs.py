@@ -9,6 +9,7 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from jaxbake.oci.tar import Files
+from jaxbake.places import shipped_dir
 from jaxbake.runtime.model import Job, Outcome
 from jaxbake.verify.simulator.drivers import release_of_driver
 from jaxbake.verify.simulator.model import (
@@ -39,8 +40,10 @@ class SimulatorJobs:
     python: str
     folder: str
 
-    def survey(self) -> ImageContents:
-        outcome = self._run("survey.py", {}, {}, _SECONDS)
+    def survey(self, machines: Sequence[SimulatedMachine]) -> ImageContents:
+        files = {"fatbin.py": shipped_dir() / "images/verify/fatbin.py"}
+        architectures = [str(machine.sm) for machine in machines]
+        outcome = self._run(["survey.py", *architectures], files, {}, _SECONDS)
         for line in outcome.stdout.splitlines():
             with suppress(ValidationError):  # something in the image may print too
                 return ImageContents.model_validate_json(line)
@@ -74,7 +77,7 @@ class SimulatorJobs:
             "machines": machines,
         }
         outcome = self._run(
-            "trial.py",
+            ["trial.py"],
             {
                 **files,
                 "workloads.py": _INSIDE / "workloads.py",
@@ -86,12 +89,13 @@ class SimulatorJobs:
         return _results(outcome, len(trials))
 
     def _run(
-        self, script: str, files: Files, environment: Mapping[str, str], seconds: int
+        self, command: Sequence[str], files: Files, environment: Mapping[str, str], seconds: int
     ) -> Outcome:
+        script, *arguments = command
         named = {**files, script: _INSIDE / script}
         job = Job(
             "simulating a GPU",
-            [self.python, f"{self.folder}/{script}"],
+            [self.python, f"{self.folder}/{script}", *arguments],
             seconds,
             environment=environment,
             user="12345:12345",

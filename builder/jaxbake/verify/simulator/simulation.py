@@ -1,7 +1,6 @@
 """Tries an image on simulated machines. The rest of jaxbake needs only this module."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Literal
+from collections.abc import Callable, Iterator, Sequence
 
 from jaxbake.compat.versions import below
 from jaxbake.platforms import Platform
@@ -9,18 +8,16 @@ from jaxbake.progress import Progress
 from jaxbake.runtime.model import Job, Outcome
 from jaxbake.spec.paths import PYTHON
 from jaxbake.verify.report import Check
-from jaxbake.verify.simulator.blame import Blame, driver_blame, driver_lacks, error_of, find_blame
+from jaxbake.verify.simulator.blame import Blame, driver_blame, driver_lacks, find_blame
+from jaxbake.verify.simulator.checks import libraries_check, not_simulated, workload_check
 from jaxbake.verify.simulator.drivers import release_of_driver
 from jaxbake.verify.simulator.jobs import SimulatorJobs
-from jaxbake.verify.simulator.model import CannotSimulate, ImageContents, TrialResult
+from jaxbake.verify.simulator.model import CannotSimulate, ImageContents, Results, broken
 from jaxbake.verify.simulator.model import SimulatedMachine as SimulatedMachine
 from jaxbake.verify.simulator.stand_ins import StandIns
 from jaxbake.verify.simulator.workloads import START, WORKLOADS, Workload
 
 FIRST_JAX = "0.4.25"
-_QUOTED = 400  # characters of an error
-
-Results = Mapping[str, TrialResult]
 
 
 def simulate(
@@ -38,7 +35,7 @@ def simulate(
         try:
             checks |= _tried(jobs, playable)
         except CannotSimulate as reason:
-            checks |= {machine: [_not_simulated(machine, reason)] for machine in playable}
+            checks |= {machine: [not_simulated(machine, reason)] for machine in playable}
     return [check for each in checks.values() for check in each]
 
 
@@ -46,13 +43,13 @@ def _unplayable(machine: SimulatedMachine) -> Iterator[Check]:
     try:
         release_of_driver(machine.driver)
     except CannotSimulate as reason:
-        yield _not_simulated(machine, reason)
+        yield not_simulated(machine, reason)
 
 
 def _tried(
     jobs: SimulatorJobs, machines: Sequence[SimulatedMachine]
 ) -> dict[SimulatedMachine, list[Check]]:
-    image = jobs.survey()
+    image = jobs.survey(machines)
     if image.cuda_major is None or below(image.packages.get("jax", "0"), FIRST_JAX):
         raise CannotSimulate(f"the simulator needs JAX {FIRST_JAX} or later with a CUDA plugin")
     has_nccl = "nccl" in image.libraries
@@ -63,8 +60,9 @@ def _tried(
     checks = {}
     for machine, results in zip(machines, jobs.trial(image, trials), strict=True):
         blames = _blames(jobs, image, machine, results)
-        checks[machine] = [
-            _judged(machine, workload, results, blames.get(workload.name), has_nccl)
+        checks[machine] = [libraries_check(machine, image)]
+        checks[machine] += [
+            workload_check(machine, workload, results, blames.get(workload.name), has_nccl)
             for workload in _workloads(machine)
         ]
     return checks
@@ -79,7 +77,7 @@ def _blames(
 ) -> dict[str, Blame]:
     """A driver is blamed for what it lacks only once the workload has passed on one that has it."""
     blames: dict[str, Blame] = {}
-    unexplained = _broken(results)
+    unexplained = broken(results)
     while True:
         for name in unexplained:
             if blame := find_blame(results[name], machine, image):
@@ -95,57 +93,8 @@ def _blames(
         except CannotSimulate:
             return blames
         lacking = " and ".join(dict.fromkeys(it.what for it in lacks if it.release == release))
-        lacking += f", which jaxlib {image.packages.get('jaxlib')} asks for"
+        lacking += f", which {image.jaxlib} asks for"
         for name in unexplained:
             if name in results and results[name].ending == "done":
                 blames[name] = driver_blame(machine, lacking, release)
-        unexplained = [name for name in unexplained if name in _broken(results)]
-
-
-def _broken(results: Results) -> list[str]:
-    return [name for name, result in results.items() if result.ending in ("raised", "crashed")]
-
-
-def _judged(
-    machine: SimulatedMachine,
-    workload: Workload,
-    results: Results,
-    blame: Blame | None,
-    has_nccl: bool,
-) -> Check:
-    result = results.get(workload.name)
-
-    def check(status: Literal["passed", "failed", "skipped"], text: str) -> Check:
-        return Check(
-            name=f"simulated:{machine.gpu.name}:{workload.name}",
-            status=status,
-            detail=f"on a simulated {machine.gpu.name} with driver {machine.driver}: {text}",
-            seconds=result.seconds if result else 0,
-            applies=not (result and result.ending == "unavailable"),
-        )
-
-    if workload.needs_nccl and not has_nccl:
-        return check("skipped", "the image has no NCCL, so JAX can use one GPU only")
-    if result is None:
-        broken = _broken(results)
-        return check(
-            "skipped", f"`{broken[-1]}` did not pass" if broken else "the trial was cut off"
-        )
-    if result.ending == "unavailable":
-        return check("skipped", result.text)
-    if result.ending == "done":
-        if (line := workload.reached(result)) is None:
-            return check("skipped", f"{result.text}, but the simulator did not see its call")
-        kind, _, call = line.partition(" ")
-        return check("passed", f"{result.text} ({call})" if kind == "call" else result.text)
-    error = " ".join(error_of(result).split())[:_QUOTED]
-    if blame:
-        return check("failed", f"{blame.cause}.\n{error}\nFix: {blame.fix}")
-    return check(
-        "skipped", f"nothing ties this to the image, and the simulator may lack it: {error}"
-    )
-
-
-def _not_simulated(machine: SimulatedMachine, reason: CannotSimulate) -> Check:
-    detail = f"{machine.gpu.name} with driver {machine.driver} was not simulated: {reason}"
-    return Check(name=f"simulated:{machine.gpu.name}", status="skipped", detail=detail)
+        unexplained = [name for name in unexplained if name in broken(results)]

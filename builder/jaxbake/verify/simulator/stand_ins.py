@@ -23,6 +23,7 @@ _SOURCES = {
     "cublasLt": "cublas_lt.c",
     "cudnn": "cudnn.c",
     "nccl": "nccl.c",
+    "cupti": "cupti.c",
 }
 _NVML_CALLS = """
     nvmlInit_v2 nvmlInitWithFlags nvmlShutdown nvmlErrorString nvmlSystemGetDriverVersion

@@ -27,6 +27,7 @@ class Workload:
 WORKLOADS = (
     Workload(START),
     Workload("elementwise", _KERNEL),
+    Workload("graph", _KERNEL),
     Workload("matmul-f32", _MATMUL),
     Workload("matmul-f64", _MATMUL),
     Workload("matmul-f16", _MATMUL, 53),

@@ -10,6 +10,7 @@ typedef __UINT64_TYPE__ uint64_t;
 /* These are the same in every glibc, and bind to that of the process. */
 void *calloc(size_t, size_t);
 void *memcpy(void *, const void *, size_t);
+void *memmem(const void *, size_t, const void *, size_t);
 void *memmove(void *, const void *, size_t);
 void *memset(void *, int, size_t);
 void *mmap(void *, size_t, int, int, int, long);
@@ -27,6 +28,7 @@ long write(int, const void *, size_t);
 int close(int);
 
 enum { DEVICES = 2 };
+#define DEVICE_NAME "NVIDIA %s (simulated)" /* Pallas knows a GPU by how its name begins */
 
 /* The machine, and the versions of the image's libraries, come in the environment. */
 #define TEXT(name) (getenv("JAXBAKE_SIMULATOR_" #name) ?: "")

@@ -68,14 +68,26 @@ static inline struct code best_of_fat_binary(const uint8_t *fat) {
     return best;
 }
 
+static inline int is_elf(const void *start) { return !strncmp(start, "\177ELF", 4); }
+static inline int is_fat_binary(const void *start) { return !strncmp(start, "\x50\xed\x55\xba", 4); }
+
+/* nvcc wraps a fat binary in a record that points to it. */
+static inline const void *unwrapped(const void *start) {
+    return strncmp(start, "\xb1\x43\x62\x46", 4) ? start : (const void *)field(start, 8, 8);
+}
+
+/* Of an ELF file, up to its section table: the names of its symbols come before that. */
+static inline size_t size_of_code(const void *start) {
+    enum { SECTION_TABLE = 40 };
+    if (is_elf(start)) return field(start, SECTION_TABLE, 8);
+    return is_fat_binary(start) ? field(start, 6, 2) + field(start, 8, 8) : strlen(start);
+}
+
 /* 0, or the error, whose cause is then in the journal. */
 static inline int check_code(const void *start) {
-    const char *bytes = start;
-    if (!strncmp(bytes, "\xb1\x43\x62\x46", 4)) /* what nvcc wraps a fat binary in */
-        return check_code((const void *)field(start, 8, 8));
-    struct code code = !strncmp(bytes, "\177ELF", 4)            ? machine_code(start)
-                       : !strncmp(bytes, "\x50\xed\x55\xba", 4) ? best_of_fat_binary(start)
-                                                                : ptx_code(bytes);
+    struct code code = is_elf(start)          ? machine_code(start)
+                       : is_fat_binary(start) ? best_of_fat_binary(start)
+                                              : ptx_code(start);
     int refusal = refusal_of(code);
     if (refusal == NO_CODE_FOR_GPU) record("architecture sm_%d", code.sm);
     if (refusal == PTX_TOO_NEW) record("ptx %d.%d", code.ptx / 100, code.ptx % 100);

@@ -54,7 +54,7 @@ int cuDeviceGet(int *device, int ordinal) {
 }
 
 int cuDeviceGetName(char *name, int size) {
-    snprintf(name, size, "Simulated %s", TEXT(GPU));
+    snprintf(name, size, DEVICE_NAME, TEXT(GPU));
     return 0;
 }
 

@@ -3,7 +3,7 @@
 #include "common.h"
 #include "device_code.h"
 
-enum { INVALID_VALUE = 1 };
+enum { INVALID_VALUE = 1, NOT_FOUND = 500 };
 
 int cuMemAlloc_v2(void **address, size_t size);
 
@@ -36,10 +36,24 @@ int cuStreamAddCallback(void *stream, void (*function)(void *, int, void *), voi
     return 0;
 }
 
-/* Modules */
+/* Modules. A copy of all code is kept, in which to look for the names of globals. */
+
+static struct copy {
+    void *code;
+    size_t size;
+    struct copy *next;
+} *copies;
+
+static struct copy *keep(const void *code, size_t size) {
+    struct copy *copy = calloc(1, sizeof *copy);
+    *copy = (struct copy){memcpy(calloc(1, size + 1), code, size), size, copies};
+    while (!__atomic_compare_exchange_n(&copies, &copy->next, copy, 0, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST)) {}
+    return copy;
+}
 
 int cuModuleLoadData(void **module, const void *code) {
-    return check_code(code) ?: ANSWER(module, new_handle());
+    code = unwrapped(code);
+    return check_code(code) ?: ANSWER(module, keep(code, size_of_code(code)));
 }
 ALSO(cuModuleLoadDataEx, cuModuleLoadData)
 ALSO(cuModuleLoadFatBinary, cuModuleLoadData)
@@ -49,10 +63,13 @@ CREATES(cuLibraryGetKernel)
 CREATES(cuLibraryGetModule)
 CREATES(cuKernelGetFunction)
 
-/* The caller writes a constant there. No constant of the trial comes near this size. */
-int cuModuleGetGlobal_v2(void **address, size_t *size) {
-    enum { SIZE = 1 << 20 };
-    return ANSWER(size, SIZE) + cuMemAlloc_v2(address, SIZE);
+/* Mosaic GPU asks for a global to learn whether a kernel uses NVSHMEM, so not every name will do. */
+int cuModuleGetGlobal_v2(void **address, size_t *size, void *module, const char *name) {
+    enum { SIZE = 1 << 20 }; /* no constant of the trial comes near this */
+    for (struct copy *copy = copies; copy; copy = copy->next)
+        if (memmem(copy->code, copy->size, name, strlen(name)))
+            return ANSWER(size, SIZE) + cuMemAlloc_v2(address, SIZE);
+    return NOT_FOUND;
 }
 
 int cuFuncGetAttribute(int *value, int attribute) {
@@ -66,21 +83,16 @@ ALSO(cuOccupancyMaxActiveClusters, cuOccupancyMaxActiveBlocksPerMultiprocessor)
 
 /* The linker checks each input, and gives the last one back as its result. */
 
-struct link {
-    void *code;
-    size_t size;
-};
-
-int cuLinkCreate_v2(unsigned options, void *names, void *values, struct link **link) {
+int cuLinkCreate_v2(unsigned options, void *names, void *values, struct copy **link) {
     return ANSWER(link, new_handle());
 }
 
-int cuLinkAddData_v2(struct link *link, int kind, const void *code, size_t size) {
-    *link = (struct link){memcpy(calloc(1, size + 1), code, size), size};
+int cuLinkAddData_v2(struct copy *link, int kind, const void *code, size_t size) {
+    *link = *keep(code, size);
     return check_code(link->code);
 }
 
-int cuLinkComplete(struct link *link, void **code, size_t *size) {
+int cuLinkComplete(struct copy *link, void **code, size_t *size) {
     return ANSWER(code, link->code) + ANSWER(size, link->size);
 }
 

@@ -27,7 +27,7 @@ int nvmlDeviceGetHandleByPciBusId_v2(const char *id, int **device) {
 }
 
 int nvmlDeviceGetName(int *device, char *name, unsigned size) {
-    snprintf(name, size, "Simulated %s", TEXT(GPU));
+    snprintf(name, size, DEVICE_NAME, TEXT(GPU));
     return 0;
 }
 

@@ -52,7 +52,7 @@ void __cudaRegisterFunction(const void *code, const void *symbol) {
 
 static int check_kernel(const void *symbol) {
     for (struct kernel *kernel = kernels; kernel; kernel = kernel->next)
-        if (kernel->symbol == symbol) return start() ?: check_code(kernel->code);
+        if (kernel->symbol == symbol) return start() ?: check_code(unwrapped(kernel->code));
     return start();
 }
 

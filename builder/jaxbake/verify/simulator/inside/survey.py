@@ -1,16 +1,21 @@
-"""Prints, as JSON, the libraries that JAX would load: their versions and what they export."""
+"""Prints, as JSON, the libraries that JAX would load: their versions and what they export.
+
+Its arguments are architectures, such as 90: it also tells which of the libraries' code runs there.
+"""
 
 from __future__ import annotations
 
 import ctypes
+import importlib
 import json
 import mmap
 import os
 import re
 import struct
 import sys
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, Iterator
 
 # Family -> the wheel's name without its suffix.
 _WHEELS = {
@@ -19,7 +24,9 @@ _WHEELS = {
     "cublas": "nvidia-cublas",
     "cudnn": "nvidia-cudnn",
     "nccl": "nvidia-nccl",
+    "cupti": "nvidia-cuda-cupti",
 }
+_CUPTI_NEEDS_A_DRIVER_FROM = 13  # even to tell its version, which JAX asks for as it starts
 _VARIABLES = ("LD_PRELOAD", "JAX_PLATFORMS", "JAX_PLATFORM_NAME", "CUDA_VISIBLE_DEVICES")
 _ELF_HEADER = struct.Struct("<40xQ10xHH")  # section table: offset, stride, count
 _SECTION = struct.Struct("<4xI16xQQI")  # type, offset, size, link
@@ -53,6 +60,8 @@ def installed_packages() -> dict[str, str]:
 
 def find(family: str, major: int, packages: dict[str, str]) -> dict[str, Any] | None:
     """The plugin's RPATH puts the wheels before the loader's usual folders."""
+    if family == "cupti" and major < _CUPTI_NEEDS_A_DRIVER_FROM:
+        return None
     endings = {
         "cudnn": ["9", "8"],
         "nccl": ["2"],
@@ -71,15 +80,34 @@ def find(family: str, major: int, packages: dict[str, str]) -> dict[str, Any] | 
     if not path:
         return None
     owners = [name for name in packages if re.fullmatch(rf"{_WHEELS[family]}(-cu\d+)?", name)]
-    # Loading cuBLAS only to ask for its version would take longer than all the rest.
-    version = packages[owners[0]] if in_wheel and len(owners) == 1 else _asked(family, path, major)
+    if family == "cupti":
+        version = _cupti_version(path, major)
+    elif in_wheel and len(owners) == 1:
+        version = packages[owners[0]]  # to load cuBLAS and ask would take longer than all the rest
+    else:
+        version = _asked(family, path, major)
     return {
         "soname": soname,
         "path": str(path),
         "version": version,
         "from_wheel": bool(in_wheel),
         "exports": exports_of(path),
+        "code": dict(_code_of(family, path, soname)),
     }
+
+
+def _code_of(family: str, path: Path, soname: str) -> Iterator[tuple[str, dict[str, Any]]]:
+    """cuDNN keeps its kernels in parts beside it. CUPTI's serve only the profiler."""
+    fatbin = importlib.import_module("fatbin")  # the verifier's, handed in beside this file
+    parts = path.parent.glob(f"libcudnn_*{soname[soname.index('.so') :]}")
+    for file in {"cudnn": sorted(parts), "cupti": []}.get(family, [path]):
+        with suppress(OSError, ValueError):  # the verifier reports a damaged file
+            if targets := sorted(fatbin.targets(file)):
+                usable = {
+                    sm: [str(target) for target in targets if target.runs_on(int(sm))]
+                    for sm in sys.argv[1:]
+                }
+                yield file.name, {"targets": list(map(str, targets)), "usable": usable}
 
 
 def exports_of(library: Path) -> list[str]:
@@ -108,6 +136,14 @@ def _loaded_from(soname: str) -> list[Path]:
     return [path for path in paths if path.name.startswith(soname.partition(".so")[0] + ".so")]
 
 
+def _cupti_version(library: Path, major: int) -> str:
+    """That of its interface, such as 130202, which is not that of its wheel."""
+    header = library.parent.parent / "include/cupti_version.h"
+    text = header.read_text(errors="replace") if header.exists() else ""
+    found = re.search(r"define\s+CUPTI_API_VERSION\s+(\d+)", text)
+    return found[1] if found else str(major * 10000)
+
+
 def _asked(family: str, path: Path, major: int) -> str:
     library = ctypes.CDLL(str(path))
     values = [ctypes.c_int() for _ in range(3)]
@@ -127,4 +163,5 @@ def _asked(family: str, path: Path, major: int) -> str:
 
 
 if __name__ == "__main__":
+    sys.path.append(str(Path(__file__).parent))  # PYTHONSAFEPATH would leave it out
     sys.stdout.write(f"\n{json.dumps(survey())}\n")

@@ -44,6 +44,19 @@ def elementwise(sm: int) -> tuple[str, str]:
     return DONE, "an elementwise kernel compiled and launched"
 
 
+def graph(sm: int) -> tuple[str, str]:
+    """From five kernels on XLA records a CUDA graph, where it takes the driver to be new enough."""
+
+    def chain(x: Any) -> Any:
+        for _ in range(6):
+            x = x.T + x
+            x = x / x.sum(axis=0)  # a reduction ends a kernel
+        return x
+
+    jax.jit(chain)(_ones("float32")).block_until_ready()
+    return DONE, "a row of kernels compiled and launched"
+
+
 def matmul(name: str, sm: int) -> tuple[str, str]:
     given, result, precision = _PRECISIONS[name]
     multiply = partial(lax.dot, precision=precision, preferred_element_type=getattr(jnp, result))
@@ -116,6 +129,7 @@ def _ones(dtype: str, where: Any = None) -> Any:
 WORKLOADS = {
     "start": start,
     "elementwise": elementwise,
+    "graph": graph,
     **{f"matmul-{name}": partial(matmul, name) for name in _PRECISIONS},
     "pallas": partial(pallas, None),
     "pallas-triton": partial(pallas, "triton"),
