@@ -34,7 +34,7 @@ LABEL org.opencontainers.image.base.name="${BASE}" \
       org.opencontainers.image.version="0.4.28" \
       org.opencontainers.image.description="JAX 0.4.28 with CUDA 12.1, cuDNN 8.9.2.26 and Python 3.10.22" \
       jaxbake.cell="cuda12.1-cudnn8.9-jax0.4.28-py3.10-torch2.1.2" \
-      jaxbake.lock="ec9e56f759aabb86d4455cbc97ac7179d3e559bea7f83d7da273970ebaa5d9d3" \
+      jaxbake.lock="18f3600e1c1f16743c450559a3655669f306dd55ef7960b87561fa70c8b21b99" \
       jaxbake.flavor="runtime" \
       jaxbake.name="" \
       jaxbake.versions="cuda=12.1,cudnn=8.9.2.26,jax=0.4.28,python=3.10.22,torch=2.1.2" \

@@ -34,7 +34,7 @@ LABEL org.opencontainers.image.base.name="${BASE}" \
       org.opencontainers.image.version="0.10.2" \
       org.opencontainers.image.description="JAX 0.10.2 with CUDA 12.8, cuDNN 9.10.2.21 and Python 3.12.15" \
       jaxbake.cell="cuda12.8-cudnn9.10-jax0.10.2-py3.12-torch2.10" \
-      jaxbake.lock="f56dfa682a29090a73fcc9a38cf8d63177527cf680f82b019498e4bfc3976f7a" \
+      jaxbake.lock="bac69fb4e705ae3b0a6407b7523d04e81c93dfb500550773a5193145f93b964a" \
       jaxbake.flavor="runtime" \
       jaxbake.name="" \
       jaxbake.versions="cuda=12.8,cudnn=9.10.2.21,jax=0.10.2,python=3.12.15,torch=2.10.0" \

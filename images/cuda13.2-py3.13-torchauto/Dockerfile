@@ -34,7 +34,7 @@ LABEL org.opencontainers.image.base.name="${BASE}" \
       org.opencontainers.image.version="0.12.1" \
       org.opencontainers.image.description="JAX 0.12.1 with CUDA 13.2, cuDNN 9.28.1.4 and Python 3.13.16" \
       jaxbake.cell="cuda13.2-py3.13-torchauto" \
-      jaxbake.lock="029a7905a6fdd1aaef1bbe955dca5916b4e133f45545eec5fe7b3388ea468e2f" \
+      jaxbake.lock="68747290b5b79834182de931102bf360e6c75e4dbb5baa08094bda3797f93596" \
       jaxbake.flavor="runtime" \
       jaxbake.name="" \
       jaxbake.versions="cuda=13.2,cudnn=9.28.1.4,jax=0.12.1,python=3.13.16,torch=2.16.0" \

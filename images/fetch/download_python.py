@@ -12,14 +12,18 @@ from pathlib import Path
 import rattler
 
 BUILD = Path("/build")
-PREFIXES = {"python": Path("/opt/python"), "devel": Path("/opt/devel")}
 
 
 def main() -> None:
     lock = json.loads((BUILD / "cell/lock.json").read_bytes())
-    for part, prefix in PREFIXES.items():
-        if packages := lock.get(part, {}).get("packages"):
-            install(packages, prefix)
+    prefixes = {
+        "/opt/python": lock["python"]["packages"],
+        "/opt/devel": lock.get("devel", {}).get("packages"),
+        "/opt/cc": lock.get("c_compiler"),
+    }
+    for prefix, packages in prefixes.items():
+        if packages:
+            install(packages, Path(prefix))
 
 
 def install(packages: "list[dict[str, str]]", prefix: Path) -> None:

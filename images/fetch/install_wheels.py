@@ -16,6 +16,7 @@ HANDED_OVER = CELL / "downloads"
 PYTHON = Path("/opt/python")
 TORCH = Path("/opt/torch")
 DEVEL = Path("/opt/devel")
+C_COMPILER = Path("/opt/cc")
 JAXBAKE = Path("/opt/jaxbake")
 LOCK = json.loads((CELL / "lock.json").read_bytes())
 LIBRARY = "lib/python{}.{}".format(*sys.version_info)
@@ -55,6 +56,15 @@ def add_command(name: str) -> None:
     (PYTHON / "bin" / name).chmod(0o755)
 
 
+def add_startup(prefix: Path) -> None:
+    """No package owns these files, so pip leaves them alone."""
+    site = prefix / LIBRARY / "site-packages"
+    (site / "_jaxbake").mkdir(exist_ok=True)
+    for file in (BUILD / "fetch/startup").glob("*.py"):
+        shutil.copyfile(file, site / "_jaxbake" / file.name)
+    (site / "jaxbake.pth").write_text("import _jaxbake\n")
+
+
 def compile_bytecode(*folders: Path) -> None:
     """A read-only root cannot keep bytecode, so it is made now. What a wheel brings stays."""
     for made_meanwhile in list(PYTHON.rglob("__pycache__")):
@@ -88,8 +98,14 @@ def main() -> None:
     compilers = [DEVEL] if LOCK.get("devel", {}).get("packages") else []
     if compilers:
         run(sys.executable, "-I", "-B", BUILD / "fetch/devel.py")
+    if LOCK.get("c_compiler"):
+        compilers.append(C_COMPILER)
+        run(sys.executable, "-I", "-B", BUILD / "fetch/c_compiler.py")
+    run(sys.executable, "-I", "-B", BUILD / "fetch/cuda_compat.py")
     if any((LOCK[name] or {}).get("from_source") for name in ("main", "torch")):
         install_from_source()
+    for prefix in prefixes:
+        add_startup(prefix)
     for file in [CELL / "lock.json", *CELL.glob("constraints*.txt")]:
         shutil.copyfile(file, JAXBAKE / file.name)
     compile_bytecode(*(prefix / LIBRARY for prefix in prefixes), JAXBAKE)
@@ -97,7 +113,7 @@ def main() -> None:
     run("chmod", "-R", "u=rwX,go=rX", JAXBAKE)
 
     shutil.rmtree(HANDED_OVER, ignore_errors=True)
-    (BUILD / "root/opt").mkdir(parents=True)
+    (BUILD / "root/opt").mkdir(parents=True, exist_ok=True)
     for folder in [*prefixes, *compilers, JAXBAKE]:
         shutil.move(str(folder), BUILD / "root/opt" / folder.name)
 

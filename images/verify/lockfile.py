@@ -36,6 +36,8 @@ class Lock:
     wheels: dict[str, str]  # normalized name -> version
     overridden: tuple[str, ...] = ()  # the project sets aside what others require of these
     conda_packages: frozenset[str] = frozenset()  # those of Python's prefix
+    apt: tuple[str, ...] = ()
+    has_c_compiler: bool = False
 
 
 def read_lock(path: Path, environment: str = MAIN) -> Lock:
@@ -62,6 +64,8 @@ def read_lock(path: Path, environment: str = MAIN) -> Lock:
             },
             overridden=tuple(raw[environment].get("overridden", ())),
             conda_packages=frozenset(each["name"] for each in raw["python"].get("packages", ())),
+            apt=tuple(map(str, raw.get("apt", ()))),
+            has_c_compiler=bool(raw.get("c_compiler")) or raw.get("flavor") == "devel",
         )
     except KeyError as error:
         raise DamagedLock(f"{path} is not a whole lock: it has no {error}") from error

@@ -65,6 +65,7 @@ def _without_a_gpu(subject: Subject, machine: Machine) -> Iterator[Check]:
     yield from in_each("permissions", "permissions:open_to_any_user", locked=True)
     variables = Job("checks.environment:suits_clusters", {"shipped": subject.shipped})
     yield Check("environment", variables if lock else NO_LOCK)
+    yield Check("cuda-compat", Job("checks.cuda_compat:stays_off") if lock else NO_LOCK)
     yield from in_each("shadowing", "shadowing:nothing_shadows")
     yield from in_each("hashes", "files:hashes_match", _METADATA)
     yield from in_each("libraries", "libraries:load_and_report", _INTACT)
@@ -81,6 +82,11 @@ def _without_a_gpu(subject: Subject, machine: Machine) -> Iterator[Check]:
         job = replace(_on_the_cpu("imports:dependents_import"), environment=TORCH)
         yield Check("imports:torch", job, (*_INTACT, "libraries"))
     yield Check("plugin", _on_the_cpu("plugin:is_usable"), _INTACT)
+    fallback = Job("checks.fallback:raises_without_a_gpu")
+    yield Check("fallback", fallback if lock else NO_LOCK, ("environment", *_LOADS))
+    if subject.torch_mode in ("shared", "separate"):
+        job = Job("checks.triton_build:compiles_a_module", environment=environments[-1])
+        yield Check("triton", job if lock else NO_LOCK, (*_INTACT, "libraries"))
     yield from in_each(
         "architectures", "architectures:cover_named_gpus", ("libraries",), locked=True
     )

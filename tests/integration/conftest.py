@@ -6,7 +6,7 @@ import pytest
 from docker.errors import DockerException
 
 from jaxbake.errors import JaxbakeError
-from support.bases import own_base
+from support.bases import CUDA_COMPAT, own_base
 from support.images import get_image
 from support.internals import make_bootstrap
 from support.real_images import real_cell
@@ -44,7 +44,8 @@ def nvidia_like_base(docker_client, bootstrap):
     """What nvidia/cuda:12.3.2-base adds to its OS, with another library posing as its cudart."""
     script = f"""
         libraries=/usr/local/cuda-12.3/targets/x86_64-linux/lib
-        mkdir -p $libraries && ln -s cuda-12.3 /usr/local/cuda
+        mkdir -p $libraries
+        {CUDA_COMPAT}
         ln -s $libraries /usr/local/cuda/lib64
         sed 's/libapt-private.so.0.0/libcudart.so.12\\x00\\x00\\x00\\x00\\x00\\x00/' \
             /usr/lib/x86_64-linux-gnu/libapt-private.so.0.0 >$libraries/libcudart.so.12

@@ -15,6 +15,18 @@ from docker.errors import NotFound
 from support.images import DockerImage, derived_image, remove_image
 
 LABEL = "jaxbake-test"
+# The forward-compatibility driver of an nvidia/cuda image, behind the same links.
+CUDA_COMPAT = """
+mkdir -p /usr/local/cuda-12.3/compat /etc/alternatives
+ln -s /usr/local/cuda-12.3 /etc/alternatives/cuda
+ln -s /etc/alternatives/cuda /usr/local/cuda
+for library in libcuda libnvidia-ptxjitcompiler; do
+    echo driver >/usr/local/cuda/compat/$library.so.545.23.08
+    ln -s $library.so.545.23.08 /usr/local/cuda/compat/$library.so.1
+done
+"""
+# Prints what is readable there, after the proof that the links still lead to the folder.
+READ_CUDA_COMPAT = "cd /usr/local/cuda/compat && test -L /usr/local/cuda && pwd -P && cat *"
 
 
 @dataclass(frozen=True)

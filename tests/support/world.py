@@ -102,6 +102,8 @@ def _compilers():
         yield _record("cuda-nvcc-impl", f"{cuda}.1", "h0_0", [f"cuda-version {cuda}.*"])
     yield _record("cuda-cuobjdump", "12.8.1", "h0_0", ["cuda-version 12.8.*"])
     yield from (_record("gxx", version, "h0_0") for version in ("11.4.0", "16.2.0"))
+    yield _record("gcc_impl_linux-64", "12.4.0", "h0_0")
+    yield _record("sysroot_linux-64", "2.17", "h0_0")
     yield from (_record("sysroot_linux-64", "2.28", "h0_0"), _record("make", "4.4.1", "h0_0"))
 
 

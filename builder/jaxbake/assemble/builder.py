@@ -21,16 +21,19 @@ from jaxbake.spec.image import stack_spec
 def assemble_image(runtime: Runtime, inputs: BuildInputs, progress: Progress) -> Image:
     """The caller takes the image where it should go, and then has the runtime clean up."""
     lock = inputs.lock
-    probe = preflight.probe_base(runtime, inputs.base)
+    probe = preflight.probe_base(runtime, inputs.base.image, inputs.base.name)
     preflight.check_can_run(probe, lock)
     if lock.libraries == "system":
         check_system_libraries(runtime, inputs, progress)
     if inputs.system_steps is None:
         return build_with_dockerfile(runtime, inputs, probe, progress)
     system, spec = system_image(runtime, inputs, progress), stack_spec(lock)
+    if inputs.system_steps:  # they may have installed, upgraded or removed cuda-compat
+        probe = preflight.probe_base(runtime, system, "the system stage")
+    hidden = preflight.compat_links(probe, lock)
 
     def with_wheels_of(contents: Lock) -> Image:
-        layers = tuple(plan_layers(contents, inputs.files, len(system.layers)))
+        layers = tuple(plan_layers(contents, inputs.files, len(system.layers), hidden))
         whole = replace(spec, labels={**spec.labels, **inputs.labels}, layers=layers)
         return LayerEngine(runtime, system, whole, progress).build(inputs.cell, probe)
 

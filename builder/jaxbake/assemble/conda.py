@@ -13,12 +13,14 @@ from jaxbake.errors import OutsideTrouble
 from jaxbake.lock.model import CondaPackage, Lock
 from jaxbake.oci.tar import TarEntry, folder_entries, stream_tar
 from jaxbake.platforms import Platform
-from jaxbake.spec.paths import DEVEL, PREFIX
+from jaxbake.spec.paths import C_COMPILER, DEVEL, PREFIX
 
 
-def write_python_tar(lock: Lock, target: Path, toolchain: Sequence[CondaPackage] = ()) -> None:
+def write_python_tar(lock: Lock, target: Path, with_compilers: bool = False) -> None:
+    compilers = {DEVEL: lock.toolchain, C_COMPILER: lock.c_compiler} if with_compilers else {}
+
     def entries() -> Iterator[TarEntry]:
-        for prefix, packages in ((PREFIX, lock.python.packages), (DEVEL, toolchain)):
+        for prefix, packages in {PREFIX: lock.python.packages, **compilers}.items():
             if packages:
                 with scratch_dir() as folder:
                     linked = link_packages(packages, lock.platform, prefix, folder)

@@ -62,7 +62,8 @@ def _rows(lock: Lock) -> Iterator[tuple[str, str]]:
     yield "base", "@".join(filter(None, (lock.base.reference, lock.base.digest)))
     for suffix, environment in zip(("", " (torch's own)"), lock.environments, strict=False):
         yield from ((name + suffix, version) for name, version in environment.versions.items())
-    for kind, packages in (("conda", lock.python.packages), ("toolchain", lock.toolchain)):
+    compilers = (*lock.toolchain, *lock.c_compiler)
+    for kind, packages in (("conda", lock.python.packages), ("toolchain", compilers)):
         yield from ((f"{it.name} ({kind})", f"{it.version} {it.build}") for it in packages)
     yield from ((f"{name} (apt)", "installed") for name in lock.apt)
 

@@ -8,7 +8,6 @@ from jaxbake.oci.references import Reference
 from jaxbake.pipeline.results import Result
 from jaxbake.progress import format_size
 from jaxbake.runtime.model import GpuAccess
-from jaxbake.spec.environment import obeys_platforms
 from jaxbake.verify.report import Report, driver_in_words
 
 _STYLES = {"passed": "green", "failed": "red", "skipped": "yellow"}
@@ -71,16 +70,9 @@ def print_next_steps(results: list[Result], gpu: GpuAccess | None, as_json: bool
             stderr=as_json,
         )
     if first := next((result for result in results if result.tags), None):
-        tag, how = first.tags[0], gpu.flag if gpu else _without_a_gpu(first.report)
+        tag, how = first.tags[0], gpu.flag if gpu else "-e JAX_PLATFORMS=cpu"
         program = "import jax; print(jax.devices())"
         say(f"\nTry it:\n  docker run --rm {how} {tag} python -c '{program}'", stderr=as_json)
-
-
-def _without_a_gpu(report: Report | None) -> str:
-    if report and report.found.jax and not obeys_platforms(report.found.jax):
-        return "-e JAX_PLATFORM_NAME=cpu"
-    # JAX's start-up check calls the driver even for the CPU, which logs a traceback or crashes.
-    return "-e JAX_SKIP_CUDA_CONSTRAINTS_CHECK=1 -e JAX_PLATFORMS=cpu"
 
 
 def _summary(result: Result) -> str:

@@ -142,6 +142,8 @@ class Lock(_Frozen):
     apt: tuple[AptPackage, ...] = ()
     python: Python
     devel: Devel | None = Field(default=None, exclude_if=operator.not_)
+    # For Triton, where `devel` brings none.
+    c_compiler: tuple[CondaPackage, ...] = Field(default=(), exclude_if=operator.not_)
     main: Environment
     torch: Environment | None = None  # only with `torch_mode: separate`
     moves: tuple[MovedPin, ...] = Field(default=(), exclude_if=operator.not_)
@@ -160,8 +162,8 @@ class Lock(_Frozen):
 
     @property
     def conda_packages(self) -> tuple[CondaPackage, ...]:
-        """The packages of Python's prefix and of the toolchain's, each file once."""
-        return tuple(dict.fromkeys((*self.python.packages, *self.toolchain)))
+        """The packages of Python's prefix and of the compilers', each file once."""
+        return tuple(dict.fromkeys((*self.python.packages, *self.toolchain, *self.c_compiler)))
 
     @property
     def download_size(self) -> int:

@@ -15,6 +15,7 @@ from jaxbake.lock.model import Lock
 from jaxbake.lock.review import TOO_WIDE, review
 from jaxbake.lock.verdict import judge_lock
 from jaxbake.matrix import Cell
+from jaxbake.resolve.conda.c_compiler import c_compiler_warnings, needs_c_compiler
 from jaxbake.resolve.refusal import Refusal
 from jaxbake.threads import side_by_side
 
@@ -74,7 +75,11 @@ def plan_cell(session: "PlanSession", cell: Cell, old: Lock | None = None) -> Pl
         nearest, notes = find_nearest(session, cell)
         return Plan(cell, None, (*refused.findings, *notes), nearest.entry() if nearest else None)
     lock = lock_of(cell, solution)
-    return Plan(cell, lock, (*judge_lock(cell, lock), *solution_warnings(solution, lock)))
+    if needs_c_compiler(cell, (each.versions for each in lock.environments)):
+        compiler = session.conda.solve_c_compiler(cell, solution.system.glibc, old)
+        lock = lock.model_copy(update={"c_compiler": compiler})
+    warnings = (*solution_warnings(solution, lock), *c_compiler_warnings(cell, lock))
+    return Plan(cell, lock, (*judge_lock(cell, lock), *warnings))
 
 
 def _kept(cell: Cell, lock: Lock | None, matrix_file: Path | None) -> Plan | None:
@@ -82,4 +87,4 @@ def _kept(cell: Cell, lock: Lock | None, matrix_file: Path | None) -> Plan | Non
     if not lock or (lock.id, lock.inputs) != (cell.id, inputs_checksum(cell)):
         return None
     reviewed = review(cell, lock, matrix_file)
-    return Plan(cell, reviewed.lock, reviewed.findings)
+    return Plan(cell, reviewed.lock, (*reviewed.findings, *c_compiler_warnings(cell, lock)))

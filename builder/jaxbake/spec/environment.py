@@ -35,12 +35,12 @@ def image_environment(lock: Lock) -> dict[str, str]:
 
 
 def _gpu_or_error(lock: Lock) -> dict[str, str]:
-    """What makes an unusable GPU an error, not a CPU run."""
-    if obeys_platforms(lock.main.versions["jax"]):
+    """These ask for the GPU. images/fetch/startup makes it an error when there is none."""
+    if _obeys_platforms(lock.main.versions["jax"]):
         return {"JAX_PLATFORMS": "cuda,cpu"}  # `cuda` alone breaks host callbacks
     return {"JAX_PLATFORM_NAME": "gpu"}
 
 
-def obeys_platforms(jax: str) -> bool:
+def _obeys_platforms(jax: str) -> bool:
     """An older JAX passes over a backend that fails, and before 0.3.11 knows none named `cuda`."""
     return numbers(jax) >= (0, 3, 14)

@@ -5,5 +5,6 @@ PYTHON = f"{PREFIX}/bin/python"
 VERIFIER = f"{PREFIX}/bin/jaxbake-verify"
 TORCH_PREFIX = "/opt/torch"
 DEVEL = "/opt/devel"
+C_COMPILER = "/opt/cc"
 OWN_FOLDER = "/opt/jaxbake"
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"  # Docker's default

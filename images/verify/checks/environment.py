@@ -76,9 +76,13 @@ def _nvidia_runtime(lock: Lock) -> Iterator[str]:
     # A runtime rewrites this one (CDI sets it to `void`), so any value will do.
     if "NVIDIA_VISIBLE_DEVICES" not in os.environ:
         yield "NVIDIA_VISIBLE_DEVICES is not set, so the NVIDIA runtime hands over no GPU"
-    if not {"compute", "all"} & set(os.environ.get("NVIDIA_DRIVER_CAPABILITIES", "").split(",")):
+    capabilities = set(os.environ.get("NVIDIA_DRIVER_CAPABILITIES", "").split(","))
+    if "all" not in capabilities and not {"compute", "utility"} <= capabilities:
+        lacks = (
+            "NVML, without which JAX sees no GPU" if "compute" in capabilities else "CUDA driver"
+        )
         yield (
-            f"{_shown('NVIDIA_DRIVER_CAPABILITIES')}, so the container gets no CUDA driver; "
+            f"{_shown('NVIDIA_DRIVER_CAPABILITIES')}, so the container gets no {lacks}; "
             "set it to compute,utility"
         )
     floor = re.search(r"cuda>=([\d.]+)", os.environ.get("NVIDIA_REQUIRE_CUDA", ""))
@@ -101,7 +105,7 @@ def _platforms() -> Iterator[str]:
     platforms = os.environ.get("JAX_PLATFORMS", "").split(",")
     if platforms[0] not in ("cuda", "gpu") or "cpu" not in platforms:
         yield (
-            f"{_shown('JAX_PLATFORMS')}; only cuda,cpu both rules out a silent CPU run and keeps "
+            f"{_shown('JAX_PLATFORMS')}; only cuda,cpu both asks for the GPU and keeps "
             "host callbacks working"
         )
     if os.environ.get("JAX_PLATFORM_NAME") == "cpu":
@@ -110,6 +114,6 @@ def _platforms() -> Iterator[str]:
 
 def _old_platforms(jax: str) -> Iterator[str]:
     if os.environ.get("JAX_PLATFORM_NAME") != "gpu":
-        yield f"{_shown('JAX_PLATFORM_NAME')}; with jax {jax} only gpu rules out a silent CPU run"
+        yield f"{_shown('JAX_PLATFORM_NAME')}; with jax {jax} only gpu insists on the GPU"
     if "gpu" not in (os.environ.get("JAX_PLATFORMS") or "gpu").split(","):
         yield f"{_shown('JAX_PLATFORMS')}, which can keep jax {jax} off the GPU; unset it"

@@ -48,6 +48,7 @@ def computes(lock: Lock | None, gpu: str, capability: str, driver_cuda: str) -> 
 def _lack_of_tools(folder: str) -> str | None:
     if not importlib.util.find_spec("triton"):
         return "Triton is not installed"
+    importlib.import_module("triton")  # an image then names its own compiler in CC
     if not (os.environ.get("CC") or shutil.which("gcc") or shutil.which("clang")):
         return (
             "there is no C compiler, so it and Triton fail here at their first use. "

@@ -7,7 +7,7 @@ import pytest
 
 from jaxbake.lock.model import Environment, Lock
 from jaxbake.render.store import stored_locks, write_cell
-from support.bases import OwnBase, own_base
+from support.bases import CUDA_COMPAT, OwnBase, own_base
 from support.internals import downloaded, new_cache
 from support.leaks import SECRET, planted_secrets
 from support.odd_wheels import odd_wheel, write_wheel
@@ -55,7 +55,7 @@ class Odd:
 
 @pytest.fixture(scope="module")
 def odd_base(docker_client, bootstrap):
-    with own_base(docker_client, bootstrap, changes=BASE_SETTINGS) as base:
+    with own_base(docker_client, bootstrap, CUDA_COMPAT, changes=BASE_SETTINGS) as base:
         yield base
 
 

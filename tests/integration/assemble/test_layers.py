@@ -9,12 +9,15 @@ from pathlib import Path
 
 import pytest
 
+from jaxbake.lock.store import read_lock
+from jaxbake.render.store import write_cell
+from support.bases import READ_CUDA_COMPAT
 from support.images import derived_image, get_image, remove_image, run_in
 from support.internals import rot_layer
 from support.layers import own_members
 from support.leaks import SECRET, leaks
 from support.registry import free_port
-from support.small_project import assert_ordinary
+from support.small_project import ROOT, assert_ordinary
 
 pytestmark = [pytest.mark.docker, pytest.mark.network]
 
@@ -30,6 +33,7 @@ LAUNCHERS = ("Odd-Tool", "odd-window", "pip", "pip3", "pip3.12")
 USE = """set -e
 for prefix in python torch; do /opt/$prefix/bin/Odd-Tool; /opt/$prefix/bin/odd-script; done
 odd-window || echo $?
+for python in python python-torch; do $python -c 'import sys; sys.modules["_jaxbake"]'; done
 python-torch -c 'import sys, torch; print(sys.prefix)'
 pip show --files odd | grep -c bin/
 """
@@ -119,6 +123,12 @@ class TestTheDockerfileEngine:
     def test_it_gives_the_same_files(self, docker_client, odd, pair, tmp_path):
         """If one file of a large folder is missing on fuse-overlayfs, see CONTRIBUTING.md."""
         assert differences(docker_client, pair, odd.base.image, tmp_path) == {}
+
+    def test_both_hide_the_bases_cuda_compat(self, docker_client, odd, pair):
+        images = [odd.base.image, *pair]
+        base, *built = (run_in(docker_client, each, READ_CUDA_COMPAT).stdout for each in images)
+        assert base.split() == ["/usr/local/cuda-12.3/compat", *["driver"] * 4]
+        assert built == ["/usr/local/cuda-12.3/compat\n"] * 2
 
     def test_it_gives_the_same_settings(self, pair):
         def settings(image):
@@ -252,3 +262,21 @@ def test_a_standing_report_is_repeated_only_where_that_can_add_something(odd, tm
     assert verifies(STAND_IN_GPU="1")
     assert not verifies(STAND_IN_GPU="1")
     assert verifies("--require-gpu", STAND_IN_GPU="1")
+
+
+@pytest.mark.exhaustive
+def test_both_engines_give_the_same_c_compiler_and_it_works(docker_client, odd, tmp_path):
+    project = odd.copy(tmp_path / "project")
+    locks = (read_lock(path) for path in ROOT.glob("images/*/lock.json"))
+    compiler = next(lock.c_compiler for lock in locks if lock.c_compiler)
+    write_cell(project.matrix, odd.lock.model_copy(update={"c_compiler": compiler}))
+    built = [odd.build(f"--engine={each}", project=project)[0] for each in ("layers", "dockerfile")]
+    images = [get_image(docker_client, each["image_id"]) for each in built]
+    try:
+        assert differences(docker_client, images, odd.base.image, tmp_path) == {}
+        script = "echo '#include <Python.h>' | /opt/cc/bin/*-gcc -I/opt/python/include/python3.12"
+        run = run_in(docker_client, images[0], f"{script} -shared -xc - -o /tmp/it.so")
+        assert run.status == 0, run.stderr
+    finally:
+        for image in images:
+            remove_image(docker_client, image.id)

@@ -24,7 +24,7 @@ SITE = "/opt/python/lib/python3.12/site-packages"
 CUDART = f"{SITE}/nvidia/cuda_runtime/lib/libcudart.so.12"
 PLUGIN = ("jax-cuda12-plugin", "jax-cuda12-pjrt")
 # A whole run reaches these after hashing every library. Without --exhaustive they run alone.
-LATE = ("plugin", "toolchain", "libraries", "cpu", "architectures")
+LATE = ("plugin", "toolchain", "libraries", "cpu", "architectures", "fallback")
 NVCC = f"{SITE}/nvidia/cuda_nvcc"
 # pip would move an old version's folders aside, which on a layered file system copies them.
 INSTALL = """python - <<'END'
@@ -141,6 +141,7 @@ FAULTS = {
     "a named GPU that ptxas lacks": Fault("toolchain", ("ptxas", "B200"), name_gpu("B200", "10.0")),
     "a file that only root can read": Fault("permissions", (CUDART,), f"chmod 600 {CUDART}"),
     "kept on the CPU": Fault("environment", ("JAX_PLATFORMS",), env="JAX_PLATFORMS=cpu"),
+    "silently on the CPU": Fault("fallback", ("--gpus all",), f"rm {SITE}/jaxbake.pth"),
     "lock removed": Fault("lock", ("/opt/jaxbake/lock.json",), "rm /opt/jaxbake/lock.json"),
     "verifier prints nothing": Fault(
         "verifier", ("jaxbake-verify",), ": >/opt/jaxbake/verify/__main__.py"

@@ -8,6 +8,7 @@ import pytest
 
 from jaxbake.places import cache_dir
 from released.contract import assert_fields
+from support.bases import READ_CUDA_COMPAT
 from support.images import bootstrap_system, derived_image, get_image, remove_image, run_in
 from support.registry import free_port
 from support.small_project import CELL, SmallProject
@@ -24,7 +25,7 @@ def test_a_build_without_a_gpu_ends_in_one_candidate_tag(built):
     assert image["fingerprint"] == built.image.fingerprint
     assert "Not run, for want of a GPU: gpu-jax" in built.log
     assert re.search(r"To download: .* of \d+ MB", built.log)
-    assert f"_CHECK=1 -e JAX_PLATFORMS=cpu {image['tags'][0]} python" in built.log
+    assert f"--rm -e JAX_PLATFORMS=cpu {image['tags'][0]} python" in built.log
 
 
 def test_no_other_image_is_left_in_the_daemon(built, built_base):
@@ -136,7 +137,8 @@ def test_on_a_base_like_nvidias_with_apt_and_beside_a_cell_that_fails(
     assert environment["NVIDIA_REQUIRE_CUDA"] == "cuda>=12.0"
     assert environment["JAX_PLATFORMS"] == "cuda,cpu"
     assert not config["Entrypoint"]
-    assert run_in(docker_client, result.image, "hello").stdout == "Hello, world!\n"
+    said = run_in(docker_client, result.image, f"hello; {READ_CUDA_COMPAT}").stdout
+    assert said == "Hello, world!\n/usr/local/cuda-12.3/compat\n"
     assert {path: path.read_bytes() for path in locks} == locks
 
 

@@ -23,4 +23,12 @@ def test_it_is_inspected_and_tagged_by_what_it_holds(real_image):
 def test_jax_computes_for_any_user_on_a_read_only_root(docker_client, real_image):
     program = "import jax; print(jax.__version__, jax.jit(lambda x: x @ x)(jax.numpy.arange(4)))"
     script = f"JAX_PLATFORMS=cpu python -c '{program}'"
-    assert run_in(docker_client, real_image, script, **AS_ON_A_CLUSTER).stdout == "0.6.2 14\n"
+    run = run_in(docker_client, real_image, script, **AS_ON_A_CLUSTER)
+    assert (run.stdout, run.stderr) == ("0.6.2 14\n", "")
+
+
+def test_with_no_gpu_jax_imports_and_then_raises_with_the_ways_out(docker_client, real_image):
+    script = "python -c 'import jax; print(jax.__version__); jax.numpy.ones(2)'"
+    run = run_in(docker_client, real_image, script, **AS_ON_A_CLUSTER)
+    assert (run.status, run.stdout, run.stderr.count("Traceback")) == (1, "0.6.2\n", 1)
+    assert all(words in run.stderr for words in ("--gpus all", "--nv", "JAX_PLATFORMS=cpu"))

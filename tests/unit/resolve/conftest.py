@@ -16,6 +16,7 @@ def stock(tmp_path_factory):
         index.add("layers", "2.0", ["jax>=0.7"])
         index.add("trainer", "1.0", ["layers>=2"])
         index.add("ancient", "1.0", ["jax<0.4.27"])
+        index.add("triton", "2.1.0")
         index.add("modern", "1.0", python=">=3.13")
     return index.folder
 

@@ -4,9 +4,10 @@ import re
 import shutil
 from dataclasses import dataclass
 
-from jaxbake.assemble.base.choice import BaseImage
+from jaxbake.assemble.scripts import shipped_script
 from jaxbake.errors import BadInput, OutsideTrouble
 from jaxbake.lock.model import Lock
+from jaxbake.oci.image import Image
 from jaxbake.places import cache_dir
 from jaxbake.platforms import AMD64
 from jaxbake.progress import format_size
@@ -15,6 +16,7 @@ from jaxbake.runtime.model import Job, Runtime
 _PROBE = (
     "grep -m1 '^flags' /proc/cpuinfo; getconf GNU_LIBC_VERSION; echo disk $(df -Pk / | tail -1)"
 )
+_CUDA_COMPAT = "images/fetch/cuda_compat.py"
 _OTHER_DAEMON = "Build on a {} machine: DOCKER_HOST=ssh://HOST uses a remote daemon."
 
 
@@ -26,11 +28,13 @@ class BaseProbe:
     glibc: tuple[int, int] | None
     disk_total: int
     disk_free: int
+    output: str = ""  # for images/fetch/cuda_compat.py to read
 
 
-def probe_base(runtime: Runtime, base: BaseImage) -> BaseProbe:
-    outcome = runtime.run(base.image, Job(f"trying {base.name}", ["/bin/sh", "-c", _PROBE]))
-    return read_probe(outcome.output, base.image.platform)
+def probe_base(runtime: Runtime, base: Image, name: str) -> BaseProbe:
+    script = f"{_PROBE}; {shipped_script(_CUDA_COMPAT).LIST}"
+    outcome = runtime.run(base, Job(f"trying {name}", ["/bin/sh", "-c", script]))
+    return read_probe(outcome.output, base.platform)
 
 
 def read_probe(output: str, platform: str) -> BaseProbe:
@@ -51,7 +55,13 @@ def read_probe(output: str, platform: str) -> BaseProbe:
         glibc=(int(glibc[1]), int(glibc[2])) if glibc else None,
         disk_total=int(disk[1]) * 1024,
         disk_free=int(disk[2]) * 1024,
+        output=output,
     )
+
+
+def compat_links(probe: BaseProbe, lock: Lock) -> dict[str, str]:
+    """Link -> target: what hides the cuda-compat of the probed image."""
+    return dict(shipped_script(_CUDA_COMPAT).links(probe.output, lock.apt))
 
 
 def check_can_run(probe: BaseProbe, lock: Lock) -> None:

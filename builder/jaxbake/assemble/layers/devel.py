@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from jaxbake.assemble.layers.parts import CondaPrefix, InstalledWheel
-from jaxbake.assemble.layers.scripts import shipped_script
+from jaxbake.assemble.scripts import shipped_script
 from jaxbake.lock.model import CondaPackage, LockedFile
 from jaxbake.oci.tar import EXECUTABLE, TarEntry, file_entry, link_entry
 from jaxbake.platforms import Platform

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from jaxbake.assemble.layers.parts import InstalledWheel
-from jaxbake.assemble.layers.scripts import shipped_script
+from jaxbake.assemble.scripts import shipped_script
 from jaxbake.lock.model import LockedFile
 from jaxbake.oci.tar import TarEntry, link_entry
 from jaxbake.spec.layers import LayerContext

@@ -14,7 +14,7 @@ from jaxbake.assemble.layers.writer import refused
 from jaxbake.cache.leases import exclusive, scratch_dir
 from jaxbake.lock.model import CondaPackage, LockedFile, Wheel
 from jaxbake.oci.compression import DamagedStream
-from jaxbake.oci.tar import Files, TarEntry, file_entry, folder_entries
+from jaxbake.oci.tar import Files, TarEntry, file_entry, folder_entries, link_entry
 from jaxbake.platforms import Platform
 from jaxbake.spec.layers import LayerContext, Part
 
@@ -72,6 +72,19 @@ class GivenFiles:
 
     def entries(self, context: LayerContext) -> Iterator[TarEntry]:
         return (file_entry(*file) for file in self.files)
+
+
+@dataclass(frozen=True)
+class GivenLinks:
+    links: tuple[tuple[str, str], ...]  # path, target
+    downloads: tuple[LockedFile, ...] = field(default=(), init=False)
+
+    @property
+    def identity(self) -> object:
+        return ["links", self.links]
+
+    def entries(self, context: LayerContext) -> Iterator[TarEntry]:
+        return (link_entry(*link) for link in self.links)
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from importlib.metadata import version
 from pathlib import Path
 
+from jaxbake.assemble.layers.c_compiler import CCompiler
 from jaxbake.assemble.layers.devel import Toolchain, ToolkitLinks
 from jaxbake.assemble.layers.nvrtc import NvrtcLinks, nvrtc_links
 from jaxbake.assemble.layers.overrides import AmendedMetadata, amendments
@@ -19,6 +20,7 @@ from jaxbake.assemble.layers.parts import (
     Compiler,
     CondaPrefix,
     GivenFiles,
+    GivenLinks,
     InstalledWheel,
     Venv,
 )
@@ -42,15 +44,23 @@ _NVIDIA_ORDER = (
 )
 # The modules whose code decides a layer's bytes, and those that decide the rest of an image.
 _WRITERS = (
-    *("oci/compression", "oci/tar", "assemble/conda"),
+    *("oci/compression", "oci/tar", "assemble/conda", "assemble/layers/c_compiler"),
     *(f"assemble/layers/{name}" for name in ("writer", "parts", "wheel", "devel", "nvrtc")),
     "assemble/layers/overrides",
 )
 _PLANNERS = ("oci/image", "spec/image", "assemble/layers/planning")
 
 
-def plan_layers(lock: Lock, files: Mapping[str, bytes], system_layers: int) -> list[LayerSpec]:
-    """`files` are paths under images/. The first layer is Python."""
+def plan_layers(
+    lock: Lock,
+    files: Mapping[str, bytes],
+    system_layers: int,
+    compat_links: Mapping[str, str] | None = None,
+) -> list[LayerSpec]:
+    """`files` are paths under images/. The first layer is Python.
+
+    `compat_links` hide the base's cuda-compat, as images/fetch/cuda_compat.py says.
+    """
     version = ".".join(lock.python.version.split(".")[:2])
     main, torch = Scheme(PREFIX, version), Scheme(TORCH_PREFIX, version, is_venv=True)
     python = CondaPrefix(lock.python.packages, lock.platform, PREFIX)
@@ -60,6 +70,9 @@ def plan_layers(lock: Lock, files: Mapping[str, bytes], system_layers: int) -> l
     first = [InstalledWheel(wheel, main) for wheel in lock.main.wheels]
     second = [InstalledWheel(wheel, torch) for wheel in lock.torch.wheels] if lock.torch else []
     amended = (*amendments(lock.main, first), *amendments(lock.torch, second))
+    startup = _startup(files, [main, torch] if second else [main])
+    gcc = CCompiler(lock.c_compiler, lock.platform)
+    hidden = GivenLinks(tuple((compat_links or {}).items()))
 
     def layers(large: int) -> list[LayerSpec]:
         jax = [each for each in first if _JAX.fullmatch(each.wheel.name)]
@@ -71,12 +84,13 @@ def plan_layers(lock: Lock, files: Mapping[str, bytes], system_layers: int) -> l
             *([_layer(TORCH_PREFIX, (Venv(python, TORCH_PREFIX),))] if second else []),
             *_nvidia_layers(second, large, compiler),
             *_wheel_layers("small wheels", _others(second, []), large, compiler),
+            *([_layer("a C compiler for Triton", (gcc,))] if lock.c_compiler else []),
             *_wheel_layers("small JAX wheels", jax, large, compiler),
             *([_layer("links to NVRTC", (links,))] if (links := nvrtc_links(first)) else []),
             *([_layer("torch's overridden pins", amended)] if amended else []),
             *_devel_layers(lock, first),
-            _compiled("the verifier", [_verifier(files)], compiler),
-            _layer("the lock", (_cell_files(lock, files),)),
+            _compiled("the verifier", [_verifier(files), startup], compiler),
+            _layer("the lock", (_cell_files(lock, files), hidden)),
         ]
 
     # A cell with very many large wheels groups the least large of them too.
@@ -144,6 +158,17 @@ def _verifier(files: Mapping[str, bytes]) -> GivenFiles:
     scripts = [name for name in sorted(files) if name.startswith("verify/")]
     own = [(f"{OWN_FOLDER}/{name}", files[name], PLAIN) for name in scripts]
     return GivenFiles((*own, _command("jaxbake-verify", files)))
+
+
+def _startup(files: Mapping[str, bytes], schemes: Sequence[Scheme]) -> GivenFiles:
+    """As `add_startup` in images/fetch/install_wheels.py."""
+    own = {
+        name.replace("fetch/startup/", "_jaxbake/"): files[name]
+        for name in sorted(files)
+        if name.startswith("fetch/startup/")
+    } | {"jaxbake.pth": b"import _jaxbake\n"}
+    sites = [scheme.site_packages for scheme in schemes]
+    return GivenFiles(tuple((f"{site}/{name}", own[name], PLAIN) for site in sites for name in own))
 
 
 def _cell_files(lock: Lock, files: Mapping[str, bytes]) -> GivenFiles:

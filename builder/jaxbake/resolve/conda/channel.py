@@ -1,4 +1,4 @@
-"""Python for the image, and the compilers of a devel one, from conda-forge."""
+"""Python for the image, and its compilers, from conda-forge."""
 
 import base64
 import json
@@ -19,6 +19,7 @@ from jaxbake.net.addresses import is_on_this_machine, without_login
 from jaxbake.net.http import netrc_logins, unreachable
 from jaxbake.net.settings import network_settings
 from jaxbake.places import cache_dir
+from jaxbake.resolve.conda.c_compiler import c_compiler_specs
 from jaxbake.resolve.processes import Processes
 from jaxbake.sources.client import IndexClient
 from jaxbake.sources.listing import Link
@@ -51,6 +52,14 @@ class CondaChannel:
         """A prefix of its own, with the old files where they still fit. Empty if none solves."""
         keep = sorted(package.file for package in old.toolchain) if old else []
         query = {"specs": specs, "optional": optional, "glibc": glibc, "keep": keep}
+        return self._packages(cell, query)
+
+    def solve_c_compiler(
+        self, cell: Cell, glibc: str, old: Lock | None
+    ) -> tuple[CondaPackage, ...]:
+        """Empty if the channel has none."""
+        keep = sorted(package.file for package in old.c_compiler) if old else []
+        query = {"specs": c_compiler_specs(cell), "optional": [], "glibc": glibc, "keep": keep}
         return self._packages(cell, query)
 
     def versions_of(self, cell: Cell, name: str) -> list[str]:

@@ -70,3 +70,12 @@ def test_sorting_sets_for_old_pythons_keeps_the_code():
     source = "def f(x): return x in {'b', None, (1, 'a'), 2.5}, [y for y in {'b', 'c'}], 'b', f"
     code = compile(source, "file", "exec")
     assert marshal.loads(dump(code)) == code
+
+
+def test_the_default_cells_with_triton_have_one_compiler_and_share_its_layer():
+    keys = []
+    for lock in LOCKS:
+        own = [layer.key for layer in planned(lock) if "C compiler" in layer.title]
+        assert len(own) + bool(lock.devel) == ("triton" in lock.environments[-1].versions)
+        keys += own
+    assert len(keys) > len(set(keys)) == 1

@@ -12,6 +12,7 @@ AS_THE_RUNNER_DOES = ("--require-gpu",)
         ("LD_LIBRARY_PATH", "/usr/local/nvidia/lib:/usr/local/cuda/lib64"),
         ("NVIDIA_VISIBLE_DEVICES", None),
         ("NVIDIA_DRIVER_CAPABILITIES", "utility"),
+        ("NVIDIA_DRIVER_CAPABILITIES", "compute"),
         ("NVIDIA_REQUIRE_CUDA", ""),
         ("NVIDIA_REQUIRE_CUDA", "cuda>=11.8"),
         ("JAX_PLATFORMS", None),
