@@ -15,7 +15,7 @@ from jaxbake.lock.model import Lock
 from jaxbake.lock.review import TOO_WIDE, review
 from jaxbake.lock.verdict import judge_lock
 from jaxbake.matrix import Cell
-from jaxbake.resolve.conda.c_compiler import c_compiler_warnings, needs_c_compiler
+from jaxbake.resolve.conda.c_compiler import NO_C_COMPILER, c_compiler_warnings, needs_c_compiler
 from jaxbake.resolve.refusal import Refusal
 from jaxbake.threads import side_by_side
 
@@ -46,12 +46,13 @@ def plan_cells(
 ) -> list[Plan]:
     """One plan for each cell, in order. Writes nothing but the cache.
 
-    With `mend`, a stored lock that a rule refuses is resolved again, keeping what pins it can.
+    With `mend`, a stored lock that a rule refuses, or that lacks its C compiler, is resolved again,
+    keeping what pins it can.
     """
     cells = list(cells)
     old = {} if upgrade else existing
     plans = {cell: plan for cell in cells if (plan := _kept(cell, old.get(cell.id), matrix_file))}
-    plans = {cell: plan for cell, plan in plans.items() if plan.lock or not mend}
+    plans = {cell: plan for cell, plan in plans.items() if not (mend and _is_unsound(plan))}
     if stale := [cell for cell in dict.fromkeys(cells) if cell not in plans]:
         from jaxbake.resolve.session import open_session
 
@@ -82,9 +83,14 @@ def plan_cell(session: "PlanSession", cell: Cell, old: Lock | None = None) -> Pl
     return Plan(cell, lock, (*judge_lock(cell, lock), *warnings))
 
 
+def _is_unsound(plan: Plan) -> bool:
+    return not plan.lock or any(finding.rule == NO_C_COMPILER for finding in plan.findings)
+
+
 def _kept(cell: Cell, lock: Lock | None, matrix_file: Path | None) -> Plan | None:
     """The plan of a fresh lock. It is judged again, since the rules may have changed."""
     if not lock or (lock.id, lock.inputs) != (cell.id, inputs_checksum(cell)):
         return None
     reviewed = review(cell, lock, matrix_file)
-    return Plan(cell, reviewed.lock, (*reviewed.findings, *c_compiler_warnings(cell, lock)))
+    warnings = c_compiler_warnings(cell, lock, matrix_file) if reviewed.lock else []
+    return Plan(cell, reviewed.lock, (*reviewed.findings, *warnings))

@@ -49,7 +49,7 @@ def compiles_a_module(lock: Lock) -> Outcome:
     except (RuntimeError, OSError, ImportError, subprocess.CalledProcessError) as error:
         cause = f"Triton cannot build a module, so torch.compile fails on a GPU: {error}"
         if not lock.has_c_compiler:
-            fix = f"`jaxbake lock --upgrade --id {lock.id}` adds one"
+            fix = f"`jaxbake lock --mend --id {lock.id}` adds one"
             if lock.torch_mode not in ("shared", "separate"):  # a child image has added torch
                 fix = "install gcc and libc6-dev with apt"
             return Outcome(SKIPPED, f"the lock holds no C compiler; {fix}", [cause])

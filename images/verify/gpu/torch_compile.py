@@ -52,7 +52,7 @@ def _lack_of_tools(folder: str) -> str | None:
     if not (os.environ.get("CC") or shutil.which("gcc") or shutil.which("clang")):
         return (
             "there is no C compiler, so it and Triton fail here at their first use. "
-            "`jaxbake lock --upgrade` and a new build add one"
+            "`jaxbake lock --mend` and a new build add one"
         )
     if not Path(sysconfig.get_config_var("INCLUDEPY"), "Python.h").exists():
         return "Triton needs Python's headers, which are not installed"

@@ -27,10 +27,12 @@ def test_an_image_that_has_a_compiler_or_no_triton_gets_none(plan, change):
     assert "no-c-compiler" not in rules(planned)
 
 
-def test_a_stored_lock_without_one_is_kept_and_the_warning_names_the_command(plan):
+def test_a_stored_lock_without_one_is_kept_and_the_command_in_its_warning_mends_it(plan):
     planned = plan("12.1", **WITH_TRITON)
     stored = planned.lock.model_copy(update={"c_compiler": ()})
     [kept] = plan_cells([planned.cell], {stored.id: stored})
     [warning] = [finding for finding in kept.findings if finding.rule == "no-c-compiler"]
     assert (kept.lock, warning.severity) == (stored, "warning")
-    assert f"jaxbake lock --upgrade --id {stored.id}" in warning.fix
+    assert f"jaxbake lock --mend --id {stored.id}" in warning.fix
+    [mended] = plan_cells([planned.cell], {stored.id: stored}, mend=True)
+    assert mended.lock == planned.lock

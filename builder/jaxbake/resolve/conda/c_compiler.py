@@ -1,11 +1,14 @@
 """The C compiler of an image with Triton, which builds a module whenever it first uses a GPU."""
 
 from collections.abc import Collection, Iterable
+from pathlib import Path
 
 from jaxbake.compat import Finding
 from jaxbake.lock.model import Lock
+from jaxbake.lock.review import mend_command
 from jaxbake.matrix import Cell
 
+NO_C_COMPILER = "no-c-compiler"
 _TRITON = {"triton", "pytorch-triton"}
 
 
@@ -21,14 +24,12 @@ def c_compiler_specs(cell: Cell) -> list[str]:
     return [f"gcc_impl_{cell.platform.conda} 12.*", f"sysroot_{cell.platform.conda} 2.17.*"]
 
 
-def c_compiler_warnings(cell: Cell, lock: Lock) -> list[Finding]:
+def c_compiler_warnings(cell: Cell, lock: Lock, matrix_file: Path | None = None) -> list[Finding]:
     if lock.c_compiler or not needs_c_compiler(cell, (e.versions for e in lock.environments)):
         return []
     message = (
         "The lock holds no C compiler, so `torch.compile` and Triton fail on a GPU with "
         "`Failed to find C compiler`, unless the base or `apt` has one."
     )
-    fix = f"`jaxbake lock --upgrade --id {lock.id}` adds it, where your conda channel has GCC 12."
-    return [
-        Finding("no-c-compiler", "warning", message, ("torch",), fix, "triton/runtime/build.py")
-    ]
+    fix = f"`{mend_command(matrix_file, lock.id)}` adds it, where your conda channel has GCC 12."
+    return [Finding(NO_C_COMPILER, "warning", message, ("torch",), fix, "triton/runtime/build.py")]
