@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 from jaxbake.assemble.layers.parts import InstalledWheel
-from jaxbake.assemble.layers.scripts import shipped_script
+from jaxbake.assemble.scripts import shipped_script
 from jaxbake.lock.model import Environment, LockedFile
 from jaxbake.oci.tar import TarEntry, file_entry
 from jaxbake.spec.layers import LayerContext
