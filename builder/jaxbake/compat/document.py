@@ -57,7 +57,7 @@ and their wheels were not opened. Code for compute capability X.y also serves la
 
 Any release runs on the oldest driver of its major, by minor-version compatibility, unless JAX has a
 floor of its own. NCCL and NVSHMEM belong to no release: the versions here are what jaxbake locks
-unless JAX or torch needs others. Each NCCL holds code for its release's GPUs;
+unless JAX or torch needs others. Each NCCL holds code for its release's GPUs.
 NVSHMEM starts at compute capability 7.0. Whether NVIDIA still serves an old tag is unconfirmed.
 
 {cuda}

@@ -16,22 +16,22 @@ _script = functools.partial(shipped_script, "images/fetch/overrides.py")
 
 @dataclass(frozen=True)
 class AmendedMetadata:
-    wheel: InstalledWheel
+    owner: InstalledWheel
     pins: tuple[tuple[str, str], ...]
 
     @property
     def downloads(self) -> tuple[LockedFile, ...]:
-        return self.wheel.downloads
+        return self.owner.downloads
 
     @property
     def identity(self) -> object:
-        return ["overrides", _script().checksum, self.wheel.identity, self.pins]
+        return ["overrides", _script().checksum, self.owner.identity, self.pins]
 
     def entries(self, context: LayerContext) -> Iterator[TarEntry]:
         found: dict[str, tuple[TarEntry, bytes]] = {}
-        for entry in self.wheel.entries(context):
+        for entry in self.owner.entries(context):
             path = PurePosixPath(entry.path)
-            is_own = path.parent.match(f"{self.wheel.scheme.site_packages}/*.dist-info")
+            is_own = path.parent.match(f"{self.owner.scheme.site_packages}/*.dist-info")
             if is_own and path.name in ("METADATA", "RECORD"):
                 found[path.name] = entry, b"".join(entry.chunks())
         files = found["METADATA"], found["RECORD"]
