@@ -11,15 +11,10 @@ from pathlib import Path
 from typing import Iterator
 
 from verify.lockfile import Lock
+from verify.mounts import is_driver_folder
 from verify.outcome import Outcome, verdict
 from verify.versions import numbers
 
-# Where the NVIDIA runtime, Kubernetes, Apptainer, WSL and NixOS put the driver.
-_DRIVER_FOLDER = re.compile(
-    r"/usr/local/nvidia(/.*)?|/\.singularity\.d/libs|/usr/lib/wsl/.*|/run/nvidia/driver/.*"
-    r"|/run/opengl-driver/lib|/usr/local/cuda[^/]*/compat(/.*)?"
-    rf"|(/usr)?/lib(64|/{os.uname().machine}-linux-gnu)"
-)
 # An older JAX passes over a backend that fails, and before 0.3.11 knows none named `cuda`.
 _OBEYS_PLATFORMS_FROM = (0, 3, 14)
 
@@ -64,8 +59,7 @@ def _library_path(lock: Lock) -> Iterator[str]:
     if lock.system_libraries:
         return  # the base image finds its own libraries this way
     for folder in filter(None, re.split("[:;]", os.environ.get("LD_LIBRARY_PATH", ""))):
-        known = _DRIVER_FOLDER.fullmatch(os.path.normpath(folder))
-        if not known and not os.access(f"{folder}/libcuda.so.1", os.F_OK):
+        if not is_driver_folder(folder):
             yield (
                 f"LD_LIBRARY_PATH holds {folder}, which is no driver folder and can hide the "
                 "wheels' libraries; register other libraries with ldconfig instead"
