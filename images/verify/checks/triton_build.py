@@ -6,7 +6,8 @@ import importlib
 import inspect
 import subprocess
 import tempfile
-from importlib.util import find_spec, module_from_spec, spec_from_file_location
+from importlib.machinery import ExtensionFileLoader, ModuleSpec
+from importlib.util import find_spec, module_from_spec
 from pathlib import Path
 from typing import Any
 
@@ -90,9 +91,7 @@ def _build(builder: Any, folder: Path) -> Path:
 
 
 def _import(path: str) -> Any:
-    spec = spec_from_file_location(_NAME, path)
-    assert spec
-    return module_from_spec(spec)
+    return module_from_spec(ModuleSpec(_NAME, ExtensionFileLoader(_NAME, path), origin=path))
 
 
 def _write_caches() -> None:

@@ -1,10 +1,9 @@
 """The default matrix's runtime cell with the oldest torch, on real wheels."""
 
-import json
-
 import pytest
 
 from support.images import run_in
+from support.made_up_stack import checks_of
 from support.real_images import real_cell
 
 pytestmark = [
@@ -32,5 +31,5 @@ def image(docker_client, bootstrap):
 )
 def test_triton_builds_for_any_user(docker_client, image, variable, status, words):
     script = f"! command -v gcc && {variable} jaxbake-verify --json --only triton"
-    [check] = json.loads(run_in(docker_client, image, script, **AS_ON_A_CLUSTER).stdout)["checks"]
+    check = checks_of(run_in(docker_client, image, script, **AS_ON_A_CLUSTER))["triton"]
     assert (check["status"], words in check["detail"]) == (status, True), check
