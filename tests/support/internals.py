@@ -17,13 +17,17 @@ from jaxbake.progress import Progress
 from jaxbake.runtime.choice import open_runtime
 from support.world import cell
 
-# jaxbake with other shipped files, and with a made-up GPU if STAND_IN_GPU is set.
+# jaxbake with other shipped files, and with a made-up GPU if STAND_IN_GPU is set. Made-up wheels
+# have no XLA to simulate, which takes a container to find out: only LOOKS_FOR_XLA spends that.
 LAUNCHER = """
 import os, pathlib, jaxbake.places
 jaxbake.places._PACKAGE = pathlib.Path(os.environ["STAND_IN_PACKAGE"])
 if os.environ.get("STAND_IN_GPU"):
     from jaxbake.runtime.docker.containers import DockerRuntime, GpuAccess
     DockerRuntime.find_gpu = lambda *_: GpuAccess("--gpus all", {})
+if not os.environ.get("LOOKS_FOR_XLA"):
+    from jaxbake.verify import verification
+    verification.simulate = lambda *_: []
 from jaxbake.cli.main import main
 main()
 """

@@ -29,9 +29,9 @@ def real_cell(client, reused, *selection):
             remove_image(client, tag)
 
 
-def verified(image):
-    """The report of `jaxbake verify`, which also stores it."""
-    command = [sys.executable, "-m", "jaxbake", "verify", image.id, "--json", "--no-gpu"]
+def verified(image, *flags):
+    """The report of `jaxbake verify`, which also stores a whole one."""
+    command = [sys.executable, "-m", "jaxbake", "verify", image.id, "--json", "--no-gpu", *flags]
     run = subprocess.run(command, capture_output=True, text=True, check=False)
     report = json.loads(run.stdout)
     assert run.returncode == (report.get("level") == "failed"), run.stderr

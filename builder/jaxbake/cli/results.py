@@ -17,15 +17,31 @@ def print_report(report: Report) -> None:
     for check in report.checks:
         detail = check.detail.replace("\n", "\n" + " " * 9)
         say(f"{check.status:8} {check.name}: {detail}", _STYLES[check.status])
-    gpus = ", ".join(map(str, report.gpus))
-    driver = driver_in_words(report.driver, report.driver_library)
-    say(f"\n{report.level}" + (f" on {gpus}, driver {driver}" if gpus else ""), "bold")
+    say(f"\n{_conclusion(report)}", "bold")
+
+
+def _conclusion(report: Report) -> str:
+    if not report.partial:
+        gpus = ", ".join(map(str, report.gpus))
+        driver = driver_in_words(report.driver, report.driver_library)
+        return report.level + (f" on {gpus}, driver {driver}" if gpus else "")
+    if report.with_status("failed"):
+        return "It would fail on that machine."
+    if report.with_status("passed"):
+        return (
+            "It would start on that machine. Only a real GPU can show that its numbers are right."
+        )
+    return "No answer: nothing could be simulated."
 
 
 def print_faults(report: Report) -> None:
     for check in report.with_status("passed"):
         for warning in check.warnings or ():
             say(f"  {check.name}: warning: {warning}", "yellow", stderr=True)
+    tried = {check.simulated_gpu for check in report.checks if check.status != "skipped"}
+    for check in report.with_status("skipped") if report.level != "failed" else ():
+        if check.simulated_gpu and check.simulated_gpu not in tried:
+            say(f"  skipped: {check.name}: {check.detail}", "yellow", stderr=True)
     for check in report.with_status("failed"):
         say(f"  failed: {check.name}: {check.detail}", "red", stderr=True)
 
@@ -62,6 +78,9 @@ def print_next_steps(results: list[Result], gpu: GpuAccess | None, as_json: bool
         for check in report.with_status("skipped")
         if check.needs_gpu
     )
+    passed = (check for report in reports for check in report.with_status("passed"))
+    if simulated := dict.fromkeys(filter(None, (check.simulated_gpu for check in passed))):
+        say(f"\nIt starts and compiles on a simulated {', '.join(simulated)}.", stderr=as_json)
     if reports:
         say(
             f"\nNot run, for want of a GPU: {', '.join(unrun)}.\n"

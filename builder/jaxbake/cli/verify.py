@@ -8,11 +8,14 @@ from jaxbake.cli import options
 from jaxbake.cli.console import print_json
 from jaxbake.cli.progress import choose_progress
 from jaxbake.cli.results import print_report
+from jaxbake.compat.versions import driver_version
+from jaxbake.errors import BadInput
+from jaxbake.matrix.gpus import named_gpu
 from jaxbake.oci.references import check_reference
 from jaxbake.platforms import AMD64
 from jaxbake.runtime.choice import open_runtime
 from jaxbake.runtime.errors import no_gpu_trouble
-from jaxbake.verify.runner import verify_image
+from jaxbake.verify.verification import simulate_image, verify_image
 
 
 def verify(
@@ -21,17 +24,34 @@ def verify(
     ],
     require_gpu: options.RequireGpu = False,
     no_gpu: options.NoGpu = False,
+    simulate: Annotated[
+        str | None,
+        typer.Option(metavar="GPU", help="Only try whether it would start on this GPU, simulated."),
+    ] = None,
+    driver: Annotated[
+        str | None,
+        typer.Option(metavar="VERSION", help="For --simulate. Default: the oldest that fits."),
+    ] = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Run the checks in an image and store the report."""
     options.check_gpu_flags(require_gpu, no_gpu)
+    if simulate is None and driver is not None:
+        raise BadInput("--driver names the driver of a simulated GPU.", "Add --simulate GPU.")
+    if simulate is not None and require_gpu:
+        raise BadInput("--simulate uses no real GPU, and --require-gpu does.", "Give one of them.")
+    simulated = None if simulate is None else named_gpu(simulate, "--simulate")
+    driver = None if driver is None else driver_version(driver, "--driver")
     check_reference(reference, "IMAGE")
     runtime = open_runtime(progress := choose_progress())
     image = runtime.store.pull(reference, AMD64)
-    gpu = None if no_gpu else runtime.find_gpu(image)
-    if require_gpu and gpu is None:
-        raise no_gpu_trouble()
-    report = verify_image(runtime, image, gpu, progress)
+    if simulated:
+        report = simulate_image(runtime, image, simulated, driver, progress)
+    else:
+        gpu = None if no_gpu else runtime.find_gpu(image)
+        if require_gpu and gpu is None:
+            raise no_gpu_trouble()
+        report = verify_image(runtime, image, gpu, progress)
     if as_json:
         print_json(report.model_dump(mode="json"))
     else:

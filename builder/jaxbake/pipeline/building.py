@@ -22,8 +22,8 @@ from jaxbake.runtime.errors import no_gpu_trouble
 from jaxbake.runtime.model import GpuAccess, Runtime, StoredImage
 from jaxbake.spec.names import alias_of
 from jaxbake.verify.report import Report
-from jaxbake.verify.runner import verify_image
 from jaxbake.verify.store import standing_report
+from jaxbake.verify.verification import verify_image
 
 
 @dataclass(frozen=True)

@@ -46,6 +46,9 @@ def has_passed(report: Report, fingerprint: str, labels: Mapping[str, str]) -> b
 
     Raises CheckFailed if the report proves nothing about this image, either way.
     """
+    whole, report = report, report.unsimulated
+    if report.gpus != whole.gpus or (whole.checks and not report.checks):
+        raise CheckFailed("The report is of a simulated GPU, which is no evidence.", _RUN_ON_A_GPU)
     if report.fingerprint != fingerprint:
         raise CheckFailed(
             f"The report is of another image: its fingerprint is {report.fingerprint or 'missing'}"
@@ -64,6 +67,12 @@ def has_passed(report: Report, fingerprint: str, labels: Mapping[str, str]) -> b
         )
     if report.with_status("failed"):
         return False
+    if failed := whole.with_status("failed"):
+        raise CheckFailed(
+            f"The image fails on a simulated {failed[0].simulated_gpu}, so its run on this GPU "
+            "is stored neither as a pass nor as a failure.",
+            f"Mend what `{failed[0].name}` names, and build it again.",
+        )
     if missing := _not_passed(report):
         raise CheckFailed(
             f"The report has no whole GPU run: {', '.join(missing)} did not run.", _RUN_ON_A_GPU

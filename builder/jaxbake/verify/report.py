@@ -7,6 +7,7 @@ from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 from jaxbake.compat.versions import below
 
 Level = Literal["failed", "inspected", "verified"]
+SIMULATED = "simulated"  # begins the name of every check on a simulated GPU
 
 
 class _Part(BaseModel):
@@ -24,6 +25,11 @@ class Check(_Part):
     applies: bool = Field(default=True, exclude_if=lambda it: it)
     # `detail` repeats these for people. A report without the field is written back without it.
     warnings: tuple[str, ...] | None = Field(default=None, exclude_if=lambda it: it is None)
+
+    @property
+    def simulated_gpu(self) -> str | None:
+        kind, _, rest = self.name.partition(":")
+        return rest.partition(":")[0] if kind == SIMULATED else None
 
 
 class Throughput(_Part):
@@ -80,12 +86,20 @@ class Report(_Part):
         return [check for check in self.checks if check.status == status]
 
     @property
+    def unsimulated(self) -> "Report":
+        """What a simulated GPU shows can fail an image, but never raises its level."""
+        checks = tuple(check for check in self.checks if check.simulated_gpu is None)
+        gpus = tuple(gpu for gpu in self.gpus if SIMULATED not in gpu.name.lower())
+        return self.model_copy(update={"checks": checks, "gpus": gpus})
+
+    @property
     def earned_level(self) -> Level:
         """The level that the checks bear out, which is never above the one claimed."""
-        passed = self.with_status("passed")
+        real = self.unsimulated
+        passed = real.with_status("passed")
         if self.level == "failed" or self.with_status("failed"):
             return "failed"
         if self.partial or self.trouble or not passed:
             return "failed"
-        ran_on_gpu = self.gpus and any(check.needs_gpu for check in passed)
+        ran_on_gpu = real.gpus and any(check.needs_gpu for check in passed)
         return "verified" if self.level == "verified" and ran_on_gpu else "inspected"

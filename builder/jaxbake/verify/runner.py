@@ -2,33 +2,17 @@
 
 from pydantic import ValidationError
 
-from jaxbake.errors import BadInput, OutsideTrouble
-from jaxbake.progress import Progress
-from jaxbake.runtime.model import (
-    GpuAccess,
-    Job,
-    Outcome,
-    Runtime,
-    StoredImage,
-)
-from jaxbake.spec.labels import CELL_LABEL
+from jaxbake.errors import OutsideTrouble
+from jaxbake.oci.image import Image
+from jaxbake.runtime.model import GpuAccess, Job, Outcome, Runtime
 from jaxbake.spec.paths import VERIFIER
 from jaxbake.verify.report import Check, Report
-from jaxbake.verify.store import save_report
 
 # Each check has its own limit inside; this one is for a script that hangs as a whole.
 _SECONDS = 3600
 
 
-def verify_image(
-    runtime: Runtime, image: StoredImage, gpu: GpuAccess | None, progress: Progress
-) -> Report:
-    """Run the checks and store the report."""
-    if CELL_LABEL not in image.labels:
-        raise BadInput(
-            f"{next(iter(image.tags), image.id)} was not built by jaxbake, nor from such an image.",
-            "Name one that `jaxbake build` made, or a child of one.",
-        )
+def run_verifier(runtime: Runtime, image: Image, gpu: GpuAccess | None) -> Report:
     command = [VERIFIER, "--json", "--fingerprint", image.fingerprint]
     job = Job(
         "verifying",
@@ -39,10 +23,7 @@ def verify_image(
         read_only=True,
         tmp=True,
     )
-    with progress.step("Verifying on the GPU" if gpu else "Verifying without a GPU"):
-        report = read_outcome(runtime.run(image, job), image.fingerprint)
-    save_report(report)
-    return report
+    return read_outcome(runtime.run(image, job), image.fingerprint)
 
 
 def read_outcome(outcome: Outcome, fingerprint: str) -> Report:

@@ -26,6 +26,12 @@ def standing_report(fingerprint: str) -> Report | None:
     return min(own, key=lambda report: report.earned_level != "failed", default=None)
 
 
+def gpu_report(fingerprint: str) -> Report | None:
+    """The last run on this machine's GPUs."""
+    report = _read(_path(fingerprint, on_gpu=True))
+    return report if report and report.fingerprint == fingerprint else None
+
+
 def _path(fingerprint: str, on_gpu: bool) -> Path:
     name = "gpu.json" if on_gpu else "cpu.json"
     return state_dir() / "reports" / fingerprint.removeprefix("sha256:") / name

@@ -94,6 +94,18 @@ def test_verify_fails_a_broken_child_and_leaves_the_parent_its_level(docker_clie
     assert built.project.run("verify", built.image.tags[0]).returncode == 0
 
 
+def test_an_image_that_cannot_be_simulated_says_so_and_does_not_fail(built):
+    run = built.project.run("verify", built.image.id, "--json", "--no-gpu", LOOKS_FOR_XLA="1")
+    report = json.loads(run.stdout)
+    [check] = [check for check in report["checks"] if check["name"].startswith("simulated:")]
+    assert (report["level"], check["name"], check["status"]) == (
+        "inspected",
+        "simulated:A100",
+        "skipped",
+    )
+    assert "was not simulated" in check["detail"]
+
+
 def test_a_missing_verifier_is_a_failure(docker_client, built):
     with derived_image(docker_client, built.image, script="rm /opt/python/bin/jaxbake-*") as child:
         run = built.project.run("verify", child.id)

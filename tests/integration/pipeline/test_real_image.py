@@ -16,8 +16,19 @@ def test_it_is_inspected_and_tagged_by_what_it_holds(real_image):
     report = verified(real_image) if is_reused else stored_report(real_image.fingerprint)
     assert report["level"] == "inspected", report["checks"]
     assert all(check["status"] == "skipped" for check in report["checks"] if check["needs_gpu"])
+    passed = {check["name"] for check in report["checks"] if check["status"] == "passed"}
+    for gpu in ("A100", "H100"):
+        assert {f"simulated:{gpu}:{what}" for what in ("start", "pallas", "all-to-all")} < passed
     tags = tags_earned(real_image.fingerprint, real_image.labels)
     assert tags == [f"{CELL}-{bootstrap_system()}-candidate"]
+
+
+@pytest.mark.parametrize(("gpu", "level"), [("V100", "inspected"), ("B200", "failed")])
+def test_it_is_asked_about_a_gpu_that_its_cell_does_not_name(real_image, gpu, level):
+    report = verified(real_image, "--simulate", gpu)
+    assert (report["level"], report["partial"], report["fingerprint"]) == (level, True, None)
+    assert report["checks"][0]["name"] == f"simulated:{gpu}:start"
+    assert report["checks"][0]["status"] == "passed"
 
 
 def test_jax_computes_for_any_user_on_a_read_only_root(docker_client, real_image):

@@ -19,9 +19,9 @@ _QUOTED = 400  # characters of an error
 _Status = Literal["passed", "failed", "skipped"]
 
 
-def not_simulated(machine: SimulatedMachine, reason: CannotSimulate) -> Check:
+def not_simulated(machine: SimulatedMachine, reason: CannotSimulate | str) -> Check:
     detail = f"{machine.gpu.name} with driver {machine.driver} was not simulated: {reason}"
-    return Check(name=f"simulated:{machine.gpu.name}", status="skipped", detail=detail)
+    return Check(name=f"simulated:{machine.gpu.name}", status="skipped", detail=detail, warnings=())
 
 
 def libraries_check(machine: SimulatedMachine, image: ImageContents) -> Check:
@@ -93,5 +93,6 @@ def _check(
         status=status,
         detail=f"on a simulated {machine.gpu.name} with driver {machine.driver}: {text}",
         seconds=result.seconds if result else 0,
+        warnings=(),
         applies=not (result and result.ending == "unavailable"),
     )

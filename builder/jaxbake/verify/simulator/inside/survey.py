@@ -6,7 +6,7 @@ Its arguments are architectures, such as 90: it also tells which of the librarie
 from __future__ import annotations
 
 import ctypes
-import importlib
+import importlib.util
 import json
 import mmap
 import os
@@ -36,7 +36,7 @@ _OF_THE_LINKER = ("_init", "_fini", "_end", "_edata", "__bss_start")
 
 
 def survey() -> dict[str, Any]:
-    packages = installed_packages()
+    packages = installed_packages() if importlib.util.find_spec("jax") else {}
     plugins = (re.fullmatch(r"jax-cuda(\d+)-pjrt", name) for name in packages)
     major = max((int(match[1]) for match in plugins if match), default=None)
     found = {family: find(family, major, packages) for family in _WHEELS} if major else {}

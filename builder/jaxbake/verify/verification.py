@@ -1,0 +1,105 @@
+"""One verification: the image's own script, and the GPUs that are simulated beside it."""
+
+import functools
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
+
+from jaxbake.compat import Gpu
+from jaxbake.errors import BadInput
+from jaxbake.platforms import PLATFORMS
+from jaxbake.progress import Progress
+from jaxbake.runtime.model import GpuAccess, Runtime, StoredImage
+from jaxbake.spec.labels import CELL_LABEL
+from jaxbake.verify.machines import asked_machine, claimed_machines, has_gpu_of, outranks
+from jaxbake.verify.report import Check, Report
+from jaxbake.verify.runner import run_verifier
+from jaxbake.verify.simulator.checks import not_simulated
+from jaxbake.verify.simulator.simulation import SimulatedMachine, simulate
+from jaxbake.verify.store import gpu_report, save_report, standing_report
+
+
+def verify_image(
+    runtime: Runtime, image: StoredImage, gpu: GpuAccess | None, progress: Progress
+) -> Report:
+    """Run the checks and store the report."""
+    _check_is_ours(image)
+    machines = claimed_machines(image.labels)
+    if gpu:
+        with progress.step("Verifying on the GPU"):
+            report = run_verifier(runtime, image, gpu)
+            simulated = _after_a_gpu_run(runtime, image, machines, report)
+    else:
+        with progress.step("Verifying without a GPU"):
+            report, simulated = _side_by_side(runtime, image, machines)
+    report = report.model_copy(update={"checks": (*report.checks, *simulated)})
+    save_report(report := report.model_copy(update={"level": report.earned_level}))
+    return report
+
+
+def simulate_image(
+    runtime: Runtime, image: StoredImage, gpu: Gpu, driver: str | None, progress: Progress
+) -> Report:
+    """Would the image start on that machine? The report is partial, and is not stored."""
+    _check_is_ours(image)
+    machine = asked_machine(image.labels, gpu, driver)
+    with progress.step(f"Simulating {gpu.name} with driver {machine.driver}"):
+        checks = _simulated(runtime, image, [machine], gpu_report(image.fingerprint))
+    return Report(
+        level="failed" if any(check.status == "failed" for check in checks) else "inspected",
+        fingerprint=None,
+        cell=image.labels[CELL_LABEL],
+        partial=True,
+        finished=datetime.now(UTC).replace(microsecond=0),
+        checks=tuple(checks),
+    )
+
+
+def _after_a_gpu_run(
+    runtime: Runtime, image: StoredImage, machines: Sequence[SimulatedMachine], report: Report
+) -> list[Check]:
+    """A real GPU covers its type. Only its driver too clears a failure that was simulated."""
+    before = standing_report(image.fingerprint)
+    failed = {check.simulated_gpu for check in before.with_status("failed")} if before else set()
+    wanted = [it for it in machines if it.gpu.name in failed or not has_gpu_of(report, it)]
+    return _blocked(wanted, report) or _simulated(runtime, image, wanted, report)
+
+
+def _side_by_side(
+    runtime: Runtime, image: StoredImage, machines: Sequence[SimulatedMachine]
+) -> tuple[Report, list[Check]]:
+    real = gpu_report(image.fingerprint)
+    try:
+        with ThreadPoolExecutor(1) as pool:
+            simulation = pool.submit(_simulated, runtime, image, machines, real)
+            try:
+                report = run_verifier(runtime, image, None)
+                return report, _blocked(machines, report) or simulation.result()
+            finally:
+                runtime.interrupt()  # after a failure the simulation would only show it again
+    finally:
+        runtime.clean_up()
+
+
+def _simulated(
+    runtime: Runtime, image: StoredImage, machines: Sequence[SimulatedMachine], real: Report | None
+) -> list[Check]:
+    passed = [machine for machine in machines if outranks(real, machine)]
+    checks = [not_simulated(it, "a real one with this driver has passed") for it in passed]
+    if others := [machine for machine in machines if machine not in passed]:
+        run, platform = functools.partial(runtime.run, image), image.platform.partition("/")[2]
+        checks += simulate(run, others, PLATFORMS[platform], Progress())
+    return checks
+
+
+def _blocked(machines: Sequence[SimulatedMachine], report: Report) -> list[Check]:
+    failed = report.with_status("failed")
+    return [not_simulated(it, f"`{failed[0].name}` did not pass") for it in machines if failed]
+
+
+def _check_is_ours(image: StoredImage) -> None:
+    if CELL_LABEL not in image.labels:
+        raise BadInput(
+            f"{next(iter(image.tags), image.id)} was not built by jaxbake, nor from such an image.",
+            "Name one that `jaxbake build` made, or a child of one.",
+        )
