@@ -10,11 +10,13 @@ from jaxbake.assemble.base.bootstrap import download_packages
 from jaxbake.assemble.base.choice import obtain_base
 from jaxbake.assemble.downloads import cached_path, download, missing_files
 from jaxbake.cache.stamps import DOWNLOADS, admit
+from jaxbake.compat import find_gpu
 from jaxbake.doctor import probe_image
 from jaxbake.oci.blobs import find_layer
 from jaxbake.platforms import AMD64
 from jaxbake.progress import Progress
 from jaxbake.runtime.choice import open_runtime
+from jaxbake.verify.simulator.simulation import SimulatedMachine, simulate
 from support.world import cell
 
 # jaxbake with other shipped files, and with a made-up GPU if STAND_IN_GPU is set. Made-up wheels
@@ -46,6 +48,15 @@ def install_with_apt(image_id, packages):
 
 def doctors_evidence(image_id):
     return probe_image(image_id, None, {})
+
+
+def simulated_checks(image_id, machines, changed=lambda job: job):
+    """By name, for pairs of GPU and driver. `changed` may break the image for each job."""
+    runtime = open_runtime()
+    image = runtime.store.find(image_id)
+    played = [SimulatedMachine(find_gpu(gpu), driver) for gpu, driver in machines]
+    checks = simulate(lambda job: runtime.run(image, changed(job)), played, AMD64, Progress())
+    return {check.name: check for check in checks}
 
 
 def download_debs(folder, packages):

@@ -20,7 +20,7 @@ from jaxbake.verify.simulator.model import CannotSimulate
 
 ZIG = "0.14.1"
 # The host, as Python names it -> the wheel's platform tag, SHA-256 and size.
-_WHEELS = {
+WHEELS = {
     ("Linux", "x86_64"): (
         "manylinux_2_12_x86_64.manylinux2010_x86_64.musllinux_1_1_x86_64",
         "6eb9d4d759b292c83810dbee2e9e8e3fbfbf01d864e6e9811bae711fd74e1c2f",
@@ -92,16 +92,21 @@ def _zig(progress: Progress) -> Path:
     return program
 
 
-def _fetched_wheel(progress: Progress) -> Path:
-    system, machine = host.system(), host.machine()
-    if (system, machine) not in _WHEELS:
+def wheel_for(system: str, machine: str) -> tuple[Wheel, Cell]:
+    """With a cell that has no sources of its own, which leaves those of the user's settings."""
+    if (system, machine) not in WHEELS:
         raise CannotSimulate(f"jaxbake knows no compiler for {system} on {machine}")
-    tag, sha256, size = _WHEELS[system, machine]
+    tag, sha256, size = WHEELS[system, machine]
     file = f"ziglang-{ZIG}-py3-none-{tag}.whl"
-    wheel = Wheel(name="ziglang", version=ZIG, file=file, sha256=sha256, size=size)
     here = Platform(f"{system}-{machine}", machine, "", "linux" if system == "Linux" else "macosx")
-    try:  # a cell with no sources of its own leaves those of the user's settings
-        download(missing_files([wheel]), Cell(cuda_versions()[0], platform=here), progress)
+    wheel = Wheel(name="ziglang", version=ZIG, file=file, sha256=sha256, size=size)
+    return wheel, Cell(cuda_versions()[0], platform=here)
+
+
+def _fetched_wheel(progress: Progress) -> Path:
+    wheel, cell = wheel_for(host.system(), host.machine())
+    try:
+        download(missing_files([wheel]), cell, progress)
     except JaxbakeError as error:
         raise CannotSimulate(
             f"its compiler, ziglang {ZIG}, could not be fetched from your index. {error.cause}"
