@@ -77,13 +77,14 @@ def _blames(
 ) -> dict[str, Blame]:
     """A driver is blamed for what it lacks only once the workload has passed on one that has it."""
     blames: dict[str, Blame] = {}
-    unexplained = broken(results)
+    unexplained, release = broken(results), release_of_driver(machine.driver)
     while True:
         for name in unexplained:
             if blame := find_blame(results[name], machine, image):
                 blames[name] = blame
         unexplained = [name for name in unexplained if name not in blames]
         lacks = driver_lacks(*(results[name] for name in unexplained))
+        lacks = [lack for lack in lacks if lack.release.code > release.code]
         if not lacks:
             return blames
         release = lacks[0].release

@@ -158,6 +158,15 @@ def test_a_driver_is_not_blamed_where_a_newer_one_fails_too(host):
     assert others(host.simulate()) == {"pallas": "skipped"}
 
 
+def test_a_call_that_the_driver_has_is_no_suspect(host):
+    """It is refused to a caller that names too old a version of CUDA."""
+    host.add_stack()
+    asked = 'b"cuGraphUpload", ctypes.byref(ctypes.c_void_p()), 11000, 0'
+    host.changed = f'"pallas": lambda sm: call("libcuda.so.1", "cuGetProcAddress", {asked})'
+    assert others(host.simulate()) == {"pallas": "skipped"}
+    assert len(host.jobs) == 2
+
+
 def test_a_library_without_code_for_the_gpu_fails(host):
     host.add_stack()
     checks = host.simulate("B200", "535")

@@ -78,6 +78,12 @@ static inline int version_part(const char *version, int part) {
     return version ? (int)strtol(version, NULL, 10) : 0;
 }
 
+/* The same as one number, 22705 for "2.27.5" where a major counts 10000. */
+static inline int version_code(const char *version, int major) {
+    return version_part(version, 0) * major + version_part(version, 1) * 100 +
+           version_part(version, 2);
+}
+
 /* Like the real driver, this shows no device where the variable hides them all. */
 static inline int visible_devices(void) {
     const char *chosen = getenv("CUDA_VISIBLE_DEVICES");

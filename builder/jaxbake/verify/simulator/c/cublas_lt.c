@@ -7,13 +7,12 @@ CREATES(cublasLtMatmulDescCreate)
 CREATES(cublasLtMatmulPreferenceCreate)
 CREATES(cublasLtMatrixLayoutCreate)
 
-int cublasLtGetProperty(int part, int *value) { return ANSWER(value, version_part(TEXT(CUBLASLT), part)); }
+int cublasLtGetProperty(int part, int *value) {
+    return ANSWER(value, version_part(TEXT(CUBLASLT), part));
+}
 const char *cublasLtGetStatusString(void) { return "an error of the simulated cuBLASLt"; }
 
-size_t cublasLtGetVersion(void) {
-    const char *version = TEXT(CUBLASLT);
-    return version_part(version, 0) * 10000 + version_part(version, 1) * 100 + version_part(version, 2);
-}
+size_t cublasLtGetVersion(void) { return version_code(TEXT(CUBLASLT), 10000); }
 
 /* A description keeps nothing, so every attribute reads as zero. */
 int cublasLtMatmulDescGetAttribute(void *description, int attribute, void *value, size_t size) {

@@ -4,11 +4,11 @@
 
 STARTS(cudnnCreate)
 
-int cudnnGetProperty(int part, int *value) { return ANSWER(value, version_part(TEXT(CUDNN), part)); }
+int cudnnGetProperty(int part, int *value) {
+    return ANSWER(value, version_part(TEXT(CUDNN), part));
+}
 const char *cudnnGetErrorString(void) { return "an error of the simulated cuDNN"; }
 
 size_t cudnnGetVersion(void) {
-    const char *version = TEXT(CUDNN);
-    int major = version_part(version, 0);
-    return major * (major < 9 ? 1000 : 10000) + version_part(version, 1) * 100 + version_part(version, 2);
+    return version_code(TEXT(CUDNN), version_part(TEXT(CUDNN), 0) < 9 ? 1000 : 10000);
 }

@@ -20,7 +20,8 @@ static inline uint64_t field(const uint8_t *start, size_t offset, size_t size) {
 
 static inline int refusal_of(struct code code) {
     int sm = NUMBER(SM);
-    int later = code.reach == ALL_LATER || (code.reach == LATER_OF_FAMILY && sm / 10 == code.sm / 10);
+    int same_family = sm / 10 == code.sm / 10;
+    int later = code.reach == ALL_LATER || (code.reach == LATER_OF_FAMILY && same_family);
     if (sm != code.sm && !(later && sm > code.sm)) return NO_CODE_FOR_GPU;
     return code.ptx > NUMBER(PTX) ? PTX_TOO_NEW : 0;
 }
@@ -69,7 +70,9 @@ static inline struct code best_of_fat_binary(const uint8_t *fat) {
 }
 
 static inline int is_elf(const void *start) { return !strncmp(start, "\177ELF", 4); }
-static inline int is_fat_binary(const void *start) { return !strncmp(start, "\x50\xed\x55\xba", 4); }
+static inline int is_fat_binary(const void *start) {
+    return !strncmp(start, "\x50\xed\x55\xba", 4);
+}
 
 /* nvcc wraps a fat binary in a record that points to it. */
 static inline const void *unwrapped(const void *start) {

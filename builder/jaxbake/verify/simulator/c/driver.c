@@ -23,13 +23,15 @@ int cuGetExportTable(const void **table) {
 }
 
 /* Gives the newest of NAME, NAME_v2, ... that the caller's CUDA version knows. */
-int cuGetProcAddress_v2(const char *name, void **function, int version, uint64_t flags, int *result) {
+int cuGetProcAddress_v2(const char *name, void **function, int version, uint64_t flags,
+                        int *result) {
     extern const struct export exports[];
     size_t length = strlen(name);
     *function = NULL;
     for (const struct export *each = exports; each->name; each++) { /* sorted by name */
         if (strncmp(each->name, name, length) || each->since > version) continue;
-        if (!each->name[length] || !strncmp(each->name + length, "_v", 2)) *function = each->function;
+        const char *ending = each->name + length;
+        if (!*ending || !strncmp(ending, "_v", 2)) *function = each->function;
     }
     if (!*function) record("missing libcuda.so.1 %s", name);
     return ANSWER(result, !*function);
@@ -75,7 +77,7 @@ static long attribute_of(int attribute, int device) {
     case 4: return 64;                              /* along z */
     case 5: return 0x7fffffff;                      /* blocks in a grid along x */
     case 6: case 7: return 0xffff;                  /* along y and z */
-    case 8: return 48 << 10;                        /* shared memory of a block that asks for no more */
+    case 8: return 48 << 10;                        /* a block's shared memory, unasked */
     case 9: return 64 << 10;                        /* constant memory */
     case 10: return 32;                             /* threads in a warp */
     case 12: case 82: return 64 << 10;              /* registers of a block, of a multiprocessor */
@@ -87,7 +89,7 @@ static long attribute_of(int attribute, int device) {
     case 81: return NUMBER(SHARED_PER_MULTIPROCESSOR);
     case 97: return NUMBER(SHARED_PER_BLOCK);
     case 106: return NUMBER(BLOCKS_PER_MULTIPROCESSOR);
-    case 111: return NUMBER(SM) >= 80 ? 1024 : 0;   /* shared memory that the driver keeps of a block */
+    case 111: return NUMBER(SM) >= 80 ? 1024 : 0;   /* shared memory that the driver keeps */
     case 120: return NUMBER(SM) >= 90;              /* clusters of blocks */
     /* Host mappings, concurrent kernels, unified addresses, managed and virtual memory, pools. */
     case 19: case 31: case 41: case 83: case 102: case 115: return 1;
@@ -112,7 +114,9 @@ static int contexts[DEVICES] = {0, 1};
 static __thread int *current, *pushed[16];
 static __thread unsigned depth;
 
-int cuDevicePrimaryCtxRetain(int **context, int device) { return ANSWER(context, &contexts[device]); }
+int cuDevicePrimaryCtxRetain(int **context, int device) {
+    return ANSWER(context, &contexts[device]);
+}
 int cuCtxGetCurrent(int **context) { return ANSWER(context, current); }
 int cuCtxSetCurrent(int *context) { return ANSWER(&current, context); }
 int cuCtxGetDevice(int *device) { return ANSWER(device, current ? *current : 0); }

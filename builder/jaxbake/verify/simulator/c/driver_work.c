@@ -1,4 +1,4 @@
-/* libcuda: streams, modules, launches and graphs. All work is done at once, and kernels do nothing. */
+/* libcuda: streams, modules, launches and graphs. Nothing waits, and kernels do nothing. */
 
 #include "common.h"
 #include "device_code.h"
@@ -46,8 +46,9 @@ static struct copy {
 
 static struct copy *keep(const void *code, size_t size) {
     struct copy *copy = calloc(1, sizeof *copy);
-    *copy = (struct copy){memcpy(calloc(1, size + 1), code, size), size, copies};
-    while (!__atomic_compare_exchange_n(&copies, &copy->next, copy, 0, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST)) {}
+    *copy = (struct copy){memcpy(calloc(1, size + 1), code, size), size, NULL};
+    do copy->next = copies; /* XLA loads from a thread for each device */
+    while (!__sync_bool_compare_and_swap(&copies, copy->next, copy));
     return copy;
 }
 
@@ -63,7 +64,7 @@ CREATES(cuLibraryGetKernel)
 CREATES(cuLibraryGetModule)
 CREATES(cuKernelGetFunction)
 
-/* Mosaic GPU asks for a global to learn whether a kernel uses NVSHMEM, so not every name will do. */
+/* Not every name will do: by one, Mosaic GPU learns whether a kernel uses NVSHMEM. */
 int cuModuleGetGlobal_v2(void **address, size_t *size, void *module, const char *name) {
     enum { SIZE = 1 << 20 }; /* no constant of the trial comes near this */
     for (struct copy *copy = copies; copy; copy = copy->next)
@@ -78,7 +79,8 @@ int cuFuncGetAttribute(int *value, int attribute) {
 }
 
 int cuOccupancyMaxActiveBlocksPerMultiprocessor(int *blocks) { return ANSWER(blocks, 1); }
-ALSO(cuOccupancyMaxActiveBlocksPerMultiprocessorWithFlags, cuOccupancyMaxActiveBlocksPerMultiprocessor)
+ALSO(cuOccupancyMaxActiveBlocksPerMultiprocessorWithFlags,
+     cuOccupancyMaxActiveBlocksPerMultiprocessor)
 ALSO(cuOccupancyMaxActiveClusters, cuOccupancyMaxActiveBlocksPerMultiprocessor)
 
 /* The linker checks each input, and gives the last one back as its result. */

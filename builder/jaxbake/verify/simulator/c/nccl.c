@@ -13,11 +13,7 @@ struct unique_id {
 const char *ncclGetErrorString(void) { return "an error of the simulated NCCL"; }
 const char *ncclGetLastError(void) { return ""; }
 
-int ncclGetVersion(int *value) {
-    const char *version = TEXT(NCCL);
-    return ANSWER(value, version_part(version, 0) * 10000 + version_part(version, 1) * 100 +
-                             version_part(version, 2));
-}
+int ncclGetVersion(int *value) { return ANSWER(value, version_code(TEXT(NCCL), 10000)); }
 
 int ncclGetUniqueId(struct unique_id *id) {
     static int made;

@@ -23,7 +23,8 @@ int nvmlDeviceGetHandleByIndex_v2(unsigned index, int **device) {
 
 int nvmlDeviceGetHandleByPciBusId_v2(const char *id, int **device) {
     const char *bus = strchr(id, ':');
-    return bus ? nvmlDeviceGetHandleByIndex_v2(strtol(bus + 1, NULL, 16) - 1, device) : INVALID_ARGUMENT;
+    if (!bus) return INVALID_ARGUMENT;
+    return nvmlDeviceGetHandleByIndex_v2(strtol(bus + 1, NULL, 16) - 1, device);
 }
 
 int nvmlDeviceGetName(int *device, char *name, unsigned size) {
