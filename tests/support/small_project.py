@@ -55,6 +55,7 @@ class SmallProject:
         (shipped / "images/verify").mkdir()
         verifier = Path(__file__).with_name("stand_in_verifier.py")
         shutil.copy(verifier, shipped / "images/verify/__main__.py")
+        shutil.copy(ROOT / "images/verify/fatbin.py", shipped / "images/verify")  # for simulation
 
         shared = ENTRY | {"find_links": ["wheels"]} | ({"base": base.name} if base else {})
         images = [shared | entry for entry in entries or [{}]]

@@ -14,7 +14,8 @@ NCCL = "/opt/python/lib/python3.12/site-packages/nvidia/nccl/lib/libnccl.so.2"
 # All that XLA needs for its collectives, but ncclSend.
 NCCL_CALLS = """
     GetVersion GetErrorString GetLastError GetUniqueId CommInitRankConfig CommCount CommUserRank
-    CommAbort CommDestroy CommGetAsyncError GroupStart GroupEnd AllReduce AllGather ReduceScatter Recv
+    CommAbort CommDestroy CommGetAsyncError GroupStart GroupEnd AllReduce AllGather
+    ReduceScatter Recv
 """
 
 
