@@ -98,8 +98,8 @@ def pallas(backend: str | None, sm: int) -> tuple[str, str]:
 def _asking_for_triton(pl: Any) -> dict[str, Any]:
     if "backend" in inspect.signature(pl.pallas_call).parameters:
         return {"backend": "triton"}
-    if "jax_pallas_use_mosaic_gpu" not in jax.config.values:
-        return {}  # it is the only one
+    if not jax.config.values.get("jax_pallas_use_mosaic_gpu"):
+        return {}  # it is the only one, or the default
     triton = importlib.import_module("jax._src.pallas.triton.core")
     parameters = getattr(triton, "CompilerParams", None)
     return {"compiler_params": parameters()} if parameters else {}
