@@ -12,6 +12,7 @@ from jaxbake.compat import Envelope
 from jaxbake.lock.review import review
 from jaxbake.lock.store import read_lock
 from jaxbake.matrix import load_matrix
+from jaxbake.pipeline.pushing import push_cell
 from support.small_project import ROOT, default_lock
 from support.stored_locks import store
 
@@ -62,6 +63,9 @@ def test_an_envelope_that_is_too_wide_is_not_believed_and_one_command_mends_it(
     assert jaxbake("pick", "--matrix", matrix, "--gpu", "H100", "--driver", "525")[0] == 1
     [job] = json.loads(jaxbake("ci-matrix", "--matrix", matrix, "--all")[1])["include"]
     assert job["runners"] == []
+    opened = load_matrix(matrix)
+    [refused] = push_cell(None, opened, opened.cells[0], None)  # before it asks for any image
+    assert "is not pushed" in refused.error.cause
     code, out, err = jaxbake("lock", "--check", "--matrix", matrix)
     assert (code, "[envelope-too-wide]" in out) == (1, True)
     assert read_lock(stored).envelope == wide
