@@ -219,7 +219,7 @@ def test_the_preloaded_library_shows_the_device_file_and_records_missing_calls(b
     script = f"""
 import ctypes, os, stat
 assert stat.S_ISCHR(os.stat("/dev/nvidiactl").st_mode) and os.access("/dev/nvidiactl", os.R_OK)
-assert not os.path.exists("/dev/nvidiactl2")
+assert os.path.exists("/dev/nvidia0") and not os.path.exists("/dev/nvidiactl2")
 cuda = ctypes.CDLL("{bench.driver()._name}")
 assert hasattr(cuda, "cuInit") and not hasattr(cuda, "cuMulticastCreate")
 assert not hasattr(ctypes.CDLL("libm.so.6"), "cuInit")

@@ -1,4 +1,4 @@
-/* Preloaded into the trial. It shows the driver's device file, for which a container would need
+/* Preloaded into the trial. It shows the driver's device files, for which a container would need
  * a mount, and records each name that is sought in a stand-in in vain. */
 
 #include "common.h"
@@ -27,8 +27,10 @@ void *dlsym(void *library, const char *name) {
     __attribute__((musttail)) return real(library, name);
 }
 
+/* jax 0.4.31 looks for the second alone. */
 static const char *shown(const char *path) {
-    return path && !strcmp(path, "/dev/nvidiactl") ? "/dev/null" : path;
+    int is_shown = path && (!strcmp(path, "/dev/nvidiactl") || !strcmp(path, "/dev/nvidia0"));
+    return is_shown ? "/dev/null" : path;
 }
 
 /* Every argument of these is an integer or a pointer, so one type passes them all on. */
