@@ -175,6 +175,12 @@ def _library(result: TrialResult, _: SimulatedMachine, image: ImageContents) -> 
                 f"JAX {image.packages.get('jax')} refuses {image.provider(component)} as too old",
                 "run `jaxbake lock --upgrade` and build again",
             )
+    if found := re.search(r"libcusparse\S*: undefined symbol: (__nvJitLink\w+)", result.log):
+        yield Blame(
+            f"{image.provider('cusparse')} needs {found[1]}, "
+            f"which {image.provider('nvjitlink')} lacks",
+            f"use {_newer('nvjitlink', image)}: run `jaxbake lock --upgrade` and build again",
+        )
     for component in ("cudart", "cublas", "cudnn"):
         if component not in image.libraries:
             yield Blame(

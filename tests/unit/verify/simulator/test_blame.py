@@ -54,6 +54,10 @@ def result(text="INTERNAL", workload="elementwise", ending="raised", **more):
         (result(ending="crashed", log=FATAL + NO_SUCH_GPU), ["nvidia-cuda-nvcc-cu12 12.8.93"]),
         (result("nvJitLink error: ERROR_UNRECOGNIZED_OPTION"), ["nvidia-nvjitlink-cu12 12.1.105"]),
         (result("libdevice not found at ./libdevice.10.bc"), ["install nvidia-cuda-nvcc-cu12"]),
+        (
+            result(log="/lib/libcusparse.so.12: undefined symbol: __nvJitLinkCreate_12_8, version"),
+            ["__nvJitLinkCreate_12_8", "nvidia-nvjitlink-cu12 12.1.105"],
+        ),
         (result(journal=["runtime 13.0"]), ["lacks CUDA 13", "driver 580.65.06"]),
         (result(journal=["ptx 8.7"]), ["lacks PTX 8.7", "driver 570.26"]),
         (result(journal=["architecture sm_80"]), ["code for sm_80"]),

@@ -5,9 +5,12 @@ Each takes the GPU's architecture, such as 90, and returns how it ended and what
 
 from __future__ import annotations
 
+import ctypes
 import importlib
 import inspect
+import sys
 from functools import partial
+from pathlib import Path
 from typing import Any, Callable
 
 import jax
@@ -33,10 +36,23 @@ _PALLAS = {"triton": ("Triton", 80), "mosaic_gpu": ("Mosaic GPU", 90)}
 
 
 def start(sm: int) -> tuple[str, str]:
-    devices = jax.devices()
-    if devices[0].platform != "gpu":
-        raise RuntimeError(f"JAX chose the platform {devices[0].platform}")
+    try:
+        devices = jax.devices()
+        if devices[0].platform != "gpu":
+            raise RuntimeError(f"JAX chose the platform {devices[0].platform}")
+    except RuntimeError:
+        _log_why_cusparse_does_not_load()
+        raise
     return DONE, f"JAX {jax.__version__} chose {len(devices)} x {devices[0].device_kind}"
+
+
+def _log_why_cusparse_does_not_load() -> None:
+    """JAX only says that it was not found, when it needs a newer nvJitLink."""
+    paths = [path for it in sys.path for path in Path(it).glob("nvidia/*/lib/libcusparse.so.*")]
+    try:
+        ctypes.CDLL(str(paths[0]) if paths else "libcusparse.so.12")
+    except OSError as error:
+        sys.stderr.write(f"{error}\n")
 
 
 def elementwise(sm: int) -> tuple[str, str]:
