@@ -62,6 +62,7 @@ class Host:
     def add_stack(self, jax="0.6.2", system=False, without=""):
         for name in ("jax", "jaxlib", "jax_cuda12_pjrt"):
             self.install(name, jax)
+        (self.folder / "site/jax.py").touch()
         for soname, (name, version) in LIBRARIES.items():
             if name == without:
                 continue
