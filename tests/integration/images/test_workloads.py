@@ -26,7 +26,7 @@ def uv(*arguments):
 def oldest(tmp_path_factory):
     """Python 3.8 with the last JAX for it, and conda-forge's torch: the index has no small one."""
     prefix = tmp_path_factory.mktemp("oldest")
-    conda_install(prefix, "python 3.8.*", "pytorch * cpu_generic*")
+    conda_install(prefix, "python 3.8.*", "pytorch * cpu_generic*", "setuptools")
     uv("pip", "install", "--python", prefix / "bin/python", "jax==0.4.13", "jaxlib==0.4.13")
     return prefix / "bin/python"
 
@@ -139,7 +139,8 @@ def test_throughput_counts_the_operations_of_the_best_round(newest):
 @pytest.mark.exhaustive
 def test_torch_compile_is_right_on_the_cpu_and_a_spoiled_result_is_not(oldest, tmp_path):
     script = """if True:
-        import json, torch
+        import json, torch, torch._inductor.config
+        torch._inductor.config.cpp.vec_isa_ok = False  # probing for them is slow
         from verify.workloads import on_torch, suite, target
         work = {"compiled": lambda: on_torch.compiled(target.Target(torch.device("cpu")))}
         right = suite.run_each(work)
