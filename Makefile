@@ -3,7 +3,7 @@ PYTHON ?= python3
 JAXBAKE = .venv/bin/jaxbake
 include templates/project.mk
 HELP_FILES += Makefile
-.PHONY: bench test test-real test-all pytest lint unit
+.PHONY: audit bench test test-real test-all pytest lint unit
 
 plan lock check build verify push cache attest promote catalog: .venv/has-jaxbake
 
@@ -29,6 +29,9 @@ unit: .venv/has-dev ## only the tests that need neither Docker nor a network
 
 bench: .venv/has-dev ## time the build against pip and BuildKit; ARGS=--small only tries the method
 	.venv/bin/python benchmarks/engines $(ARGS)
+
+audit: .venv/has-dev ## try every JAX on simulated GPUs, at the corners of what plan accepts; ARGS=0.6.2 for one
+	.venv/bin/python benchmarks/audit $(ARGS)
 
 lint: .venv/has-dev ## ruff, mypy and the order of the packages
 	.venv/bin/ruff check && .venv/bin/ruff format --check && .venv/bin/mypy

@@ -1,0 +1,107 @@
+"""Try each JAX with a CUDA plugin on simulated GPUs, at the corners of what `plan` accepts.
+
+A disagreement is a check that fails there, or that a gap of the simulator skips.
+"""
+
+import argparse
+import os
+import signal
+import sys
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Sequence
+from itertools import groupby
+from pathlib import Path
+
+from corners import LOWERED, Corner, corners_of, plugin_builds, pythons_of
+from host import UnpackedWheels
+from trials import Trials
+
+from jaxbake.compat import JaxBuild, prose_name
+from jaxbake.errors import JaxbakeError
+from jaxbake.resolve.refusal import Refusal
+from jaxbake.resolve.session import PlanSession, open_session
+from jaxbake.verify.report import Check
+
+_ROW = "{:9} {:5} {:7} {:10} {:8} {:9} {:10} {}"
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="make audit", description=__doc__)
+    parser.add_argument("jax", nargs="*", help="only these releases, in this order")
+    parser.add_argument(
+        "--folder",
+        type=Path,
+        default=Path("/var/tmp/jaxbake-audit"),
+        help="where results and NVIDIA's unpacked wheels are kept (default: %(default)s)",
+    )
+    options = parser.parse_args()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    started, folder = time.perf_counter(), options.folder.absolute()
+    folder.mkdir(parents=True, exist_ok=True)
+    with open_session() as session, tempfile.TemporaryDirectory(dir=folder) as scratch:
+        builds = plugin_builds(session)
+        releases = {jax: list(same) for jax, same in groupby(builds, lambda build: build.jax)}
+        if unknown := [jax for jax in options.jax if jax not in releases]:
+            parser.error(f"no plugin for jax {unknown[0]}. Choose among {', '.join(releases)}")
+        trials = Trials(folder / "results", Path(scratch), UnpackedWheels(folder / "wheels"))
+        counts, pythons = Counter[str](), pythons_of(builds)
+        print(_ROW.format("jax", "CUDA", "GPU", "driver", *map(prose_name, LOWERED), "checks"))
+        for jax in dict.fromkeys(options.jax or releases):
+            counts["releases"] += 1
+            try:
+                for build in releases[jax]:
+                    counts += _audit(session, trials, build, pythons[jax])
+            finally:
+                trials.wheels.drop_jax()
+    wall, cpu = time.perf_counter() - started, sum(os.times()[:4])
+    names = ("releases", "builds", "corners", "passed", "do not apply", "disagree")
+    print(", ".join(f"{counts[name]} {name}" for name in names))
+    print(
+        f"{trials.jobs_run} jobs run and {trials.jobs_remembered} remembered; "
+        f"{wall:.0f} s, {cpu:.0f} CPU s, load {os.getloadavg()[0]:.1f}"
+    )
+    return int(bool(counts["disagree"]))
+
+
+def _audit(session: PlanSession, trials: Trials, build: JaxBuild, python: str) -> Counter[str]:
+    counts = Counter(builds=1)
+    try:
+        corners = list(corners_of(session, build, python))
+    except Refusal as refused:
+        print(f"{build.jax}: the rules accept what does not resolve: {refused.findings[0].message}")
+        return counts + Counter(disagree=1)
+    for corner, checks in trials.checks(corners):
+        counts += Counter(corners=1) + _report(build, corner, checks)
+    return counts
+
+
+def _report(build: JaxBuild, corner: Corner, checks: Sequence[Check]) -> Counter[str]:
+    counts = Counter(map(_verdict, checks))
+    where = (build.jax, corner.lock.cuda, corner.gpu.name, corner.driver)
+    summary = ", ".join(f"{count} {verdict}" for verdict, count in counts.items())
+    print(_ROW.format(*where, *map(corner.version, LOWERED), summary))
+    names: dict[str, list[str]] = {}
+    for check in checks:
+        if _verdict(check) == "disagree":
+            names.setdefault(f"{check.status} {check.detail}", []).append(check.name)
+    for text, (name, *others) in names.items():
+        more = f" and {len(others)} more" if others else ""
+        print(f"    {name}{more}: {' '.join(text.split())}")
+    sys.stdout.flush()
+    return counts
+
+
+def _verdict(check: Check) -> str:
+    if check.status == "passed":
+        return "passed"
+    return "do not apply" if check.status == "skipped" and not check.applies else "disagree"
+
+
+if __name__ == "__main__":
+    try:
+        sys.exit(main())
+    except JaxbakeError as error:
+        print(error, file=sys.stderr)
+        sys.exit(error.exit_code)
