@@ -16,10 +16,13 @@ from jaxbake.cache.stamps import stamp_of
 from jaxbake.compat.versions import minor_of
 from jaxbake.lock.model import Lock, LockedFile, Wheel
 from jaxbake.matrix import Cell
+from jaxbake.places import shipped_dir
 from jaxbake.progress import Progress
 from jaxbake.runtime.model import NOT_STARTED, Job, Outcome
 from jaxbake.spec.environment import image_environment
 from jaxbake.spec.paths import SYSTEM_PATH
+
+STARTUP = shipped_dir() / "images/fetch/startup"  # what every image's Python runs first
 
 # zipfile has no way to choose its inflater, and zlib's takes three times as long.
 zipfile.zlib, zipfile.crc32 = isal_zlib, isal_zlib.crc32
@@ -95,6 +98,8 @@ class HostEnvironment:
             _fetch(lock.python.packages, lock)
             self.folder.mkdir(parents=True)
             link_packages(lock.python.packages, lock.platform, str(self.prefix), self.folder)
+            shutil.copytree(STARTUP, self.site / "_jaxbake")
+            (self.site / "jaxbake.pth").write_text("import _jaxbake\n")
         self.wheels.provide(lock)
         for wheel in self._linked.keys() - lock.main.wheels:
             self._unlink(wheel)

@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from corners import Corner
-from host import HostEnvironment, UnpackedWheels
+from host import STARTUP, HostEnvironment, UnpackedWheels
 
 from jaxbake.files import write_atomically
 from jaxbake.lock.model import Lock, Python
@@ -63,7 +63,7 @@ class Trials:
         """The stack and the whole job, whose files hold the machines and the simulator itself."""
         stack = [file.sha256 for file in (*lock.python.packages, *lock.main.wheels)]
         settings = [stack, image_environment(lock), list(job.command), dict(job.environment)]
-        parts = [json.dumps(settings).encode()]
+        parts = [json.dumps(settings).encode(), *map(Path.read_bytes, sorted(STARTUP.glob("*.py")))]
         for name, content in sorted(job.files.items()):
             parts += [name.encode(), content.read_bytes() if isinstance(content, Path) else content]
         digest = hashlib.sha256()
