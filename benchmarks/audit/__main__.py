@@ -31,6 +31,9 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="make audit", description=__doc__)
     parser.add_argument("jax", nargs="*", help="only these releases, in this order")
     parser.add_argument(
+        "--every-gpu", action="store_true", help="each accepted architecture, to find a bound"
+    )
+    parser.add_argument(
         "--folder",
         type=Path,
         default=Path("/var/tmp/jaxbake-audit"),
@@ -52,7 +55,7 @@ def main() -> int:
             counts["releases"] += 1
             try:
                 for build in releases[jax]:
-                    counts += _audit(session, trials, build, pythons[jax])
+                    counts += _audit(session, trials, build, pythons[jax], options.every_gpu)
             finally:
                 trials.wheels.drop_jax()
     wall, cpu = time.perf_counter() - started, sum(os.times()[:4])
@@ -65,10 +68,12 @@ def main() -> int:
     return int(bool(counts["disagree"]))
 
 
-def _audit(session: PlanSession, trials: Trials, build: JaxBuild, python: str) -> Counter[str]:
+def _audit(
+    session: PlanSession, trials: Trials, build: JaxBuild, python: str, every_gpu: bool
+) -> Counter[str]:
     counts = Counter(builds=1)
     try:
-        corners = list(corners_of(session, build, python))
+        corners = list(corners_of(session, build, python, every_gpu))
     except Refusal as refused:
         print(f"{build.jax}: the rules accept what does not resolve: {refused.findings[0].message}")
         return counts + Counter(disagree=1)

@@ -60,12 +60,14 @@ def pythons_of(builds: Sequence[JaxBuild]) -> dict[str, str]:
     }
 
 
-def corners_of(session: PlanSession, build: JaxBuild, python: str) -> Iterator[Corner]:
+def corners_of(
+    session: PlanSession, build: JaxBuild, python: str, every_gpu: bool = False
+) -> Iterator[Corner]:
     """Raises Refusal where the resolver refuses a cell that the rules accept."""
     cudas = _oldest_cudas(build, python)
     gpus = list(cudas)
     inner = [gpu for gpu in gpus if _family(gpu) == _INNER_FAMILY]
-    chosen = list(dict.fromkeys([*gpus[:1], *inner, *gpus[-1:]]))
+    chosen = gpus if every_gpu else list(dict.fromkeys([*gpus[:1], *inner, *gpus[-1:]]))
     for cuda in dict.fromkeys(cudas[gpu] for gpu in chosen):
         # With the older GPUs named too, the cells of one JAX share their cuDNN.
         named = tuple(gpu for gpu in chosen if not below(cuda, cudas[gpu]))
