@@ -18,7 +18,7 @@ from corners import LOWERED, Corner, corners_of, plugin_builds, pythons_of
 from host import UnpackedWheels
 from trials import Trials
 
-from jaxbake.compat import JaxBuild, prose_name
+from jaxbake.compat import Gpu, JaxBuild, facts, find_gpu, prose_name
 from jaxbake.errors import JaxbakeError
 from jaxbake.resolve.refusal import Refusal
 from jaxbake.resolve.session import PlanSession, open_session
@@ -31,7 +31,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="make audit", description=__doc__)
     parser.add_argument("jax", nargs="*", help="only these releases, in this order")
     parser.add_argument(
-        "--every-gpu", action="store_true", help="each accepted architecture, to find a bound"
+        "--gpus", nargs="+", type=_gpu, default=(), help="these GPUs instead, to find a bound"
     )
     parser.add_argument(
         "--folder",
@@ -55,7 +55,7 @@ def main() -> int:
             counts["releases"] += 1
             try:
                 for build in releases[jax]:
-                    counts += _audit(session, trials, build, pythons[jax], options.every_gpu)
+                    counts += _audit(session, trials, build, pythons[jax], options.gpus)
             finally:
                 trials.wheels.drop_jax()
     wall, cpu = time.perf_counter() - started, sum(os.times()[:4])
@@ -68,12 +68,19 @@ def main() -> int:
     return int(bool(counts["disagree"]))
 
 
+def _gpu(text: str) -> Gpu:
+    gpu = find_gpu(text)
+    if not gpu or gpu.compute_capability not in facts().architectures:
+        raise argparse.ArgumentTypeError(f"{text} is no known GPU. Name one as H100 or sm_90")
+    return gpu
+
+
 def _audit(
-    session: PlanSession, trials: Trials, build: JaxBuild, python: str, every_gpu: bool
+    session: PlanSession, trials: Trials, build: JaxBuild, python: str, gpus: Sequence[Gpu]
 ) -> Counter[str]:
     counts = Counter(builds=1)
     try:
-        corners = list(corners_of(session, build, python, every_gpu))
+        corners = list(corners_of(session, build, python, gpus))
     except Refusal as refused:
         print(f"{build.jax}: the rules accept what does not resolve: {refused.findings[0].message}")
         return counts + Counter(disagree=1)

@@ -61,13 +61,14 @@ def pythons_of(builds: Sequence[JaxBuild]) -> dict[str, str]:
 
 
 def corners_of(
-    session: PlanSession, build: JaxBuild, python: str, every_gpu: bool = False
+    session: PlanSession, build: JaxBuild, python: str, asked: Sequence[Gpu] = ()
 ) -> Iterator[Corner]:
     """Raises Refusal where the resolver refuses a cell that the rules accept."""
-    cudas = _oldest_cudas(build, python)
+    architectures = list(map(compat.architecture_gpu, compat.facts().architectures))
+    cudas = _oldest_cudas(build, python, asked or architectures)
     gpus = list(cudas)
     inner = [gpu for gpu in gpus if _family(gpu) == _INNER_FAMILY]
-    chosen = gpus if every_gpu else list(dict.fromkeys([*gpus[:1], *inner, *gpus[-1:]]))
+    chosen = gpus if asked else list(dict.fromkeys([*gpus[:1], *inner, *gpus[-1:]]))
     for cuda in dict.fromkeys(cudas[gpu] for gpu in chosen):
         # With the older GPUs named too, the cells of one JAX share their cuDNN.
         named = tuple(gpu for gpu in chosen if not below(cuda, cudas[gpu]))
@@ -95,12 +96,12 @@ def with_wheel(session: PlanSession, lock: Lock, dist: Distribution) -> Lock:
     return lock.model_copy(update={"main": lock.main.model_copy(update={"wheels": wheels})})
 
 
-def _oldest_cudas(build: JaxBuild, python: str) -> dict[Gpu, str]:
-    """Each architecture that the build is accepted on, oldest first, and its oldest CUDA."""
+def _oldest_cudas(build: JaxBuild, python: str, gpus: Sequence[Gpu]) -> dict[Gpu, str]:
+    """Those of the GPUs that the build is accepted on, each with its oldest CUDA."""
     cudas = [c for c in reversed(compat.cuda_versions()) if numbers(c)[0] == build.cuda_major]
     cudas = [cuda for cuda in cudas if compat.jax_build(build.jax, cuda) == build]
     found = {}
-    for gpu in map(compat.architecture_gpu, compat.facts().architectures):
+    for gpu in gpus:
         stacks = (Stack(build.pins, python=python, gpus=(gpu,), cuda=cuda) for cuda in cudas)
         if accepted := next((stack for stack in stacks if not inspect(stack).errors), None):
             found[gpu] = accepted.cuda
