@@ -247,13 +247,14 @@ def _toolkit() -> str:
 
 def _gpus() -> str:
     return _table(
-        "Compute capability|Family|CUDA|cuDNN|Driver|JAX|GPUs|Evidence",
+        "Compute capability|Family|CUDA|cuDNN|NCCL|Driver|JAX|GPUs|Evidence",
         (
             (
                 row.compute_capability,
                 row.family,
                 _span(row.first_cuda, row.last_cuda),
                 _span(row.first_cudnn, row.last_cudnn),
+                _span(None, row.last_nccl),
                 _span(row.first_driver, row.last_driver),
                 _span(row.first_jax_built, None),
                 ", ".join(row.gpus),

@@ -42,6 +42,7 @@ class Architecture(Sourced):
     last_cuda: str | None = None
     first_cudnn: str | None = None
     last_cudnn: str | None = None
+    last_nccl: str | None = None
     first_driver: str | None = None
     last_driver: str | None = None
     first_jax: str | None = None

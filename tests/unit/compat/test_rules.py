@@ -237,6 +237,11 @@ BOUNDARIES = {
     "cudnn-predates-gpu": [
         (W, stack("cudnn12==9.6.0.74", gpu="B200")), (SILENT, stack("cudnn12==9.7.0.66", gpu="B200")),
     ],
+    "nccl-drops-gpu": [
+        (E, stack("jax==0.9.1 nccl12==2.28.3", cuda="12.8", gpu="M60")), (SILENT, stack("jax==0.9.1 nccl12==2.27.7", cuda="12.8", gpu="M60")),
+        (E, stack("jax==0.9.2", cuda="12.8", gpu="M10")), (SILENT, stack("jax==0.9.1", cuda="12.8", gpu="M10")),
+        (SILENT, stack("jax==0.9.2 nccl12==2.32.7", cuda="12.8", gpu="P100")), (SILENT, stack(plugin("0.9.2") + "nccl12==2.28.3", gpu="M60")),
+    ],
     "nccl-too-old": [
         (E, stack("jax==0.4.26 nccl12==2.17.1")), (SILENT, stack("jax==0.4.26 nccl12==2.18.1")),
         (E, stack("jax==0.4.18 nccl11==2.15.5")), (SILENT, stack("jax==0.4.16 nccl11==2.15.5")),

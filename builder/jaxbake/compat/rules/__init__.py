@@ -50,6 +50,7 @@ RULES: dict[str, Rule] = {
     "ptxas-predates-gpu": hardware.ptxas_predates_gpu,
     "cudnn-drops-gpu": hardware.cudnn_drops_gpu,
     "cudnn-predates-gpu": hardware.cudnn_predates_gpu,
+    "nccl-drops-gpu": hardware.nccl_drops_gpu,
     KNOWN_BAD: libraries.known_bad,
     "nccl-too-old": libraries.nccl_too_old,
     "undeclared-import": jax_packages.undeclared_import,

@@ -105,6 +105,36 @@ def cudnn_predates_gpu(seen: Reading) -> Iterator[Demand]:
             )
 
 
+def nccl_drops_gpu(seen: Reading) -> Iterator[Demand | Problem]:
+    """This NCCL, or every one that JAX takes, holds no code for the GPU."""
+    build = seen.jax_build
+    # One GPU alone never calls it, but an image must serve machines with several.
+    for gpu, architecture in seen.gpus if seen.cuda or seen.several_gpus else ():
+        last = architecture.last_nccl
+        if not (build and last and architecture.runs_cuda(str(build.cuda_major))):
+            continue
+        cause = f"NCCL {last} is the last with code for {named(gpu)}"
+        symptom, source = "collectives across GPUs fail", facts().gpu_sources["nccl"]
+        if build.nccl and beyond(build.nccl, last):
+            yield Problem(
+                cause=f"{cause}, and {seen.jax_name} needs NCCL {build.nccl} or later",
+                symptom=symptom,
+                culprits=("gpu", "jax", "jaxlib"),
+                advice="Use an older JAX.",
+                source=source,
+            )
+        else:
+            yield Demand(
+                subject="nccl",
+                major=build.cuda_major,
+                specifier=f"<{successor(last)}",
+                cause=cause,
+                symptom=symptom,
+                culprits=("gpu",),
+                source=source,
+            )
+
+
 def jax_drops_gpu(seen: Reading) -> Iterator[Problem]:
     """The GPU is older than JAX's builds."""
     build = seen.jax_build
