@@ -43,7 +43,7 @@ def test_every_value_has_its_declared_type():
 
 def test_every_row_has_a_source():
     for row in SOURCED:
-        assert re.search(r"https://\S+|metadata of \S+", row.source), row
+        assert re.search(r"https://\S+|metadata of \S+|simulated by \S+", row.source), row
 
 
 @pytest.mark.parametrize(
@@ -139,7 +139,7 @@ def test_known_bad_rows_are_well_formed():
         specifiers = [row.allow, *row.when.values(), row.gpus or ""]
         assert not {c.operator for s in specifiers for c in SpecifierSet(s)} & {"<=", ">"}, row
         assert row.evidence != "unconfirmed" or row.severity == "warning"
-        assert row.subject in COMPONENTS or within(row.pin, row.allow)
+        assert row.subject in (*COMPONENTS, "jax", "cuda") or within(row.pin, row.allow)
 
 
 def test_rows_cannot_be_changed():

@@ -328,6 +328,15 @@ BOUNDARIES = {
         (SILENT, stack("jax==0.12.0 nvcc12==12.6.85 nvjitlink12==12.4.127", gpu="H100")),
         (SILENT, stack("jax==0.12.0 nvcc12==12.6.85 nvjitlink12==12.6.85", gpu="H100")),
     ],
+    "jax-crashes-on-gpu": [
+        (E, stack("jax==0.5.1", gpu="GB10")), (SILENT, stack("jax==0.5.0", gpu="GB10")),
+        (E, stack("jax==0.5.3", cuda="12.9", gpu="GB10")), (SILENT, stack("jax==0.6.0", cuda="12.9", gpu="GB10")),
+        (SILENT, stack("jax==0.5.3", cuda="12.9", gpu="RTX 5090")),
+    ],
+    "no-fp8": [
+        (W, stack("jax==0.4.25", cuda="11.8", gpu="L4")), (SILENT, stack("jax==0.4.25", cuda="12.3", gpu="L4")),
+        (SILENT, stack("jax==0.4.25", cuda="11.8", gpu="A10")),
+    ],
     "nvcc-wheel-layout": [
         (E, stack("jax==0.4.35 nvcc12==12.9.41")), (SILENT, stack("jax==0.4.35 nvcc12==12.8.93")),
         (SILENT, stack("jax==0.4.36 nvcc12==12.9.41")),
