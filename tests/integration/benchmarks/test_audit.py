@@ -45,7 +45,7 @@ def test_a_corner_is_accepted_and_one_step_beyond_it_is_not(monkeypatch):
 @pytest.mark.exhaustive
 def test_the_audit_fails_once_a_rule_is_taken_away(tmp_path):
     def audit():
-        command = [sys.executable, AUDIT, "0.4.25", "--folder", tmp_path / "audit"]
+        command = [sys.executable, AUDIT, "0.5.3", "--folder", tmp_path / "audit"]
         environment = {**os.environ, "PYTHONPATH": str(tmp_path / "builder")}
         return subprocess.run(command, env=environment, capture_output=True, text=True)
 
@@ -55,8 +55,8 @@ def test_the_audit_fails_once_a_rule_is_taken_away(tmp_path):
     assert sound.returncode == 0, sound.stdout + sound.stderr
     assert "\n0 jobs run" in audit().stdout
 
-    gpus = tmp_path / "builder/jaxbake/compat/data/gpus.toml"
-    gpus.write_text(gpus.read_text().replace("\nlater_ptxas =", "\n# later_ptxas ="))
+    facts = tmp_path / "builder/jaxbake/compat/data/jax.toml"
+    facts.write_text(facts.read_text().replace('package = "absl-py"', 'package = "six"'))
     lax = audit()
     assert lax.returncode == 1
-    assert "simulated:sm_90:elementwise: failed" in lax.stdout
+    assert "simulated:sm_90:pallas and 1 more: failed" in lax.stdout
