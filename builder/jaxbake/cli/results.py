@@ -27,21 +27,18 @@ def _conclusion(report: Report) -> str:
         return report.level + (f" on {gpus}, driver {driver}" if gpus else "")
     if report.with_status("failed"):
         return "It would fail on that machine."
-    if report.with_status("passed"):
-        return (
-            "It would start on that machine. Only a real GPU can show that its numbers are right."
-        )
-    return "No answer: nothing could be simulated."
+    if not report.started_on:
+        return "No answer: the simulator did not get as far as a kernel."
+    gaps = "".join(f" `{check.name}` could not be tried." for check in report.simulation_gaps)
+    return f"It would start on that machine.{gaps} Only a real GPU can show that it computes right."
 
 
 def print_faults(report: Report) -> None:
     for check in report.with_status("passed"):
         for warning in check.warnings or ():
             say(f"  {check.name}: warning: {warning}", "yellow", stderr=True)
-    tried = {check.simulated_gpu for check in report.checks if check.status != "skipped"}
-    for check in report.with_status("skipped") if report.level != "failed" else ():
-        if check.simulated_gpu and check.simulated_gpu not in tried:
-            say(f"  skipped: {check.name}: {check.detail}", "yellow", stderr=True)
+    for check in report.simulation_gaps if report.level != "failed" else ():
+        say(f"  skipped: {check.name}: {check.detail}", "yellow", stderr=True)
     for check in report.with_status("failed"):
         say(f"  failed: {check.name}: {check.detail}", "red", stderr=True)
 
@@ -78,8 +75,7 @@ def print_next_steps(results: list[Result], gpu: GpuAccess | None, as_json: bool
         for check in report.with_status("skipped")
         if check.needs_gpu
     )
-    passed = (check for report in reports for check in report.with_status("passed"))
-    if simulated := dict.fromkeys(filter(None, (check.simulated_gpu for check in passed))):
+    if len(reports) == 1 and (simulated := reports[0].started_on):
         say(f"\nIt starts and compiles on a simulated {', '.join(simulated)}.", stderr=as_json)
     if reports:
         say(

@@ -8,6 +8,7 @@ from jaxbake.compat.versions import below
 
 Level = Literal["failed", "inspected", "verified"]
 SIMULATED = "simulated"  # begins the name of every check on a simulated GPU
+FIRST_KERNEL = "elementwise"  # the first simulated workload that compiles and launches
 
 
 class _Part(BaseModel):
@@ -84,6 +85,21 @@ class Report(_Part):
 
     def with_status(self, status: str) -> list[Check]:
         return [check for check in self.checks if check.status == status]
+
+    @property
+    def started_on(self) -> list[str]:
+        """The simulated GPUs on which JAX started and launched a kernel."""
+        passed = (it for it in self.with_status("passed") if it.name.endswith(f":{FIRST_KERNEL}"))
+        return [check.simulated_gpu for check in passed if check.simulated_gpu]
+
+    @property
+    def simulation_gaps(self) -> list[Check]:
+        """For each simulated GPU, the first check that should have run and did not."""
+        first: dict[str, Check] = {}
+        for check in self.with_status("skipped"):
+            if check.simulated_gpu and check.applies:
+                first.setdefault(check.simulated_gpu, check)
+        return list(first.values())
 
     @property
     def unsimulated(self) -> "Report":

@@ -214,7 +214,8 @@ def test_a_child_that_adds_packages_passes_every_check(docker_client, real_image
         [tag] = tags_earned(image.fingerprint, image.labels)
     assert tag.startswith("cuda12.3-cudnn9.10-jax0.6.2-py3.12-") and tag.endswith("-candidate")
     for check in report["checks"]:
-        assert check["status"] == ("skipped" if check["needs_gpu"] else "passed"), check
+        runs = check.get("applies", True) and not check["needs_gpu"]
+        assert check["status"] == ("passed" if runs else "skipped"), check
     details = {check["name"]: check["detail"] for check in report["checks"]}
     assert "opencv-python-headless" in details["ownership"]
     assert f"{NVCC}/bin/ptxas" in details["compile:H100"]

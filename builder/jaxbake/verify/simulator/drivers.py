@@ -25,7 +25,7 @@ class DriverRelease:
 
     @property
     def ptx(self) -> tuple[int, int]:
-        """By the release history in NVIDIA's PTX manual. CUDA 12.6 brought no new PTX."""
+        """As Triton's `ptx_get_version` has it. CUDA 12.6 brought no new PTX."""
         major, minor = numbers(self.cuda)
         return major - 4, minor - (major == 12 and minor >= 6)
 

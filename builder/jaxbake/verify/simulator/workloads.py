@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 
+from jaxbake.verify.report import FIRST_KERNEL
 from jaxbake.verify.simulator.model import TrialResult
 
 START = "start"
@@ -26,7 +27,7 @@ class Workload:
 
 WORKLOADS = (
     Workload(START),
-    Workload("elementwise", _KERNEL),
+    Workload(FIRST_KERNEL, _KERNEL),
     Workload("graph", _KERNEL),
     Workload("matmul-f32", _MATMUL),
     Workload("matmul-f64", _MATMUL),
