@@ -22,23 +22,16 @@ images:
     flavor: [runtime, devel]
     gpus: [A100]
 
-  # The ptxas of CUDA 12.8 and 12.9 can corrupt registers, so these cells take the one before.
-  # Blackwell needs the later ptxas, and on a B200 their cuBLAS corrupts data too: use CUDA 13.2.
+  # These run on a B200 too, but there their cuBLAS can corrupt data: use CUDA 13.2.
   - cuda: "12.8"
     cudnn: "9.10"
     jax: "0.10.2"
     torch: [none, "2.10"]
     python: "3.12"
-    packages: ["nvidia-cuda-nvcc-cu12<12.8"]
     gpus: [A100, H100]
 
   # cuDNN 9.10 and CUDA 12.9 are the last that run on a V100.
-  - cuda: "12.9"
-    cudnn: "9.10"
-    jax: "0.7.0"
-    python: "3.13"
-    packages: ["nvidia-cuda-nvcc-cu12<12.8"]
-    gpus: [V100, A100]
+  - {cuda: "12.9", cudnn: "9.10", jax: "0.7.0", python: "3.13", gpus: [V100, A100]}
 
   # The newest JAX and torch, on the newest CUDA that torch is built for.
   - {cuda: "13.2", torch: [none, auto], python: "3.13", gpus: [H100, B200]}

@@ -34,13 +34,13 @@ LABEL org.opencontainers.image.base.name="${BASE}" \
       org.opencontainers.image.version="0.10.2" \
       org.opencontainers.image.description="JAX 0.10.2 with CUDA 12.8, cuDNN 9.10.2.21 and Python 3.12.15" \
       jaxbake.cell="cuda12.8-cudnn9.10-jax0.10.2-py3.12-torch2.10" \
-      jaxbake.lock="bac69fb4e705ae3b0a6407b7523d04e81c93dfb500550773a5193145f93b964a" \
+      jaxbake.lock="4cc3ffbe0310b2e8ee5259e6271119dce67f06b01c3b34f2c2e2e7a9916fe8fc" \
       jaxbake.flavor="runtime" \
       jaxbake.name="" \
       jaxbake.versions="cuda=12.8,cudnn=9.10.2.21,jax=0.10.2,python=3.12.15,torch=2.10.0" \
-      jaxbake.libraries="nvidia-cublas-cu12=12.8.4.1,nvidia-cuda-cupti-cu12=12.8.90,nvidia-cuda-nvcc-cu12=12.6.85,nvidia-cuda-nvrtc-cu12=12.8.93,nvidia-cuda-runtime-cu12=12.8.90,nvidia-cudnn-cu12=9.10.2.21,nvidia-cufft-cu12=11.3.3.83,nvidia-cufile-cu12=1.13.1.3,nvidia-curand-cu12=10.3.9.90,nvidia-cusolver-cu12=11.7.3.90,nvidia-cusparse-cu12=12.5.8.93,nvidia-cusparselt-cu12=0.7.1,nvidia-nccl-cu12=2.28.9,nvidia-nvjitlink-cu12=12.8.93,nvidia-nvshmem-cu12=3.4.5,nvidia-nvtx-cu12=12.8.90" \
+      jaxbake.libraries="nvidia-cublas-cu12=12.8.4.1,nvidia-cuda-cupti-cu12=12.8.90,nvidia-cuda-nvcc-cu12=12.8.93,nvidia-cuda-nvrtc-cu12=12.8.93,nvidia-cuda-runtime-cu12=12.8.90,nvidia-cudnn-cu12=9.10.2.21,nvidia-cufft-cu12=11.3.3.83,nvidia-cufile-cu12=1.13.1.3,nvidia-curand-cu12=10.3.9.90,nvidia-cusolver-cu12=11.7.3.90,nvidia-cusparse-cu12=12.5.8.93,nvidia-cusparselt-cu12=0.7.1,nvidia-nccl-cu12=2.28.9,nvidia-nvjitlink-cu12=12.8.93,nvidia-nvshmem-cu12=3.4.5,nvidia-nvtx-cu12=12.8.90" \
       jaxbake.gpus="A100,H100" \
-      jaxbake.compute-capabilities="7.0,7.5,8.0,8.6,8.9,9.0" \
+      jaxbake.compute-capabilities="7.0,7.5,8.0,8.6,8.9,9.0,10.0,12.0" \
       jaxbake.oldest-driver="530.30.02"
 ENTRYPOINT []
 CMD ["python"]

@@ -33,13 +33,13 @@ LABEL org.opencontainers.image.base.name="${BASE}" \
       org.opencontainers.image.version="0.10.2" \
       org.opencontainers.image.description="JAX 0.10.2 with CUDA 12.8, cuDNN 9.10.2.21 and Python 3.12.15" \
       jaxbake.cell="cuda12.8-cudnn9.10-jax0.10.2-py3.12" \
-      jaxbake.lock="4716a6bbe4fc4198feeaabb79adc9cd801e5148415211b9ac7c9e28d88a99446" \
+      jaxbake.lock="861ef32221464b31d11f71eba23896d07b79abdf51e102fd40905b54d1d8999e" \
       jaxbake.flavor="runtime" \
       jaxbake.name="" \
       jaxbake.versions="cuda=12.8,cudnn=9.10.2.21,jax=0.10.2,python=3.12.15" \
-      jaxbake.libraries="nvidia-cublas-cu12=12.8.5.5,nvidia-cuda-cupti-cu12=12.8.90,nvidia-cuda-nvcc-cu12=12.6.85,nvidia-cuda-nvrtc-cu12=12.8.93,nvidia-cuda-runtime-cu12=12.8.90,nvidia-cudnn-cu12=9.10.2.21,nvidia-cufft-cu12=11.3.3.83,nvidia-cusolver-cu12=11.7.3.90,nvidia-cusparse-cu12=12.5.8.93,nvidia-nccl-cu12=2.28.9,nvidia-nvjitlink-cu12=12.8.93,nvidia-nvshmem-cu12=3.3.20" \
+      jaxbake.libraries="nvidia-cublas-cu12=12.8.5.5,nvidia-cuda-cupti-cu12=12.8.90,nvidia-cuda-nvcc-cu12=12.8.93,nvidia-cuda-nvrtc-cu12=12.8.93,nvidia-cuda-runtime-cu12=12.8.90,nvidia-cudnn-cu12=9.10.2.21,nvidia-cufft-cu12=11.3.3.83,nvidia-cusolver-cu12=11.7.3.90,nvidia-cusparse-cu12=12.5.8.93,nvidia-nccl-cu12=2.28.9,nvidia-nvjitlink-cu12=12.8.93,nvidia-nvshmem-cu12=3.3.20" \
       jaxbake.gpus="A100,H100" \
-      jaxbake.compute-capabilities="6.0,6.1,7.0,7.5,8.0,8.6,8.9,9.0" \
+      jaxbake.compute-capabilities="6.0,6.1,7.0,7.5,8.0,8.6,8.9,9.0,10.0,12.0" \
       jaxbake.oldest-driver="530.30.02"
 ENTRYPOINT []
 CMD ["python"]

@@ -33,13 +33,13 @@ LABEL org.opencontainers.image.base.name="${BASE}" \
       org.opencontainers.image.version="0.7.0" \
       org.opencontainers.image.description="JAX 0.7.0 with CUDA 12.9, cuDNN 9.10.2.21 and Python 3.13.16" \
       jaxbake.cell="cuda12.9-cudnn9.10-jax0.7.0-py3.13" \
-      jaxbake.lock="0ac6e9c7260898aa61fff0fefd6ea08fababc7b5325a3daca5b12dccb4404e59" \
+      jaxbake.lock="5042f774a2ff227dee633046830ff549c848c9651cacb18fda72929d688e6baa" \
       jaxbake.flavor="runtime" \
       jaxbake.name="" \
       jaxbake.versions="cuda=12.9,cudnn=9.10.2.21,jax=0.7.0,python=3.13.16" \
-      jaxbake.libraries="nvidia-cublas-cu12=12.9.2.10,nvidia-cuda-cupti-cu12=12.9.79,nvidia-cuda-nvcc-cu12=12.6.85,nvidia-cuda-nvrtc-cu12=12.9.86,nvidia-cuda-runtime-cu12=12.9.79,nvidia-cudnn-cu12=9.10.2.21,nvidia-cufft-cu12=11.4.1.4,nvidia-cusolver-cu12=11.7.5.82,nvidia-cusparse-cu12=12.5.10.65,nvidia-nccl-cu12=2.27.6,nvidia-nvjitlink-cu12=12.9.86,nvidia-nvshmem-cu12=3.3.20" \
+      jaxbake.libraries="nvidia-cublas-cu12=12.9.2.10,nvidia-cuda-cupti-cu12=12.9.79,nvidia-cuda-nvcc-cu12=12.9.86,nvidia-cuda-nvrtc-cu12=12.9.86,nvidia-cuda-runtime-cu12=12.9.79,nvidia-cudnn-cu12=9.10.2.21,nvidia-cufft-cu12=11.4.1.4,nvidia-cusolver-cu12=11.7.5.82,nvidia-cusparse-cu12=12.5.10.65,nvidia-nccl-cu12=2.27.6,nvidia-nvjitlink-cu12=12.9.86,nvidia-nvshmem-cu12=3.3.20" \
       jaxbake.gpus="V100,A100" \
-      jaxbake.compute-capabilities="5.0,5.2,6.0,6.1,7.0,7.5,8.0,8.6,8.9,9.0" \
+      jaxbake.compute-capabilities="5.0,5.2,6.0,6.1,7.0,7.5,8.0,8.6,8.9,9.0,10.0,10.3,12.0,12.1" \
       jaxbake.oldest-driver="525.60.13"
 ENTRYPOINT []
 CMD ["python"]

@@ -9,7 +9,6 @@ import pytest
 import yaml
 
 from jaxbake.ci.runners import runners_for
-from jaxbake.compat import Envelope
 from jaxbake.matrix import Runner
 from jaxbake.render.project import workflow_files
 from support.small_project import CELL, ROOT, default_lock
@@ -28,8 +27,8 @@ def test_a_cell_goes_only_to_runners_within_its_envelope():
     assert ["compute capability 10.0" in reasons[0], "driver is 470" in reasons[1]] == [True, True]
 
 
-def test_a_cell_for_10_0_goes_to_a_b200_and_not_to_a_b300():
-    lock = default_lock().model_copy(update={"envelope": Envelope(("9.0", "10.0"), "525.60.13")})
+def test_the_cuda_12_8_cell_goes_to_a_b200_and_not_to_a_b300():
+    lock = default_lock("cuda12.8-cudnn9.10-jax0.10.2-py3.12")
     b200, b300 = runner("a", "B200"), runner("b", "B300")
     chosen, [reason] = runners_for(lock, [b200, b300])
     assert chosen == [b200]

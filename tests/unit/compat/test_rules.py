@@ -391,9 +391,10 @@ def test_the_fix_for_a_compiler_is_one_that_targets_the_gpu(gpu, wanted):
     assert (finding.rule, finding.fix) == ("ptxas-divergence", f"Use ptxas {wanted}.")
 
 
-def test_a_row_that_warns_of_wrong_results_is_marked():
+def test_a_row_that_warns_of_confirmed_wrong_results_is_marked():
     for row in facts().known_bad:
         speaks_of_it = any(
             word in row.cause for word in ("corrupt", "miscompile", "wrong", "twice")
         )
-        assert row.corrupts == speaks_of_it or row.severity == "error", row.rule
+        confirmed = speaks_of_it and row.evidence != "unconfirmed"
+        assert row.corrupts == confirmed or row.severity == "error", row.rule

@@ -8,12 +8,10 @@ import pytest
 import yaml
 
 from jaxbake.cli.main import main
-from jaxbake.compat import Envelope
 from jaxbake.errors import OutsideTrouble
 from jaxbake.matrix import load_matrix
 from support.entries import cell_from_entry
-from support.small_project import CELL, ROOT, default_lock
-from support.stored_locks import store
+from support.small_project import CELL, ROOT
 
 
 @pytest.fixture
@@ -35,9 +33,10 @@ def pick(capsys, monkeypatch, tmp_path):
     [
         ("--gpu H100 --driver 535.104.05", "cuda12.3-cudnn9.10-jax0.6.2-py3.12-ubuntu22.04"),
         ("--gpu T4 --driver 470.82.01", "cuda11.8-cudnn8.9-jax0.4.25-py3.11-ubuntu22.04"),
+        ("--gpu RTX5090 --driver 570.86", "cuda12.8-cudnn9.10-jax0.10.2-py3.12-ubuntu22.04"),
         ("--gpu V100 --jax 0.7", "cuda12.9-cudnn9.10-jax0.7.0-py3.13-ubuntu22.04"),
         (
-            "--gpu A100,H100 --torch 2.10",
+            "--gpu A100,B200 --torch 2.10",
             "cuda12.8-cudnn9.10-jax0.10.2-py3.12-ubuntu22.04-torch2.10.0",
         ),
     ],
@@ -92,13 +91,13 @@ def test_bad_input(pick, arguments):
 
 def image(tag, status, jax="0.6.2", runs=(), driver="525.60.13"):
     digest = "sha256:" + "0" * 64
-    capabilities = {"A100": "8.0", "A30": "8.0", "H100": "9.0"}
+    capabilities = {"A100": "8.0", "A30": "8.0", "H100": "9.0", "B200": "10.0"}
     return {
         **dict.fromkeys(("digest", "fingerprint"), digest),
         **{"status": status, "tags": [tag], "reference": f"example.org/jax@{digest}", "pull": ""},
         **{"cell": tag, "recipe": None, "flavor": "runtime", "size": 1, "gpus": []},
         "versions": {"cuda": "12.8", "cudnn": "9.10.2", "jax": jax, "python": "3.12.1"},
-        "envelope": {"compute_capabilities": ["7.5", "8.0", "9.0"], "driver": driver},
+        "envelope": {"compute_capabilities": ["7.5", "8.0", "9.0", "10.0"], "driver": driver},
         "runs": [
             {"gpu": gpu, "compute_capability": capabilities[gpu], "driver": None}
             | {
@@ -146,19 +145,10 @@ def test_a_failing_image_is_never_picked(pick, catalog):
     assert 'jax: "0.8.' in err
 
 
-def test_the_matrix_gives_an_image_that_corrupts_data_only_for_want_of_another(pick, tmp_path):
-    risky, sound = {"cuda": "12.8", "jax": "0.7.0", "gpus": ["B200"]}, "cuda13.2-py3.13"
-    cell, lock = cell_from_entry(risky), default_lock("cuda12.8-cudnn9.10-jax0.10.2-py3.12")
-    ptxas = {"nvidia-cuda-nvcc-cu12": "12.8.93"}
-    store(tmp_path, cell, lock, ptxas, Envelope(("8.0", "10.0"), lock.envelope.driver))
-    shutil.copytree(ROOT / "images" / sound, tmp_path / "images" / sound)
-    entries = [risky, {"cuda": "13.2", "python": "3.13", "gpus": ["H100", "B200"]}]
-    matrix = tmp_path / "matrix.yaml"
-    matrix.write_text(json.dumps({"version": 1, "repository": "jax", "images": entries}))
-
-    _, out, err = pick("--matrix", matrix, "--gpu", "B200", "--driver", "580")
+def test_the_matrix_gives_an_image_that_corrupts_data_only_for_want_of_another(pick):
+    _, out, err = pick("--gpu", "B200", "--driver", "580")
     assert (out[:12], "warning" in err) == ("jax:cuda13.2", False)
-    _, out, err = pick("--matrix", matrix, "--gpu", "B200", "--driver", "570")
+    _, out, err = pick("--gpu", "B200", "--driver", "570")
     assert (out[:12], "[cublas-tmem]" in err) == ("jax:cuda12.8", True)
 
 
@@ -171,17 +161,17 @@ def catalog_of(folder, *images):
 @pytest.mark.parametrize(
     ("libraries", "tag"),
     [
-        ({"nvidia-cuda-nvcc-cu12": "12.6.85"}, "first"),
-        ({"nvidia-cuda-nvcc-cu12": "12.8.93"}, "sound"),
-        (None, "sound"),  # an older catalog: CUDA 12.8's own ptxas is presumed
+        ({"nvidia-cublas": "13.2.0.9"}, "first"),
+        ({"nvidia-cublas": "13.1.0.3"}, "sound"),
+        (None, "sound"),  # an older catalog: CUDA 13.0's own cuBLAS is presumed
         ({}, "sound"),  # and the base has that one
     ],
 )
 def test_a_catalog_gives_first_what_corrupts_no_data(pick, tmp_path, libraries, tag):
-    first = image("first", "released", runs=["H100"]) | {"libraries": libraries}
-    sound = image("sound", "candidate")
-    sound["versions"]["cuda"] = "12.3"
-    out = pick("--catalog", catalog_of(tmp_path, first, sound), "--gpu", "H100")[1]
+    first = image("first", "released", "0.10.2", ["B200"]) | {"libraries": libraries}
+    sound = image("sound", "candidate", "0.10.2")
+    first["versions"]["cuda"], sound["versions"]["cuda"] = "13.0", "13.2"
+    out = pick("--catalog", catalog_of(tmp_path, first, sound), "--gpu", "B200")[1]
     assert out == f"example.org/jax:{tag}\n"
 
 
