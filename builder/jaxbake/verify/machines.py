@@ -49,7 +49,8 @@ def _oldest_driver(labels: Mapping[str, str], gpu: Gpu) -> str:
     """The envelope's, unless the GPU is younger than that or has been dropped by it."""
     driver = labelled_envelope(labels).driver
     if known := facts().architectures.get(gpu.compute_capability):
-        driver = max(driver, known.first_driver or driver, key=numbers)
+        of_first_cuda = facts().cuda[known.first_cuda].driver if known.first_cuda else driver
+        driver = max(driver, known.first_driver or of_first_cuda, key=numbers)
         if known.last_driver and numbers(driver)[:1] > numbers(known.last_driver):
             return known.last_driver
     return driver

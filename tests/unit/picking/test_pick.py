@@ -159,18 +159,18 @@ def catalog_of(folder, *images):
 
 
 @pytest.mark.parametrize(
-    ("libraries", "tag"),
+    ("cuda", "libraries", "tag"),
     [
-        ({"nvidia-cublas": "13.2.0.9"}, "first"),
-        ({"nvidia-cublas": "13.1.0.3"}, "sound"),
-        (None, "sound"),  # an older catalog: CUDA 13.0's own cuBLAS is presumed
-        ({}, "sound"),  # and the base has that one
+        ("13.0", {"nvidia-cublas": "13.2.0.9"}, "first"),
+        ("13.0", {"nvidia-cublas": "13.1.0.3"}, "sound"),
+        ("12.8", None, "sound"),  # an older catalog: CUDA 12.8's own cuBLAS is presumed
+        ("12.8", {}, "sound"),  # and the base has that one
     ],
 )
-def test_a_catalog_gives_first_what_corrupts_no_data(pick, tmp_path, libraries, tag):
+def test_a_catalog_gives_first_what_corrupts_no_data(pick, tmp_path, cuda, libraries, tag):
     first = image("first", "released", "0.10.2", ["B200"]) | {"libraries": libraries}
     sound = image("sound", "candidate", "0.10.2")
-    first["versions"]["cuda"], sound["versions"]["cuda"] = "13.0", "13.2"
+    first["versions"]["cuda"], sound["versions"]["cuda"] = cuda, "13.2"
     out = pick("--catalog", catalog_of(tmp_path, first, sound), "--gpu", "B200")[1]
     assert out == f"example.org/jax:{tag}\n"
 

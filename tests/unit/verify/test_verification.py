@@ -85,6 +85,7 @@ def host(host_with):
         ({}, [("A100", OLDEST), ("H100", OLDEST)]),
         ({"gpus": "sm_90,B200"}, [("sm_90", OLDEST), ("B200", "570.26")]),
         ({"gpus": ""}, [("sm_80", OLDEST)]),
+        ({"gpus": "T4,L4", "oldest-driver": "450.80"}, [("T4", "450.80"), ("L4", "520.61.05")]),
         ({"gpus": "", "compute-capabilities": "7.0,7.5"}, [("sm_75", OLDEST)]),
     ],
 )
