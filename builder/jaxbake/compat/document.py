@@ -150,6 +150,7 @@ def _conditions(row: KnownBad) -> str:
         for name, wanted in row.when.items()
     ]
     parts += [f"compute capability `{row.gpus}`"] if row.gpus else []
+    parts += [f"not on {', '.join(row.spared_gpus)}"] if row.spared_gpus else []
     parts += ["several GPUs"] if row.several_gpus else []
     parts += ["from a wheel"] if row.wheel_only else []
     parts += [f"`{row.unless_set}` unset"] if row.unless_set else []

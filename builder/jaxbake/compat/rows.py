@@ -233,6 +233,7 @@ class KnownBad(Sourced):
     symptom: str
     when: Mapping[str, str] = field(default_factory=dict)  # other subject -> specifier
     gpus: str | None = None  # a specifier on the compute capability
+    spared_gpus: Sequence[str] = ()  # by name
     several_gpus: bool = False
     wheel_only: bool = False
     corrupts: bool = False

@@ -333,6 +333,11 @@ BOUNDARIES = {
         (E, stack("jax==0.5.3", cuda="12.9", gpu="GB10")), (SILENT, stack("jax==0.6.0", cuda="12.9", gpu="GB10")),
         (SILENT, stack("jax==0.5.3", cuda="12.9", gpu="RTX 5090")),
     ],
+    "pallas-unknown-gpu": [
+        (W, stack("jax==0.11.0", gpu="H20")), (SILENT, stack("jax==0.10.2", gpu="H20")),
+        (W, stack("jax==0.11.1", gpu="H100,RTX 3090")), (SILENT, stack("jax==0.11.2", gpu="RTX 3090")),
+        (SILENT, stack("jax==0.11.1", gpu="H100,V100")),
+    ],
     "no-fp8": [
         (W, stack("jax==0.4.25", cuda="11.8", gpu="L4")), (SILENT, stack("jax==0.4.25", cuda="12.3", gpu="L4")),
         (SILENT, stack("jax==0.4.25", cuda="11.8", gpu="A10")),

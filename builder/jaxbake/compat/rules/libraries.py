@@ -200,7 +200,8 @@ def _applies(row: KnownBad, seen: Reading, major: int | None) -> bool:
     stack = seen.stack
     if major and major != seen.jax_major and {"jax", "jaxlib"} & row.when.keys():
         return False
-    if row.gpus and not any(within(gpu.compute_capability, row.gpus) for gpu in stack.gpus):
+    exposed = (gpu for gpu in stack.gpus if gpu.name not in row.spared_gpus)
+    if row.gpus and not any(within(gpu.compute_capability, row.gpus) for gpu in exposed):
         return False
     if row.several_gpus and not seen.several_gpus:
         return False

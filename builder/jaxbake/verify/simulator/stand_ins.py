@@ -2,12 +2,13 @@
 
 import base64
 import json
+import re
 from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
 
 from jaxbake.cache.memo import remembered
-from jaxbake.compat.gpu_sizes import gpu_size
+from jaxbake.compat.gpu_sizes import gpu_size, model_of
 from jaxbake.platforms import Platform
 from jaxbake.progress import Progress
 from jaxbake.verify.simulator.compiler import FLAGS, ZIG, compile_library
@@ -78,7 +79,8 @@ def machine_settings(machine: SimulatedMachine) -> dict[str, str]:
     """The variables from which the stand-ins learn what to play."""
     release = release_of_driver(machine.driver)
     values = {
-        "gpu": machine.gpu.name,
+        # Pallas in jax 0.11.0 and 0.11.1 knows a GPU only by the name that its driver gives.
+        "gpu": re.sub(r"^(?=[RG]TX \d+( Ti| SUPER)*$)", "GeForce ", model_of(machine.gpu)),
         "sm": machine.sm,
         **asdict(gpu_size(machine.gpu)),
         "driver": machine.driver if "." in machine.driver else f"{machine.driver}.0.0",

@@ -127,7 +127,7 @@ def test_it_plays_the_named_gpu_and_says_that_it_is_simulated(bench, gpu, expect
     attributes = [answer(cuda.cuDeviceGetAttribute, each, 0) for each in (75, 76, 16, 97)]
     assert (*attributes, answer(cuda.cuDeviceTotalMem_v2, 0, kind=c_size_t) >> 30) == expected
     assert cuda.cuDeviceGetName(name, 80, 0) == 0
-    assert name.value.decode() == f"NVIDIA {gpu} (simulated)"
+    assert name.value.decode() == f"NVIDIA {gpu.replace('sm_90', 'H100')} (simulated)"
     assert answer(cuda.cuDriverGetVersion) == 12000
 
 
@@ -227,3 +227,12 @@ assert not hasattr(ctypes.CDLL("libm.so.6"), "cuInit")
     environment = {**os.environ, "LD_PRELOAD": str(preload)}
     subprocess.run([sys.executable, "-Sc", script], env=environment, check=True)
     assert bench.journal == ["missing libcuda.so.1 cuMulticastCreate"]
+
+
+@pytest.mark.parametrize(
+    ("gpu", "name"),
+    [("sm_90", "H100"), ("H20", "H20"), ("4090", "GeForce RTX 4090"), ("A6000", "RTX A6000")],
+)
+def test_a_device_has_the_name_of_a_real_one(gpu, name):
+    settings = machine_settings(SimulatedMachine(find_gpu(gpu), "580"))
+    assert settings["JAXBAKE_SIMULATOR_GPU"] == name
