@@ -1,6 +1,7 @@
 """Try each JAX with a CUDA plugin on simulated GPUs, at the corners of what `plan` accepts.
 
-A disagreement is a check that fails there, or that a gap of the simulator skips.
+A disagreement is a check that fails there, or that a gap of the simulator skips, with no warning
+from `plan` for that very check. So is one that passes despite such a warning.
 """
 
 import argparse
@@ -59,7 +60,7 @@ def main() -> int:
             finally:
                 trials.wheels.drop_jax()
     wall, cpu = time.perf_counter() - started, sum(os.times()[:4])
-    names = ("releases", "builds", "corners", "passed", "do not apply", "disagree")
+    names = ("releases", "builds", "corners", "passed", "do not apply", "warned of", "disagree")
     print(", ".join(f"{counts[name]} {name}" for name in names))
     print(
         f"{trials.jobs_run} jobs run and {trials.jobs_remembered} remembered; "
@@ -90,13 +91,14 @@ def _audit(
 
 
 def _report(build: JaxBuild, corner: Corner, checks: Sequence[Check]) -> Counter[str]:
-    counts = Counter(map(_verdict, checks))
+    verdicts = {check.name: _verdict(check, corner) for check in checks}
+    counts = Counter(verdicts.values())
     where = (build.jax, corner.lock.cuda, corner.gpu.name, corner.driver)
     summary = ", ".join(f"{count} {verdict}" for verdict, count in counts.items())
     print(_ROW.format(*where, *map(corner.version, LOWERED), summary))
     names: dict[str, list[str]] = {}
     for check in checks:
-        if _verdict(check) == "disagree":
+        if verdicts[check.name] == "disagree":
             names.setdefault(f"{check.status} {check.detail}", []).append(check.name)
     for text, (name, *others) in names.items():
         more = f" and {len(others)} more" if others else ""
@@ -105,7 +107,9 @@ def _report(build: JaxBuild, corner: Corner, checks: Sequence[Check]) -> Counter
     return counts
 
 
-def _verdict(check: Check) -> str:
+def _verdict(check: Check, corner: Corner) -> str:
+    if check.name.rpartition(":")[2] in corner.warned_of:
+        return "disagree" if check.status == "passed" else "warned of"
     if check.status == "passed":
         return "passed"
     return "do not apply" if check.status == "skipped" and not check.applies else "disagree"

@@ -23,6 +23,8 @@ FIRST_JAX = "0.4.25"  # the oldest that the simulator serves
 LOWERED = ("nccl", "nvcc", "nvjitlink")
 # Mosaic GPU and sm_90a begin there, so neither end of an envelope speaks for it.
 _INNER_FAMILY = "Hopper"
+# A stack that lacks one feature and no more gets a warning, not a refusal: rule -> its workload.
+_WORKLOAD_OF_RULE = {"no-fp8": "matmul-fp8"}
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,12 @@ class Corner:
     lock: Lock
     gpu: Gpu
     driver: str
+
+    @property
+    def warned_of(self) -> set[str]:
+        """The workloads that the rules say will fail here."""
+        rules = {finding.rule for finding in compat.judge(stack_on(self.lock, self.gpu))}
+        return {workload for rule, workload in _WORKLOAD_OF_RULE.items() if rule in rules}
 
     def version(self, component: str) -> str:
         name = compat.wheel_name(component, numbers(self.lock.cuda)[0])
