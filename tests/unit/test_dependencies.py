@@ -14,6 +14,8 @@ ROOT = Path(__file__).parents[2]
 
 def imported_modules():
     for path in (ROOT / "builder").rglob("*.py"):
+        if path.match("simulator/inside/*"):
+            continue  # these run in an image, on its packages
         for node in ast.walk(ast.parse(path.read_bytes())):
             if isinstance(node, ast.Import):
                 yield from (alias.name for alias in node.names)

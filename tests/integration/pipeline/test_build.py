@@ -97,13 +97,10 @@ def test_verify_fails_a_broken_child_and_leaves_the_parent_its_level(docker_clie
 def test_an_image_that_cannot_be_simulated_says_so_and_does_not_fail(built):
     run = built.project.run("verify", built.image.id, "--json", "--no-gpu", LOOKS_FOR_XLA="1")
     report = json.loads(run.stdout)
-    [check] = [check for check in report["checks"] if check["name"].startswith("simulated:")]
-    assert (report["level"], check["name"], check["status"]) == (
-        "inspected",
-        "simulated:A100",
-        "skipped",
-    )
-    assert "was not simulated" in check["detail"]
+    simulated = [check for check in report["checks"] if check["name"].startswith("simulated:")]
+    assert {check["status"] for check in simulated} == {"skipped"}
+    assert all("needs JAX 0.4.25 or later with a CUDA plugin" in it["detail"] for it in simulated)
+    assert (report["level"], run.returncode) == ("inspected", 0)
 
 
 def test_a_missing_verifier_is_a_failure(docker_client, built):
