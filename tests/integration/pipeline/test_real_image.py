@@ -27,8 +27,9 @@ def test_it_is_inspected_and_tagged_by_what_it_holds(real_image):
 def test_it_is_asked_about_a_gpu_that_its_cell_does_not_name(real_image, gpu, level):
     report = verified(real_image, "--simulate", gpu)
     assert (report["level"], report["partial"], report["fingerprint"]) == (level, True, None)
-    assert report["checks"][0]["name"] == f"simulated:{gpu}:start"
-    assert report["checks"][0]["status"] == "passed"
+    statuses = {check["name"]: check["status"] for check in report["checks"]}
+    assert statuses[f"simulated:{gpu}:start"] == "passed"
+    assert (statuses[f"simulated:{gpu}:elementwise"] == "passed") == (level == "inspected")
 
 
 def test_jax_computes_for_any_user_on_a_read_only_root(docker_client, real_image):
