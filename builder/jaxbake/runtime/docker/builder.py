@@ -42,7 +42,7 @@ def build_dockerfile(store: DockerStore, build: DockerfileBuild, progress: Progr
         with progress.step("Sending the files to Docker", sum(e.size for e in entries)) as advance:
             events = _start(store.client, build, context(), cleanup)
         with progress.step(f"Building the {build.target} stage" if build.target else "Building"):
-            store.temporary[log.follow(events)] = discard
+            store.temporary.images[log.follow(events)] = discard
     return store.get(log.result)
 
 

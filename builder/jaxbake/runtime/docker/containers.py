@@ -84,7 +84,9 @@ class DockerRuntime:
                 tar = container.export() if path == "/" else container.get_archive(path)[0]
                 with target.open("wb") as file:
                     file.writelines(cast("Iterable[bytes]", tar))
-            changed = self.store.commit(container, image) if job.keeps_changes else None
+            if not job.keeps_changes:
+                return outcome
+            changed = self.store.get(self.store.temporary.commit(container, image))
             return replace(outcome, image=changed)
         finally:
             self._remove(name)

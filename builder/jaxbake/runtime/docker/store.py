@@ -1,33 +1,27 @@
 """The daemon's images and tags."""
 
 import functools
-import hashlib
 import re
-import socket
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from uuid import uuid4
 
 import docker
 from docker.errors import APIError, NotFound
-from docker.models.containers import Container
 
-from jaxbake.cache.leases import gate, hold_cache, live_leases
 from jaxbake.errors import BadInput, OutsideTrouble
 from jaxbake.oci.blobs import store_config
 from jaxbake.oci.image import Image, Layer
 from jaxbake.oci.references import Reference, is_image_id
-from jaxbake.places import cache_dir
 from jaxbake.platforms import Platform
 from jaxbake.progress import Progress
-from jaxbake.runtime.docker.daemon import FAILURES, daemon_errors
+from jaxbake.runtime.docker.daemon import daemon_errors
 from jaxbake.runtime.docker.loading import Loader
 from jaxbake.runtime.docker.saving import saved_config, saved_layer
+from jaxbake.runtime.docker.temporary import Temporaries
 from jaxbake.runtime.errors import RegistryUnreachable, runtime_trouble
 from jaxbake.runtime.model import StoredImage
 
-PARTIAL_LABEL = "jaxbake.partial"  # on staged images, and through them on their containers
 # How the daemon words a registry that it never reached, as against one that answered.
 _NO_CONNECTION = re.compile(
     "(?i)dial tcp|no such host|tls handshake timeout|proxyconnect"
@@ -39,7 +33,7 @@ class DockerStore:
     def __init__(self, client: docker.DockerClient, progress: Progress) -> None:
         self.client, self.progress = client, progress
         self.loader = Loader(client, progress)
-        self.temporary: dict[str, Callable[[], None]] = {}  # image id -> what removes it
+        self.temporary = Temporaries(client)
         self._staged: dict[str, str] = {}  # fingerprint -> image id
         self._staging = threading.Lock()
 
@@ -121,25 +115,16 @@ class DockerStore:
         if (key := image.fingerprint) not in self._staged:  # no waiting for another image's load
             with self._staging:
                 if key not in self._staged:
-                    labels = {**image.labels, PARTIAL_LABEL: self._owner}
-                    partial = image.append((), {**image.config, "Labels": labels})
-                    self._staged[key] = self.loader.load(partial)
+                    self._staged[key] = self.loader.load(self.temporary.marked(image))
         return self._staged[key]
 
     def load(self, image: Image) -> StoredImage:
         if isinstance(image, StoredImage):
-            self.temporary.pop(image.id, None)
+            self.temporary.keep(image.id)
             return image
         with self.progress.step("Loading the image into Docker"):
             image_id = self.loader.load(image)
         store_config(image.config_file(self.progress), image_id)  # else a push would save it all
-        return self.get(image_id)
-
-    def commit(self, container: Container, parent: Image) -> StoredImage:
-        """With the parent's settings: Docker would keep the job's."""
-        kept = {name: parent.config.get(name) or [] for name in ("Env", "Entrypoint", "Cmd")}
-        image_id = str(container.commit(conf=kept | {"User": parent.config.get("User")}).id)
-        self.temporary[image_id] = lambda: self.client.api.remove_image(image_id, noprune=True)
         return self.get(image_id)
 
     def tag(self, image: StoredImage, reference: str) -> None:
@@ -152,32 +137,9 @@ class DockerStore:
             self.client.api.remove_image(reference, force=True)
 
     def clean_up(self) -> None:
-        while self.temporary:
-            with suppress(*FAILURES):  # an image that was built on it may still need it
-                self.temporary.popitem()[1]()
-        with suppress(*FAILURES):
-            self._remove_partial_images()
+        self.temporary.remove()
         self._staged.clear()
         self.loader = Loader(self.client, self.progress)
-
-    def _remove_partial_images(self) -> None:
-        """This run's and those of killed runs, whose layers this one may have reused."""
-        with gate():
-            running = {folder.name for folder in live_leases()}
-        api = self.client.api
-        for image in api.images(filters={"label": PARTIAL_LABEL}):
-            owner = image["Labels"][PARTIAL_LABEL]
-            cache, _, lease = owner.rpartition("/")[0].partition("/")
-            if owner == self._owner or (cache == _this_cache() and lease not in running):
-                for left in api.containers(all=True, filters={"label": f"{PARTIAL_LABEL}={owner}"}):
-                    with suppress(APIError):
-                        api.remove_container(left["Id"], force=True, v=True)
-                with suppress(APIError):
-                    api.remove_image(image["Id"])
-
-    @functools.cached_property
-    def _owner(self) -> str:
-        return f"{_this_cache()}/{hold_cache().name}/{uuid4().hex}"
 
 
 def registry_trouble(doing: str, said: str) -> OutsideTrouble:
@@ -187,8 +149,3 @@ def registry_trouble(doing: str, said: str) -> OutsideTrouble:
             "Check the registry's name, the network and the daemon's proxy settings.",
         )
     return runtime_trouble(doing, said, "Check the name, and that `docker login` gives you access.")
-
-
-def _this_cache() -> str:
-    """A daemon may serve other users and machines, whose leases cannot be seen from here."""
-    return hashlib.sha256(f"{socket.gethostname()} {cache_dir()}".encode()).hexdigest()[:16]
