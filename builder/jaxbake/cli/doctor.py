@@ -14,7 +14,6 @@ import typer
 from jaxbake.cli.console import print_json, say
 from jaxbake.compat.versions import driver_version
 from jaxbake.doctor import (
-    MAX_BYTES,
     Diagnosis,
     Evidence,
     diagnose,
@@ -25,6 +24,7 @@ from jaxbake.doctor import (
 )
 from jaxbake.entries import format_entry
 from jaxbake.errors import BadInput
+from jaxbake.limits import PASTE, read_limited
 
 _PYTHON_VERSION = re.compile(r"(?:python )?([23]\.[0-9]{1,2}(?:\.[0-9]{1,2})?)", re.IGNORECASE)
 _COLOURS = {
@@ -117,10 +117,9 @@ def _read(file: str) -> bytes:
             raise BadInput("Standard input is closed.", "Name a file instead of -.")
         if sys.stdin.isatty():
             say("Paste the text, then press Ctrl-D.", stderr=True)
-        return sys.stdin.buffer.read(MAX_BYTES + 1)
+        return read_limited(sys.stdin.buffer, PASTE, "standard input")
     try:
-        with Path(file).open("rb") as stream:
-            return stream.read(MAX_BYTES + 1)
+        return read_limited(Path(file), PASTE, file)
     except OSError as error:
         raise BadInput(
             f"Cannot read {file}: {error.strerror}.",

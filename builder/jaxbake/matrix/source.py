@@ -3,11 +3,10 @@
 import re
 from pathlib import Path
 
+from jaxbake import limits
 from jaxbake.errors import BadInput
 from jaxbake.matrix.wording import at_line
 from jaxbake.text import as_text
-
-MAX_BYTES = 1_000_000
 
 _CONTROL = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u2028\u2029\ufffe\uffff]")
 
@@ -26,8 +25,7 @@ def read_source(path: Path) -> str:
 
 def _read(path: Path) -> bytes:
     try:
-        with path.open("rb") as file:
-            content = file.read(MAX_BYTES + 1)
+        return limits.read_limited(path, limits.MATRIX)
     except FileNotFoundError:
         raise BadInput(
             f"{path}: there is no such file",
@@ -41,9 +39,3 @@ def _read(path: Path) -> bytes:
         raise BadInput(
             f"{path}: cannot be read: {error.strerror}", "Check the path and its permissions."
         ) from None
-    if len(content) > MAX_BYTES:
-        raise BadInput(
-            f"{path}: the file is over the limit of 1 MB",
-            "Use `defaults` and lists to shorten it, or split it into several matrices.",
-        )
-    return content

@@ -10,9 +10,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from jaxbake.doctor import MAX_BYTES
 from jaxbake.doctor.symptoms import symptom_rows
 from jaxbake.errors import BadInput
+from jaxbake.limits import PASTE
 from support.pastes import LAYOUTS, examine, rules, working
 
 SAMPLES = [path.read_text() for path in sorted(Path(__file__).with_name("pastes").iterdir())]
@@ -52,7 +52,7 @@ def test_a_copy_reads_as_the_original(copy):
 @pytest.mark.parametrize(
     ("data", "said"),
     [
-        (b"a" * (MAX_BYTES + 1), "over 10 MB"),
+        (b"a" * (PASTE + 1), "over 10 MB"),
         (gzip.compress(SAMPLES[0].encode()), "binary"),
         (random.Random(1).randbytes(5000).replace(b"\0", b"\1"), "binary"),
         (b"\0" * 100, "binary"),

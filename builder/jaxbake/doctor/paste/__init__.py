@@ -9,7 +9,7 @@ from jaxbake.doctor.paste.listings import Listing, find_listings
 from jaxbake.doctor.paste.machine import read_machine, seen_gpu
 from jaxbake.doctor.paste.mentions import find_mentions
 from jaxbake.doctor.paste.settings import presumed_python, read_python, read_variables
-from jaxbake.doctor.paste.text import MAX_BYTES, pasted_text, plain
+from jaxbake.doctor.paste.text import pasted_text, plain
 from jaxbake.doctor.symptoms import find_symptoms
 
 _ON_GPU = re.compile(

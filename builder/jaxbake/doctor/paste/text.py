@@ -3,9 +3,9 @@
 import re
 
 from jaxbake.errors import BadInput
+from jaxbake.limits import PASTE, TooLarge
 from jaxbake.text import as_text
 
-MAX_BYTES = 10_000_000
 FENCE = "```"
 
 _SAMPLE = 4096
@@ -30,11 +30,8 @@ _MARGIN = re.compile(
 
 
 def pasted_text(data: bytes, name: str) -> str:
-    if len(data) > MAX_BYTES:
-        raise BadInput(
-            f"{name} is over {MAX_BYTES // 10**6} MB.",
-            "Give only the package listing, nvidia-smi's output and the error's last lines.",
-        )
+    if len(data) > PASTE:
+        raise TooLarge(name, PASTE)
     start = (text := as_text(data))[:_SAMPLE]
     if bytes(8) in data or len(_NOT_TEXT.findall(start)) > max(len(start) // 20, 2):
         raise BadInput(

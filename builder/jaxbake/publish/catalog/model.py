@@ -9,6 +9,7 @@ from pydantic import AwareDatetime, BaseModel, Field, ValidationError
 
 from jaxbake.compat import Envelope
 from jaxbake.errors import BadInput, first_fault
+from jaxbake.limits import CATALOG, join_limited, read_limited
 from jaxbake.net.addresses import local_path, redact
 from jaxbake.net.http import http_client, opened, require_success
 from jaxbake.oci.references import TAG
@@ -16,7 +17,6 @@ from jaxbake.oci.registry.documents import Digest
 from jaxbake.verify.report import Found, driver_in_words
 
 CATALOG_FILE = "catalog.json"
-_LARGEST = 32 << 20
 _WAY_OUT = f"Name the {CATALOG_FILE} that `jaxbake catalog` wrote."
 
 # released: it holds its full tag. superseded: a release that has kept only its immutable tag.
@@ -70,8 +70,6 @@ def read_catalog(location: str) -> Catalog:
     is_remote = location.startswith(("http://", "https://"))
     content = _download(location) if is_remote else _read(local_path(location) or Path(location))
     name = redact(location)
-    if len(content) > _LARGEST:
-        raise BadInput(f"{name} is over {_LARGEST >> 20} MB, which no catalog is.", _WAY_OUT)
     try:
         return Catalog.model_validate_json(content)
     except ValidationError as error:
@@ -86,8 +84,7 @@ def read_catalog(location: str) -> Catalog:
 def _read(path: Path) -> bytes:
     path = path.parent if path.name == "index.html" else path
     try:
-        with (path / CATALOG_FILE if path.is_dir() else path).open("rb") as file:
-            return file.read(_LARGEST + 1)
+        return read_limited(path / CATALOG_FILE if path.is_dir() else path, CATALOG)
     except OSError as error:
         raise BadInput(f"Cannot read the catalog {path}: {error.strerror}.", _WAY_OUT) from None
 
@@ -95,11 +92,6 @@ def _read(path: Path) -> bytes:
 def _download(url: str) -> bytes:
     if url.endswith(("/", "/index.html")):
         url = url.removesuffix("index.html") + CATALOG_FILE
-    content = bytearray()
     with http_client() as client, opened(client, url) as response:
         require_success(response, url)
-        for chunk in response.iter_bytes():
-            content += chunk
-            if len(content) > _LARGEST:
-                break
-    return bytes(content)
+        return join_limited(response.iter_bytes(), CATALOG, redact(url))

@@ -1,0 +1,64 @@
+"""How large each kind of file may be, and reading one without passing that."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import IO, Self
+
+from jaxbake.errors import BadInput
+
+_MB = 1_000_000
+
+
+class Limit(int):
+    """A number of bytes, and what to do about a file that has more."""
+
+    way_out: str
+
+    def __new__(cls, megabytes: int, way_out: str) -> Self:
+        limit = super().__new__(cls, megabytes * _MB)
+        limit.way_out = way_out
+        return limit
+
+
+MATRIX = Limit(1, "Use `defaults` and lists to shorten it, or split it into several matrices.")
+PASTE = Limit(10, "Give only the package listing, nvidia-smi's output and the error's last lines.")
+PROJECT = Limit(20, "Name the project's uv.lock or requirements file.")
+LOCK = Limit(20, "Restore it from git, or delete it and run `jaxbake lock`.")
+TEMPLATE = Limit(1, "Keep large content in a file of its own, which the template copies.")
+SETTINGS = Limit(4, "Mend or move that file: no settings are so long.")
+REPORT = Limit(64, "Give the report alone, or the part of the log that holds it.")
+CATALOG = Limit(34, "Name the catalog.json that `jaxbake catalog` wrote.")
+RECORD = Limit(34, "Delete it: jaxbake writes none so large.")
+METADATA = Limit(16, "Pin another release of that package.")
+LISTING = Limit(200, "Check that the address is that of a package index.")
+
+
+class TooLarge(BadInput):
+    def __init__(self, name: str, limit: int) -> None:
+        size = f"{limit:,} bytes" if limit % _MB else f"{limit // _MB} MB"
+        super().__init__(
+            f"{name} is over {size}, the limit for such a file.",
+            limit.way_out if isinstance(limit, Limit) else "Name a smaller file.",
+        )
+
+
+def read_limited(source: Path | IO[bytes], limit: int, name: str = "") -> bytes:
+    """All of a file or a buffered stream, which may be endless. An OSError is the caller's."""
+    if isinstance(source, Path):
+        name = name or str(source)
+        if source.stat().st_size > limit:
+            raise TooLarge(name, limit)
+        with source.open("rb") as file:
+            return read_limited(file, limit, name)
+    # One call: at a terminal, a second would wait for another Ctrl-D.
+    return join_limited([source.read(limit + 1)], limit, name or "The input")
+
+
+def join_limited(chunks: Iterable[bytes], limit: int, name: str) -> bytes:
+    """The same for what comes in parts, such as a download."""
+    kept, size = [], 0
+    for chunk in chunks:
+        if (size := size + len(chunk)) > limit:
+            raise TooLarge(name, limit)
+        kept.append(chunk)
+    return b"".join(kept)
