@@ -1,12 +1,19 @@
 """Every failure that ends a command. Each class carries its exit code."""
 
 import errno
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING
+
+from jaxbake import places
 
 if TYPE_CHECKING:
     from pydantic import ValidationError
 
 INTERRUPTED = 130  # the shell's code for Ctrl-C
+_FULL = (errno.ENOSPC, errno.EDQUOT)
+_OF_A_DISK = (*_FULL, errno.EFBIG, errno.EROFS, errno.EACCES, errno.EPERM, errno.EIO)
 
 
 class JaxbakeError(Exception):
@@ -51,16 +58,35 @@ class Abandoned(Exception):
     """Ends a thread's work when other work has failed, or the user has interrupted."""
 
 
+@contextmanager
+def writing(place: Path | str) -> Iterator[None]:
+    """Name `place` in a failure of the disk. A failed write names no file, or a scratch one."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno in _OF_A_DISK and str(error.filename or ".part").endswith(".part"):
+            error.filename = str(place)
+        raise
+
+
 def from_os_error(error: OSError) -> OutsideTrouble:
-    place = f" ({error.filename})" if error.filename else ""
-    if error.errno in (errno.ENOSPC, errno.EDQUOT):
+    if isinstance(error, places.NoHome):
         return OutsideTrouble(
-            f"The disk is full{place}.",
-            "Free some space, or move the cache with JAXBAKE_CACHE, and try again.",
+            "There is no home folder: HOME is unset, and the system does not know this user.",
+            "Set JAXBAKE_CACHE and JAXBAKE_STATE to folders that you can write to, or set HOME.",
+        )
+    place = f" ({error.filename})" if error.filename else ""
+    own = places.folder_holding(Path(str(error.filename))) if error.filename else None
+    elsewhere = f", or name another folder in {own}" if own else ""
+    if error.errno in _FULL:
+        full = "The disk is full" if error.errno == errno.ENOSPC else "Your disk quota is used up"
+        how = " (`jaxbake cache --prune`)" if own == places.CACHE_VARIABLE else ""
+        return OutsideTrouble(
+            f"{full}{place}.", f"Free some space there{how}{elsewhere}, and try again."
         )
     return OutsideTrouble(
         f"{error.strerror or error}{place}.",
-        "Check that path and its permissions. JAXBAKE_CACHE and JAXBAKE_STATE move jaxbake's own.",
+        f"Check that path and its permissions{elsewhere}." if place else "",
     )
 
 

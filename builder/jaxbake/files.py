@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from jaxbake.errors import writing
+
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
@@ -13,8 +15,9 @@ def replacing(path: Path) -> Iterator[Path]:
     path.parent.mkdir(parents=True, exist_ok=True)
     scratch = path.with_name(f".{secrets.token_hex(6)}.part")
     try:
-        yield scratch
-        scratch.replace(path)
+        with writing(path):
+            yield scratch
+            scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
 

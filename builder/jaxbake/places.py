@@ -1,9 +1,17 @@
 """Where jaxbake keeps things."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 
+CACHE_VARIABLE, STATE_VARIABLE = "JAXBAKE_CACHE", "JAXBAKE_STATE"
+PLAN_PREFIX = "jaxbake-plan-"  # of the one folder that jaxbake makes in the temporary one
 _PACKAGE = Path(__file__).resolve().parent
+_NOWHERE = Path(os.devnull)
+
+
+class NoHome(OSError):
+    """A container or a batch job can run as a user that has no HOME and no passwd entry."""
 
 
 def shipped_dir() -> Path:
@@ -19,15 +27,43 @@ def is_installed(path: Path) -> bool:
 
 def cache_dir() -> Path:
     """Downloads and metadata: safe to delete."""
-    return _user_dir("JAXBAKE_CACHE", "XDG_CACHE_HOME", ".cache")
+    return _user_dir(CACHE_VARIABLE, "XDG_CACHE_HOME", ".cache")
 
 
 def state_dir() -> Path:
     """Reports and build records: a GPU run cannot be downloaded again."""
-    return _user_dir("JAXBAKE_STATE", "XDG_STATE_HOME", ".local/state")
+    return _user_dir(STATE_VARIABLE, "XDG_STATE_HOME", ".local/state")
+
+
+def home() -> Path:
+    """For reading settings. A user without a home gets a place in which no file can be."""
+    found = expanded("~")
+    return found if found.is_absolute() else _NOWHERE
+
+
+def expanded(path: str) -> Path:
+    """A `~` that stands for no known home stays as it is, as in a shell."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111 (Path's own raises)
+
+
+def folder_holding(path: Path) -> str | None:
+    """The variable that moves `path`, if it is in one of jaxbake's folders or on the way to one."""
+    folders = {}
+    for variable, find in ((CACHE_VARIABLE, cache_dir), (STATE_VARIABLE, state_dir)):
+        with suppress(NoHome):
+            folders[variable] = find()
+    holding = [name for name, folder in folders.items() if path.is_relative_to(folder)]
+    if holding:
+        return max(holding, key=lambda name: len(folders[name].parts))
+    if any(part.startswith(PLAN_PREFIX) for part in path.parts):
+        return "TMPDIR"
+    beyond = [name for name, folder in folders.items() if folder.is_relative_to(path)]
+    return " and ".join(beyond) or None
 
 
 def _user_dir(override: str, xdg: str, under_home: str) -> Path:
     if chosen := os.environ.get(override):
-        return Path(chosen).expanduser().absolute()
-    return Path(os.environ.get(xdg) or Path.home() / under_home) / "jaxbake"
+        return expanded(chosen).absolute()
+    if not os.environ.get(xdg) and home() == _NOWHERE:
+        raise NoHome
+    return Path(os.environ.get(xdg) or home() / under_home) / "jaxbake"

@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from jaxbake.errors import writing
 from jaxbake.places import cache_dir
 
 SCRATCH = "scratch"
@@ -57,7 +58,8 @@ def hold_cache() -> Path:
 @contextmanager
 def scratch_dir() -> Iterator[Path]:
     """A folder that is gone afterwards. It lies in the cache, since /tmp is often small."""
-    with tempfile.TemporaryDirectory(dir=hold_cache(), ignore_cleanup_errors=True) as folder:
+    scratch = tempfile.TemporaryDirectory(dir=hold_cache(), ignore_cleanup_errors=True)
+    with scratch as folder, writing(folder):
         yield Path(folder)
 
 

@@ -6,6 +6,8 @@ import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from jaxbake.errors import writing
+
 
 def set_output(name: str, value: object) -> None:
     _append("GITHUB_OUTPUT", f"{name}={value if isinstance(value, str) else json.dumps(value)}\n")
@@ -28,5 +30,5 @@ def plain(text: str) -> str:
 
 def _append(variable: str, text: str) -> None:
     if os.environ.get("JAXBAKE_GITHUB") == "1" and (path := os.environ.get(variable)):
-        with Path(path).open("a", encoding="utf-8") as file:
+        with writing(path), Path(path).open("a", encoding="utf-8") as file:
             file.write(text)

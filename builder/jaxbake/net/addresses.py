@@ -6,6 +6,8 @@ from pathlib import Path
 from urllib.parse import quote, urlsplit
 from urllib.request import url2pathname
 
+from jaxbake.places import expanded
+
 JAX_RELEASES = "jax-releases"
 TORCH_PREFIX = "torch-"
 
@@ -63,7 +65,7 @@ def with_login_of(source: str, url: str) -> str:
 def as_url(location: str, folder: Path = Path()) -> str:
     if "://" in location:
         return location
-    return (folder / Path(location.removeprefix("file:")).expanduser()).resolve().as_uri()
+    return (folder / expanded(location.removeprefix("file:"))).resolve().as_uri()
 
 
 def local_path(url: str) -> Path | None:

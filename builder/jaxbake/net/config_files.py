@@ -12,6 +12,7 @@ from typing import Any
 import yaml
 
 from jaxbake.errors import BadInput
+from jaxbake.places import home
 from jaxbake.text import decode
 
 
@@ -23,8 +24,8 @@ def pip_options() -> dict[str, str]:
     paths = [*(folder / "pip/pip.conf" for folder in _system_folders()), Path("/etc/pip.conf")]
     if not (chosen and Path(chosen).is_file()):
         paths += [
-            Path.home() / ".pip/pip.conf",
-            Path.home() / "Library/Application Support/pip/pip.conf",
+            home() / ".pip/pip.conf",
+            home() / "Library/Application Support/pip/pip.conf",
             _user_folder() / "pip/pip.conf",
         ]
     paths += [Path(sys.prefix) / "pip.conf", *([Path(chosen)] if chosen else [])]
@@ -62,12 +63,11 @@ def uv_tables() -> list[tuple[Path, dict[str, Any]]]:
 
 
 def conda_options() -> dict[str, Any]:
-    home = Path.home()
     paths = [Path("/etc/conda/.condarc"), Path("/etc/conda/condarc")]
     paths += [Path(root) / ".condarc" for root in _set("CONDA_ROOT", "MAMBA_ROOT_PREFIX")]
     paths += [_user_folder() / "conda/.condarc", _user_folder() / "conda/condarc"]
-    paths += [home / ".conda/.condarc", home / ".conda/condarc", home / ".condarc"]
-    paths += [home / ".mambarc", *(Path(root) / ".condarc" for root in _set("CONDA_PREFIX"))]
+    paths += [home() / ".conda/.condarc", home() / ".conda/condarc", home() / ".condarc"]
+    paths += [home() / ".mambarc", *(Path(root) / ".condarc" for root in _set("CONDA_PREFIX"))]
     paths += map(Path, _set("CONDARC", "MAMBARC"))
     options: dict[str, Any] = {}
     for path, text in _texts(paths):
@@ -83,7 +83,7 @@ def conda_table(options: dict[str, Any], key: str) -> dict[str, Any]:
 
 
 def docker_folder() -> Path:
-    return Path(os.environ.get("DOCKER_CONFIG") or Path.home() / ".docker")
+    return Path(os.environ.get("DOCKER_CONFIG") or home() / ".docker")
 
 
 def docker_config() -> dict[str, Any]:
@@ -131,7 +131,7 @@ def _set(*variables: str) -> list[str]:
 
 
 def _user_folder() -> Path:
-    return Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")
+    return Path(os.environ.get("XDG_CONFIG_HOME") or home() / ".config")
 
 
 def _system_folders() -> list[Path]:

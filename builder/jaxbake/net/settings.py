@@ -12,6 +12,7 @@ from jaxbake.net.config_files import (
     pip_value,
     uv_tables,
 )
+from jaxbake.places import expanded
 
 _READ_TIMEOUT = 20.0
 
@@ -47,8 +48,8 @@ def network_settings() -> NetworkSettings:
             "Give it in seconds, such as UV_HTTP_TIMEOUT=60.",
         ) from None
     return NetworkSettings(
-        certificates=tuple(dict.fromkeys(Path(path).expanduser() for path in bundles if path)),
-        client_certificate=Path(client).expanduser() if client else None,
+        certificates=tuple(dict.fromkeys(expanded(path) for path in bundles if path)),
+        client_certificate=expanded(client) if client else None,
         proxy=pip_value(pip, "proxy") or conda_table(conda, "proxy_servers").get("https"),
         insecure_hosts=tuple(host.rpartition("://")[2].rstrip("/") for host in insecure),
         timeout=seconds,

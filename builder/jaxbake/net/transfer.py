@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 
+from jaxbake.errors import writing
 from jaxbake.net.retry import TransientFailure, retrying
 from jaxbake.progress import Advance
 
@@ -69,7 +70,7 @@ class Transfer:
         if status == 200:
             self._start_over()
         self._is_resumed = status != 200
-        with self._part.open("ab") as part:
+        with writing(self._part), self._part.open("ab") as part:
             for chunk in () if status == 416 else chunks:
                 part.write(chunk)
                 self._count(chunk)

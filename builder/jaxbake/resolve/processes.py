@@ -10,12 +10,13 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from jaxbake.errors import OutsideTrouble
+from jaxbake.errors import OutsideTrouble, writing
+from jaxbake.places import PLAN_PREFIX
 
 
 class Processes:
     def __init__(self) -> None:
-        self.folder = Path(tempfile.mkdtemp(prefix="jaxbake-plan-"))
+        self.folder = Path(tempfile.mkdtemp(prefix=PLAN_PREFIX))
         self._children: set[subprocess.Popen[str]] = set()
         self._guard = threading.Lock()
         self._closed = False
@@ -46,7 +47,7 @@ class Processes:
         with self._guard:
             self._require_open()
             handle, name = tempfile.mkstemp(".txt", dir=self.folder)
-            with os.fdopen(handle, "w", encoding="utf-8") as file:
+            with writing(self.folder), os.fdopen(handle, "w", encoding="utf-8") as file:
                 file.write(text)
         return Path(name)
 

@@ -5,7 +5,7 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
 
 from jaxbake.cache.memo import Once
-from jaxbake.errors import OutsideTrouble
+from jaxbake.errors import from_os_error
 from jaxbake.resolve.conda.channel import CondaChannel
 from jaxbake.resolve.processes import Processes
 from jaxbake.resolve.wheels.finder import Finder
@@ -36,6 +36,4 @@ def open_session(refresh: bool = False) -> Iterator[PlanSession]:
             conda = CondaChannel(client, processes, refresh)
             yield PlanSession(settings, client, finder, resolver, conda)
     except OSError as error:
-        raise OutsideTrouble(
-            f"Planning stopped: {error}.", "Check the free space in the temporary folder."
-        ) from None
+        raise from_os_error(error) from None

@@ -16,6 +16,7 @@ from jaxbake.net.config_files import docker_folder
 from jaxbake.net.http import proxy_errors, reason_of, tls_context
 from jaxbake.net.retry import TransientFailure
 from jaxbake.net.transfer import CONTENT_STATUSES
+from jaxbake.places import home
 
 PLAIN_HTTP_VARIABLE = "JAXBAKE_PLAIN_HTTP"
 _TIMEOUT = httpx.Timeout(60, connect=10, pool=None)
@@ -162,7 +163,7 @@ class Transport:
 
     def _trust(self, with_client_certificate: bool) -> ssl.SSLContext:
         """Adds the certificates that Docker keeps for this registry."""
-        roots = Path("/etc/docker"), Path.home() / ".config/docker", docker_folder()
+        roots = Path("/etc/docker"), home() / ".config/docker", docker_folder()
         files = [file for root in roots for file in (root / "certs.d" / self.host).glob("*")]
         own = [(file, file.with_suffix(".key")) for file in files if file.suffix == ".cert"]
         authorities = [file for file in files if file.suffix == ".crt"]
