@@ -1,20 +1,22 @@
 import os
 import uuid
+from contextlib import ExitStack
+from functools import cache
 
 import docker
 import pytest
 from docker.errors import DockerException
 
 from jaxbake.errors import JaxbakeError
+from jaxbake.render.cell_files import BOOTSTRAP_IMAGE
 from support.bases import CUDA_COMPAT, own_base
+from support.engines import ENGINES
 from support.images import get_image
 from support.internals import make_bootstrap
+from support.needs import unavailable
 from support.real_images import real_cell
+from support.referrers_registry import referrers_registry as running_referrers_registry
 from support.registry import free_port, registry_image, running_registry
-
-
-def unavailable(error):
-    (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(str(error))
 
 
 @pytest.fixture(scope="session")
@@ -107,3 +109,29 @@ def real_image(docker_client, bootstrap):
     reused = os.environ.get("JAXBAKE_TEST_IMAGE")
     with real_cell(docker_client, reused, "CUDA=12.3") as image:
         yield image
+
+
+@pytest.fixture(scope="session")
+def engines(docker_client, bootstrap):
+    """A name in ENGINES -> that engine, started at first use, with the machine's bootstrap base."""
+    with ExitStack() as running:
+
+        @cache
+        def start(name):
+            engine = running.enter_context(ENGINES[name]())
+            engine.copy_image(docker_client, BOOTSTRAP_IMAGE)
+            return engine
+
+        yield start
+
+
+@pytest.fixture(params=ENGINES)
+def other_engine(request, engines):
+    """Each of ENGINES in turn. Parametrize it with `indirect=True` to name some."""
+    return engines(request.param)
+
+
+@pytest.fixture
+def referrers_registry():
+    with running_referrers_registry() as running:
+        yield running

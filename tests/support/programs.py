@@ -1,13 +1,11 @@
 """Programs that tests need, from conda-forge. Each set is installed once, into the cache."""
 
 import asyncio
-import os
-
-import pytest
 
 from jaxbake.cache.leases import exclusive
 from jaxbake.places import cache_dir
 from jaxbake.sources.settings import conda_channel
+from support.needs import unavailable
 
 
 def conda_programs(*names):
@@ -26,7 +24,6 @@ def conda_programs(*names):
             try:
                 asyncio.run(install())
             except Exception as error:  # rattler's errors share no base class
-                give_up = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
-                give_up(f"{', '.join(names)} could not be installed: {error}")
+                unavailable(f"{', '.join(names)} could not be installed: {error}")
             (prefix / ".installed").touch()
     return prefix / "bin"
