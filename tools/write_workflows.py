@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from jaxbake.files import write_atomically
-from jaxbake.render.project import workflow_files
+from jaxbake.render.workflows import workflow_files
 
 if __name__ == "__main__":
     for name, text in workflow_files("matrix.yaml", ".").items():

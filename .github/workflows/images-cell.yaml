@@ -43,6 +43,7 @@ jobs:
         with:
           make-room: true
           repository: ${{ vars.JAXBAKE_REPOSITORY || format('ghcr.io/{0}', github.repository) }}
+          push: true
           user: ${{ vars.REGISTRY_USER }}
           password: ${{ secrets.REGISTRY_PASSWORD }}
       - id: push
@@ -102,6 +103,7 @@ jobs:
       - uses: ./.github/actions/jaxbake
         with:
           repository: ${{ vars.JAXBAKE_REPOSITORY || format('ghcr.io/{0}', github.repository) }}
+          push: true
           user: ${{ vars.REGISTRY_USER }}
           password: ${{ secrets.REGISTRY_PASSWORD }}
       - uses: actions/download-artifact@v4

@@ -1,6 +1,6 @@
 # Sends each cell that is not released yet through images-cell.yaml.
 # Images go to ghcr.io/OWNER/REPO. For another registry, set the variables JAXBAKE_REPOSITORY and
-# REGISTRY_USER, and the secret REGISTRY_PASSWORD.
+# REGISTRY_USER, and the secret REGISTRY_PASSWORD, or edit ../actions/jaxbake-login/action.yaml.
 name: release images
 
 on:
@@ -28,7 +28,8 @@ jobs:
       contents: read
       packages: read
     outputs:
-      matrix: ${{ steps.cells.outputs.matrix }}
+      # GitHub drops an output that holds a line of a secret, such as the `{` of a JSON key.
+      matrix: ${{ steps.cells.outputs.escaped-matrix }}
       count: ${{ steps.cells.outputs.count }}
     steps:
       - uses: actions/checkout@v4
@@ -52,7 +53,7 @@ jobs:
       packages: write
     strategy:
       fail-fast: false
-      matrix: ${{ fromJSON(needs.plan.outputs.matrix) }}
+      matrix: ${{ fromJSON(fromJSON(needs.plan.outputs.matrix)) }}
     uses: ./.github/workflows/images-cell.yaml
     with:
       id: ${{ matrix.id }}

@@ -21,7 +21,7 @@ jobs:
     runs-on: ubuntu-24.04
     timeout-minutes: 30
     outputs:
-      matrix: ${{ steps.cells.outputs.matrix }}
+      matrix: ${{ steps.cells.outputs.escaped-matrix }}
       count: ${{ steps.cells.outputs.count }}
     steps:
       - uses: actions/checkout@v4
@@ -49,7 +49,7 @@ jobs:
     timeout-minutes: 60
     strategy:
       fail-fast: false
-      matrix: ${{ fromJSON(needs.lock.outputs.matrix) }}
+      matrix: ${{ fromJSON(fromJSON(needs.lock.outputs.matrix)) }}
     env:
       CELL: ${{ matrix.id }}
     steps:

@@ -29,6 +29,8 @@ SETTINGS = Limit(4, "Mend or move that file: no settings are so long.")
 REPORT = Limit(64, "Give the report alone, or the part of the log that holds it.")
 CATALOG = Limit(34, "Name the catalog.json that `jaxbake catalog` wrote.")
 RECORD = Limit(34, "Delete it: jaxbake writes none so large.")
+WORKFLOW = Limit(1, "Delete it, and run `jaxbake init --update-ci`.")
+OWN_WHEEL = Limit(50, "Name the wheel of jaxbake itself.")
 METADATA = Limit(16, "Pin another release of that package.")
 LISTING = Limit(200, "Check that the address is that of a package index.")
 

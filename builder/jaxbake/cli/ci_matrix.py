@@ -1,6 +1,7 @@
 """`jaxbake ci-matrix`."""
 
 import json
+import re
 from typing import Annotated
 
 import typer
@@ -60,8 +61,18 @@ def ci_matrix(
         say(f"GitHub runs {_MOST_JOBS} jobs of a matrix at most: use selectors.", "yellow", True)
     github.summarize("Cells", github.table(("cell", "plan"), rows))
     github.set_output("matrix", {"include": items})
+    github.set_output("escaped-matrix", _escaped(json.dumps({"include": items})))
     github.set_output("count", len(items))
     say(json.dumps({"include": items}))
+
+
+def _escaped(text: str) -> str:
+    """ASCII text as a JSON string with its punctuation escaped, which `fromJSON` gives back.
+
+    A runner takes each line of a secret for a secret, and drops a job's output that holds one.
+    In a JSON key, some lines are just `{` or `}`.
+    """
+    return '"' + re.sub(r"[^A-Za-z0-9]", lambda mark: f"\\u{ord(mark[0]):04x}", text) + '"'
 
 
 def _fate(runners: list[Runner], reasons: list[str]) -> str:

@@ -10,6 +10,7 @@ from jaxbake.errors import BadInput
 from jaxbake.lock.review import mend_command
 from jaxbake.matrix import Cell, Matrix, Selectors
 from jaxbake.render.store import find_drift, find_orphans, find_outdated, remove_orphan
+from jaxbake.render.workflows import bare_name_warning
 
 
 @options.with_selectors
@@ -39,6 +40,8 @@ def lock(
             "--prune.",
             "`jaxbake plan --upgrade` shows what an upgrade would give.",
         )
+    if warning := bare_name_warning(matrix.path.parent):
+        say(warning, "yellow", stderr=True)
     if check:
         raise typer.Exit(_check(matrix, cells, as_json))
     exit_code = _write(matrix, cells, upgrade, mend, pin, as_json)

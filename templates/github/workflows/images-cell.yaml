@@ -33,6 +33,7 @@ jobs:
     permissions:
       contents: read
       packages: write
+      id-token: write
     outputs:
       digest: ${{ steps.push.outputs.digest }}
     steps:
@@ -43,6 +44,7 @@ jobs:
         with:
           make-room: true
           repository: ${{ vars.JAXBAKE_REPOSITORY || format('ghcr.io/{0}', github.repository) }}
+          push: true
           user: ${{ vars.REGISTRY_USER }}
           password: ${{ secrets.REGISTRY_PASSWORD }}
       - id: push
@@ -58,6 +60,7 @@ jobs:
     permissions:
       contents: read
       packages: read
+      id-token: write
     strategy:
       fail-fast: false
       matrix:
@@ -92,6 +95,7 @@ jobs:
     permissions:
       contents: read
       packages: write
+      id-token: write
     env:
       DIGEST: ${{ needs.build.outputs.digest }}
       JAXBAKE_SIGNING_KEY: ${{ secrets.COSIGN_KEY && 'env://COSIGN_KEY' || '' }}
@@ -102,6 +106,7 @@ jobs:
       - uses: ./.github/actions/jaxbake
         with:
           repository: ${{ vars.JAXBAKE_REPOSITORY || format('ghcr.io/{0}', github.repository) }}
+          push: true
           user: ${{ vars.REGISTRY_USER }}
           password: ${{ secrets.REGISTRY_PASSWORD }}
       - uses: actions/download-artifact@v4

@@ -19,7 +19,7 @@ jobs:
     runs-on: ubuntu-24.04
     timeout-minutes: 15
     outputs:
-      matrix: ${{ steps.cells.outputs.matrix }}
+      matrix: ${{ steps.cells.outputs.escaped-matrix }}
       count: ${{ steps.cells.outputs.count }}
     steps:
       - uses: actions/checkout@v4
@@ -40,7 +40,7 @@ jobs:
     timeout-minutes: 60
     strategy:
       fail-fast: false
-      matrix: ${{ fromJSON(needs.locks.outputs.matrix) }}
+      matrix: ${{ fromJSON(fromJSON(needs.locks.outputs.matrix)) }}
     env:
       CELL: ${{ matrix.id }}
     steps:

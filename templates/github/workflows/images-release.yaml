@@ -1,6 +1,6 @@
 # Sends each cell that is not released yet through images-cell.yaml.
 # Images go to ghcr.io/OWNER/REPO. For another registry, set the variables JAXBAKE_REPOSITORY and
-# REGISTRY_USER, and the secret REGISTRY_PASSWORD.
+# REGISTRY_USER, and the secret REGISTRY_PASSWORD, or edit ../actions/jaxbake-login/action.yaml.
 name: release images
 
 on:
@@ -27,8 +27,10 @@ jobs:
     permissions:
       contents: read
       packages: read
+      id-token: write
     outputs:
-      matrix: ${{ steps.cells.outputs.matrix }}
+      # GitHub drops an output that holds a line of a secret, such as the `{` of a JSON key.
+      matrix: ${{ steps.cells.outputs.escaped-matrix }}
       count: ${{ steps.cells.outputs.count }}
     steps:
       - uses: actions/checkout@v4
@@ -50,9 +52,10 @@ jobs:
     permissions:
       contents: read
       packages: write
+      id-token: write
     strategy:
       fail-fast: false
-      matrix: ${{ fromJSON(needs.plan.outputs.matrix) }}
+      matrix: ${{ fromJSON(fromJSON(needs.plan.outputs.matrix)) }}
     uses: ./.github/workflows/images-cell.yaml
     with:
       id: ${{ matrix.id }}
@@ -70,6 +73,7 @@ jobs:
     permissions:
       contents: read
       packages: read
+      id-token: write
     steps:
       - uses: actions/checkout@v4
         with:

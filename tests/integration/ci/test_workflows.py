@@ -10,7 +10,6 @@ import sys
 import pytest
 import yaml
 
-from jaxbake.render.project import start_project
 from support.images import remove_image
 from support.internals import LAUNCHER
 from support.programs import conda_programs
@@ -19,9 +18,9 @@ from support.small_project import CELL, ROOT, SmallProject, assert_ordinary
 pytestmark = pytest.mark.network
 
 
-def test_the_workflows_of_this_project_and_of_a_new_one_pass_actionlint(tmp_path):
+def test_the_workflows_of_this_project_and_of_a_new_one_pass_actionlint(jaxbake, tmp_path):
     programs = [conda_programs(name) for name in ("actionlint", "shellcheck")]
-    start_project(tmp_path / "my matrix.yaml")
+    assert jaxbake("init", "--matrix", "my matrix.yaml", "--oidc").returncode == 0
     subprocess.run(["git", "init", "--quiet", tmp_path], check=True)
     for project in (ROOT, tmp_path):
         command = [programs[0] / "actionlint", f"-shellcheck={programs[1]}/shellcheck"]
@@ -121,7 +120,8 @@ def test_a_cell_goes_from_ci_matrix_to_a_release_and_is_then_left_out(
     actions.play("images-release", "catalog")
     [listed] = json.loads((project.folder / "catalog/catalog.json").read_text())["images"]
     assert (listed["status"], listed["reference"]) == ("released", reference)
-    assert actions.play("images-release", "plan") == {"matrix": '{"include": []}', "count": "0"}
+    outputs = actions.play("images-release", "plan")
+    assert (outputs["matrix"], outputs["count"]) == ('{"include": []}', "0")
     summary = (project.folder / "summary.md").read_text()
     assert re.findall(r"### (\w+)", summary)[:4] == ["Cells", "Images", "GPU", "Released"]
 

@@ -10,7 +10,7 @@ import yaml
 
 from jaxbake.ci.runners import runners_for
 from jaxbake.matrix import Runner
-from jaxbake.render.project import workflow_files
+from jaxbake.render.workflows import workflow_files
 from support.small_project import CELL, ROOT, default_lock
 
 FILES = workflow_files("matrix.yaml", ".")

@@ -8,6 +8,9 @@ inputs:
   repository:
     description: The repository to log in to, if any. Later steps have it as $REPOSITORY.
     default: ""
+  push:
+    description: Whether the job writes to that repository.
+    default: "false"
   user:
     description: For a registry other than GitHub's.
     default: ""
@@ -27,17 +30,21 @@ runs:
         sudo install -d -o "$USER" /mnt/jaxbake
         echo JAXBAKE_CACHE=/mnt/jaxbake >>"$GITHUB_ENV"
 
-    - uses: actions/setup-python@v5
+    # uv takes a Python that fits, or downloads one that runs on any Linux, and needs no sudo.
+    - uses: astral-sh/setup-uv@v7
       with:
-        python-version: "3.12"
+        version: ">=0.13,<0.14"
+        enable-cache: false
 
     - shell: bash
       env:
-        # Any pip requirement: a version, a wheel's URL or a git URL.
+        # A hashed wheel or a commit, and never a bare name: on an index, that could be anyone's.
+        # `jaxbake init --update-ci` moves it to the jaxbake that you run.
         REQUIREMENT: @REQUIREMENT@
+      # The project's own settings for uv are not meant for jaxbake.
       run: |
-        python -m venv "$RUNNER_TEMP/jaxbake"
-        "$RUNNER_TEMP/jaxbake/bin/pip" install --quiet "$REQUIREMENT"
+        uv venv --no-config --no-project --python ">=3.11,<3.13" "$RUNNER_TEMP/jaxbake"
+        uv pip install --no-config --python "$RUNNER_TEMP/jaxbake" -r - <<<"$REQUIREMENT"
         echo "$RUNNER_TEMP/jaxbake/bin" >>"$GITHUB_PATH"
         echo JAXBAKE_GITHUB=1 >>"$GITHUB_ENV"
 
@@ -52,17 +59,10 @@ runs:
         echo "REPOSITORY=$repository" >>"$GITHUB_ENV"
         echo "registry=${repository%%/*}" >>"$GITHUB_OUTPUT"
 
-    # The job's own token goes to GitHub's registry and to no other.
-    - if: steps.names.outputs.registry == 'ghcr.io'
-      uses: docker/login-action@v3
-      with:
-        registry: ghcr.io
-        username: ${{ github.actor }}
-        password: ${{ github.token }}
-
-    - if: steps.names.outputs.registry != 'ghcr.io' && inputs.password != ''
-      uses: docker/login-action@v3
+    - if: inputs.repository != ''
+      uses: ./.github/actions/jaxbake-login
       with:
         registry: ${{ steps.names.outputs.registry }}
-        username: ${{ inputs.user }}
+        push: ${{ inputs.push }}
+        user: ${{ inputs.user }}
         password: ${{ inputs.password }}
