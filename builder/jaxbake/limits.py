@@ -9,7 +9,7 @@ from jaxbake.errors import BadInput
 _MB = 1_000_000
 
 
-class Limit(int):
+class SizeLimit(int):
     """A number of bytes, and what to do about a file that has more."""
 
     way_out: str
@@ -20,19 +20,19 @@ class Limit(int):
         return limit
 
 
-MATRIX = Limit(1, "Use `defaults` and lists to shorten it, or split it into several matrices.")
-PASTE = Limit(10, "Give only the package listing, nvidia-smi's output and the error's last lines.")
-PROJECT = Limit(20, "Name the project's uv.lock or requirements file.")
-LOCK = Limit(20, "Restore it from git, or delete it and run `jaxbake lock`.")
-TEMPLATE = Limit(1, "Keep large content in a file of its own, which the template copies.")
-SETTINGS = Limit(4, "Mend or move that file: no settings are so long.")
-REPORT = Limit(64, "Give the report alone, or the part of the log that holds it.")
-CATALOG = Limit(34, "Name the catalog.json that `jaxbake catalog` wrote.")
-RECORD = Limit(34, "Delete it: jaxbake writes none so large.")
-WORKFLOW = Limit(1, "Delete it, and run `jaxbake init --update-ci`.")
-OWN_WHEEL = Limit(50, "Name the wheel of jaxbake itself.")
-METADATA = Limit(16, "Pin another release of that package.")
-LISTING = Limit(200, "Check that the address is that of a package index.")
+MATRIX = SizeLimit(1, "Use `defaults` and lists to shorten it, or split it into several matrices.")
+PASTE = SizeLimit(10, "Give only the package listing, nvidia-smi's output and the last errors.")
+PROJECT = SizeLimit(20, "Name a uv.lock or a requirements file: none is so large.")
+LOCK = SizeLimit(5, "Restore it from version control, or delete it and run `jaxbake lock`.")
+TEMPLATE = SizeLimit(1, "Keep large content in a file of its own, which the template copies.")
+SETTINGS = SizeLimit(1, "Mend or move that file: no settings are so long.")
+REPORT = SizeLimit(64, "Give the report alone, or the part of the log that holds it.")
+CATALOG = SizeLimit(34, "Name the catalog.json that `jaxbake catalog` wrote.")
+RECORD = SizeLimit(34, "Delete it: it is damaged.")
+METADATA = SizeLimit(16, "Pin another release of that package.")
+LISTING = SizeLimit(64, "Check that the address is that of a package index.")
+WORKFLOW = SizeLimit(1, "Delete it, and run `jaxbake init --update-ci`.")
+OWN_WHEEL = SizeLimit(50, "Name the wheel of jaxbake itself.")
 
 
 class TooLarge(BadInput):
@@ -40,7 +40,7 @@ class TooLarge(BadInput):
         size = f"{limit:,} bytes" if limit % _MB else f"{limit // _MB} MB"
         super().__init__(
             f"{name} is over {size}, the limit for such a file.",
-            limit.way_out if isinstance(limit, Limit) else "Name a smaller file.",
+            limit.way_out if isinstance(limit, SizeLimit) else "Name a smaller file.",
         )
 
 

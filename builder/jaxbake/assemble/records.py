@@ -7,10 +7,12 @@ from typing import Literal
 from pydantic import BaseModel, ValidationError
 
 from jaxbake.files import write_atomically
+from jaxbake.limits import RECORD, TooLarge, read_limited
 from jaxbake.lock.model import Lock
 from jaxbake.places import state_dir
 from jaxbake.runtime.model import ImageStore, StoredImage
 from jaxbake.spec.labels import lock_checksum
+from jaxbake.text import as_text
 
 
 class BuildRecord(BaseModel, frozen=True):
@@ -34,8 +36,8 @@ def built_images(store: ImageStore, lock: Lock) -> list[tuple[BuildRecord, Store
     built = []
     for path in sorted(_folder(lock).glob("*.json"), key=lambda path: -path.stat().st_mtime):
         try:
-            record = BuildRecord.model_validate_json(path.read_bytes())
-        except ValidationError:
+            record = BuildRecord.model_validate_json(as_text(read_limited(path, RECORD)))
+        except (ValidationError, TooLarge):
             continue  # building again makes a new one
         if image := store.find(record.image_id):
             built.append((record, image))

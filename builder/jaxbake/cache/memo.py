@@ -12,6 +12,7 @@ from typing import Any, Generic, TypeVar
 
 from jaxbake.errors import JaxbakeError
 from jaxbake.files import write_atomically
+from jaxbake.limits import RECORD, TooLarge, read_limited
 from jaxbake.places import cache_dir
 
 T = TypeVar("T")
@@ -44,9 +45,9 @@ class Once(Generic[T]):
 def remembered(kind: str, key: str, compute: Callable[[], Any], max_age: float = math.inf) -> Any:
     """A JSON value from the cache if it is young enough, else computed and stored."""
     path = cache_dir() / "metadata" / f"{kind}-v1" / hashlib.sha256(key.encode()).hexdigest()
-    with suppress(OSError, ValueError):
+    with suppress(OSError, ValueError, RecursionError, TooLarge):
         if 0 <= time.time() - path.stat().st_mtime < max_age:
-            return json.loads(path.read_bytes())
+            return json.loads(read_limited(path, RECORD))
     value = compute()
     with _writing, suppress(OSError):  # a full or read-only cache only costs time
         write_atomically(path, json.dumps(value).encode())

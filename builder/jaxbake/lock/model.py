@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from jaxbake.compat.model import Envelope
+from jaxbake.lists import Many
 from jaxbake.platforms import AMD64, PLATFORMS, Platform
 
 LOCK_VERSION = 1
@@ -50,7 +51,7 @@ class SourceBuild(_Frozen):
     archive: Wheel | None = None
     commit: Annotated[str, Field(pattern=r"^[0-9a-f]{40}$")] | None = None
     subdirectory: Annotated[str, Field(pattern=r"^(\w[\w.+-]*(/\w[\w.+-]*)*)?$")] = ""
-    tools: tuple[Wheel, ...] = ()  # its build requirements, which do not ship
+    tools: Many[Wheel] = ()  # its build requirements, which do not ship
     compiles: bool = False  # it holds C, C++, CUDA or Cython
 
     @property
@@ -70,11 +71,11 @@ class MovedPin(_Frozen):
 class Environment(_Frozen):
     """One set of wheels that are installed together."""
 
-    wheels: tuple[Wheel, ...]
+    wheels: Many[Wheel]
     held: dict[str, str] = {}  # package -> why it is not simply the newest
-    from_source: tuple[SourceBuild, ...] = Field(default=(), exclude_if=operator.not_)
+    from_source: Many[SourceBuild] = Field(default=(), exclude_if=operator.not_)
     # What other packages require of these is set aside: by the project, or as `held` says.
-    overridden: tuple[Word, ...] = Field(default=(), exclude_if=operator.not_)
+    overridden: Many[Word] = Field(default=(), exclude_if=operator.not_)
 
     @property
     def versions(self) -> dict[str, str]:
@@ -89,11 +90,11 @@ class Environment(_Frozen):
 
 class Python(_Frozen):
     version: Dotted
-    packages: tuple[CondaPackage, ...]
+    packages: Many[CondaPackage]
 
 
 class Devel(_Frozen):
-    packages: tuple[CondaPackage, ...] = ()  # none where the base has the compilers
+    packages: Many[CondaPackage] = ()  # none where the base has the compilers
     # What extensions are compiled for, as in TORCH_CUDA_ARCH_LIST.
     architectures: tuple[Annotated[str, Field(pattern=r"^[0-9]+\.[0-9]+(\+PTX)?$")], ...]
 
@@ -136,17 +137,17 @@ class Lock(_Frozen):
     libraries: Literal["wheels", "system"] = "wheels"
     torch_mode: Literal["shared", "separate", "cpu"] | None = None  # None without torch
     name: Word | None = None
-    gpus: tuple[NamedGpu, ...] = ()
+    gpus: Many[NamedGpu] = ()
     envelope: Annotated[Envelope, AfterValidator(_with_dotted_versions)]
     base: Base
-    apt: tuple[AptPackage, ...] = ()
+    apt: Many[AptPackage] = ()
     python: Python
     devel: Devel | None = Field(default=None, exclude_if=operator.not_)
     # For Triton, where `devel` brings none.
-    c_compiler: tuple[CondaPackage, ...] = Field(default=(), exclude_if=operator.not_)
+    c_compiler: Many[CondaPackage] = Field(default=(), exclude_if=operator.not_)
     main: Environment
     torch: Environment | None = None  # only with `torch_mode: separate`
-    moves: tuple[MovedPin, ...] = Field(default=(), exclude_if=operator.not_)
+    moves: Many[MovedPin] = Field(default=(), exclude_if=operator.not_)
 
     @property
     def platform(self) -> Platform:

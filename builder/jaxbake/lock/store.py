@@ -6,9 +6,11 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from jaxbake.errors import BadInput, first_fault
+from jaxbake.formats import parse_json
+from jaxbake.limits import LOCK, read_limited
 from jaxbake.lock.model import LOCK_VERSION, Lock
 
-_RESTORE = "Restore it from version control, or delete it and run `jaxbake lock`."
+_RESTORE = LOCK.way_out
 
 
 def dump_lock(lock: Lock) -> bytes:
@@ -17,10 +19,10 @@ def dump_lock(lock: Lock) -> bytes:
 
 def read_lock(path: Path) -> Lock:
     try:
-        content = json.loads(path.read_bytes())
+        content = parse_json(read_limited(path, LOCK))
     except OSError as error:
         raise BadInput(f"Cannot read the lock {path}: {error.strerror}.", _RESTORE) from None
-    except (ValueError, RecursionError) as error:
+    except ValueError as error:
         raise BadInput(f"The lock {path} is damaged: {error}.", _RESTORE) from None
     version = content.get("version") if isinstance(content, dict) else None
     if isinstance(version, int) and version > LOCK_VERSION:

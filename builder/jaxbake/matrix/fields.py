@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from pydantic import BeforeValidator, PlainValidator
 
 from jaxbake.errors import BadValue
-from jaxbake.matrix.versions import is_nothing
+from jaxbake.matrix.versions import NONE, is_nothing
 from jaxbake.matrix.wording import suggestion
 from jaxbake.text import quoted
 
@@ -54,17 +54,25 @@ def optional(read: Callable[[str], T]) -> PlainValidator:
     return one(lambda text: None if is_nothing(text) else read(text))
 
 
+def word(read: Callable[[str], T]) -> PlainValidator:
+    """Optional text that is no switch, so that `no`, `off` and `false` are words like others."""
+    return one(lambda text: None if text.lower() in ("", NONE) else read(text))
+
+
 def named(read: Callable[[str], T]) -> PlainValidator:
-    """An optional name or path. `true` or `3.12` would pass for one, but is a slip."""
+    """An optional name or path."""
+    return optional(lambda text: read(_no_slip(text)))
 
-    def read_name(text: str) -> T:
-        if re.fullmatch(r"true|yes|on|[0-9][0-9.]*", text.lower()):
-            raise BadValue(
-                f"expected a name, found {quoted(text)}", "Name what to use, or remove the key."
-            )
-        return read(text)
 
-    return optional(read_name)
+def _no_slip(text: str) -> str:
+    """A key's only value. `true` or `3.12` would pass for a name, but is a slip."""
+    if re.fullmatch(r"true|yes|on|[0-9][0-9.]*", text.lower()):
+        raise BadValue(
+            f"expected a name, found {quoted(text)}",
+            "Name what to use, or remove the key. If that is its name, write it in full: as "
+            "./path, as image:tag or in a [list].",
+        )
+    return text
 
 
 def choice(*choices: str) -> Callable[[str], str]:
@@ -92,10 +100,19 @@ def _items(value: object) -> list[Any]:
     return [] if is_nothing(clean_text(value)) else [value]
 
 
+def _names(value: object) -> list[Any]:
+    return _items(_no_slip(value) if isinstance(value, str) else value)
+
+
+def _gpus(value: object) -> list[Any]:
+    return _comma_separated(value) if _items(value) else []
+
+
 def _comma_separated(value: object) -> list[Any]:
-    names = _items(value)
-    if names and isinstance(value, str):
-        names = [part for part in value.split(",") if part.strip()]
+    if isinstance(value, str):
+        names = [part for part in clean_text(value).split(",") if part.strip()]
+    else:
+        names = _items(value)
     if len(names) > _MOST_NAMES:
         raise BadValue(f"the list is over the limit of {_MOST_NAMES} names", "Shorten it.")
     return names
@@ -108,6 +125,7 @@ def _entries(value: object) -> object:
 
 
 AXIS = BeforeValidator(_axis_values)
-ITEMS = BeforeValidator(_items)
+ITEMS = BeforeValidator(_names)
+GPUS = BeforeValidator(_gpus)
 COMMA_SEPARATED = BeforeValidator(_comma_separated)
 ENTRIES = BeforeValidator(_entries)

@@ -3,22 +3,25 @@
 from functools import partial
 from typing import Annotated, Any, TypeVar
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, FailFast, Field
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 from pydantic import WithJsonSchema as Schema
 
 from jaxbake.compat.model import Gpu
 from jaxbake.compat.versions import driver_version
+from jaxbake.lists import Many
 from jaxbake.matrix import text
 from jaxbake.matrix.cell import BOOTSTRAP
 from jaxbake.matrix.fields import (
     AXIS,
     COMMA_SEPARATED,
     ENTRIES,
+    GPUS,
     ITEMS,
     choice,
     named,
     one,
     optional,
+    word,
 )
 from jaxbake.matrix.gpus import named_gpu, oldest_first
 from jaxbake.matrix.versions import AUTO, NONE, axis_version, cuda_prefix, cuda_release
@@ -59,12 +62,10 @@ def _distinct(items: tuple[str, ...]) -> tuple[str, ...]:
 _TEXT: dict[str, Any] = {"anyOf": [{"type": ["string", "null"]}, {"const": False}]}
 _SCALAR: dict[str, Any] = {"type": ["string", "number", "null"]}
 _TORCH: dict[str, Any] = {"anyOf": [_SCALAR, {"const": False}]}
-# FailFast: a huge list of wrong values must not cost a message each.
 _T = TypeVar("_T")
-_Many = Annotated[tuple[_T, ...], FailFast()]
-_Axis = Annotated[_Many[_T], AXIS]
-_Texts = Annotated[_Many[_T], ITEMS, AfterValidator(_distinct), _one_or_many(_TEXT)]
-_Entries = Annotated[_Many[_T], ENTRIES]
+_Axis = Annotated[Many[_T], AXIS]
+_Texts = Annotated[Many[_T], ITEMS, AfterValidator(_distinct), _one_or_many(_TEXT)]
+_Entries = Annotated[Many[_T], ENTRIES]
 
 _Cuda = Annotated[str, one(cuda_release)]
 _CudaPrefix = Annotated[str, one(cuda_prefix)]
@@ -106,7 +107,7 @@ class _Selectable(BaseModel, frozen=True, extra="forbid"):
     torch_mode: Annotated[str, one(choice(*_TORCH_MODES)), Schema(_words(_TORCH_MODES))] = Field(
         "shared", description="torch in JAX's environment, in its own, or as a CPU build."
     )
-    name: Annotated[str | None, optional(text.cell_name), Schema(_SCALAR)] = Field(
+    name: Annotated[str | None, word(text.cell_name), Schema(_SCALAR)] = Field(
         None, description="A suffix that tells two otherwise equal cells apart."
     )
 
@@ -117,24 +118,24 @@ class Entry(_Selectable, frozen=True):
     cuda: Annotated[_Axis[_Cuda], _RELEASES] = Field(
         (), description="The CUDA release, as major.minor. Required here or in defaults."
     )
-    gpus: Annotated[_Many[_Gpu], COMMA_SEPARATED, AfterValidator(oldest_first), _VERSIONS] = Field(
+    gpus: Annotated[Many[_Gpu], GPUS, AfterValidator(oldest_first), _VERSIONS] = Field(
         (), description="The GPUs that the image must run on: names, or sm_70."
     )
     driver: _Driver = Field(None, description="The oldest driver that the image must run on.")
     base: Annotated[str | None, named(checked_base), Schema(_TEXT)] = Field(
         None, description="An image reference, or bootstrap. NVIDIA's base by default."
     )
-    packages: _Texts[Annotated[str, named(text.package)]] = Field(
+    packages: _Texts[Annotated[str, word(text.package)]] = Field(
         (), description="More requirements, or paths of requirements files (.txt, .in)."
     )
-    apt: _Texts[Annotated[str, named(text.apt_package)]] = Field((), description="OS packages.")
+    apt: _Texts[Annotated[str, word(text.apt_package)]] = Field((), description="OS packages.")
     project: Annotated[str | None, named(text.local_path), Schema(_TEXT)] = Field(
         None, description="A uv.lock or pinned requirements file, whose pins fill the auto axes."
     )
-    indexes: _Texts[Annotated[str, optional(text.index_url)]] = Field(
+    indexes: _Texts[Annotated[str, word(text.index_url)]] = Field(
         (), description="URLs of more package indexes."
     )
-    find_links: _Texts[Annotated[str, named(text.link_source)]] = Field(
+    find_links: _Texts[Annotated[str, word(text.link_source)]] = Field(
         (), description="URLs of pages, or folders, that hold wheels."
     )
 
@@ -151,7 +152,7 @@ class Runner(BaseModel, frozen=True, extra="forbid"):
     """A CI machine with a GPU."""
 
     labels: Annotated[
-        _Many[Annotated[str, one(text.runner_label)]],
+        Many[Annotated[str, one(text.runner_label)]],
         Field(min_length=1),
         COMMA_SEPARATED,
         _RELEASES,

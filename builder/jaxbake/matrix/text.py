@@ -37,6 +37,10 @@ def package(text: str) -> str:
             f"{quoted(text)} is a pip option, not a requirement",
             "Give a requirements file by its path alone, and sources in `indexes` or `find_links`.",
         )
+    if re.fullmatch(r"[0-9]+\.[0-9.]*", text):
+        raise BadValue(
+            f"expected a name, found {quoted(text)}", 'Join it to its package: "flax==0.10.2".'
+        )
     if is_requirements_file(text) and not is_url(text):
         return local_path(text)
     if "@" in text or is_url(text) or text.lower().endswith(_ARCHIVES):

@@ -1,19 +1,18 @@
-"""The configuration files of pip, uv, conda and Docker, each read as its own program reads it."""
+"""The settings of pip, uv, conda and Docker, and .netrc, each read as its own program reads it."""
 
-import configparser
-import json
+import io
+import netrc
 import os
 import sys
-import tomllib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from jaxbake.errors import BadInput
+from jaxbake.formats import parse_ini, parse_json, parse_toml, parse_yaml
+from jaxbake.limits import SETTINGS, read_limited
 from jaxbake.places import home
-from jaxbake.text import decode
+from jaxbake.text import as_text
 
 
 def pip_options() -> dict[str, str]:
@@ -31,10 +30,9 @@ def pip_options() -> dict[str, str]:
     paths += [Path(sys.prefix) / "pip.conf", *([Path(chosen)] if chosen else [])]
     sections: dict[str, dict[str, str]] = {"global": {}, "install": {}}
     for path, text in _texts(paths):
-        parser = configparser.RawConfigParser()
         try:
-            parser.read_string(text)
-        except configparser.Error as error:
+            parser = parse_ini(text)
+        except ValueError as error:
             raise _unreadable(path) from error
         for name in filter(parser.has_section, sections):
             sections[name] |= {key.replace("_", "-"): value for key, value in parser.items(name)}
@@ -72,8 +70,8 @@ def conda_options() -> dict[str, Any]:
     options: dict[str, Any] = {}
     for path, text in _texts(paths):
         try:
-            options |= yaml.safe_load(os.path.expandvars(text)) or {}
-        except (yaml.YAMLError, TypeError, ValueError) as error:
+            options |= parse_yaml(os.path.expandvars(text)) or {}
+        except (TypeError, ValueError) as error:
             raise _unreadable(path) from error
     return options
 
@@ -89,9 +87,21 @@ def docker_folder() -> Path:
 def docker_config() -> dict[str, Any]:
     """Docker's config.json. A damaged one counts as empty, as it does for the `docker` command."""
     try:
-        return dict(json.loads((docker_folder() / "config.json").read_bytes()))
+        return dict(parse_json(read_limited(docker_folder() / "config.json", SETTINGS)))
     except (OSError, ValueError, TypeError):
         return {}
+
+
+def netrc_file() -> netrc.netrc:
+    """A damaged one counts as empty, as it does for pip."""
+    logins = netrc.netrc(os.devnull)
+    for path, text in _texts([Path(os.environ.get("NETRC") or home() / ".netrc")]):
+        try:
+            # The library's public way opens the file itself, with no limit and in one encoding.
+            logins._parse(path, io.StringIO(text), False)  # type: ignore[attr-defined]
+        except netrc.NetrcParseError:
+            logins.hosts.clear()
+    return logins
 
 
 def is_true(value: object) -> bool:
@@ -102,8 +112,8 @@ def _uv_tables(paths: list[Path]) -> Iterator[tuple[Path, dict[str, Any]]]:
     for path, text in _texts(paths):
         is_project = path.name == "pyproject.toml"
         try:
-            table = tomllib.loads(text)
-        except tomllib.TOMLDecodeError as error:
+            table = parse_toml(text)
+        except ValueError as error:
             if is_project:  # uv passes over these too: the file may be a stranger's
                 continue
             raise _unreadable(path) from error
@@ -116,9 +126,10 @@ def _uv_tables(paths: list[Path]) -> Iterator[tuple[Path, dict[str, Any]]]:
 def _texts(paths: list[Path]) -> Iterator[tuple[Path, str]]:
     for path in paths:
         try:
-            yield path, decode(path.read_bytes())
+            text = as_text(read_limited(path, SETTINGS))
         except OSError:
             continue
+        yield path, text
 
 
 def _unreadable(path: Path) -> BadInput:

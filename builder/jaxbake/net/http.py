@@ -1,8 +1,6 @@
 """HTTP clients that follow the user's settings, and the messages for their failures."""
 
 import base64
-import netrc
-import os
 import ssl
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
@@ -11,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from jaxbake.errors import BadInput, OutsideTrouble
 from jaxbake.net.addresses import redact
+from jaxbake.net.config_files import netrc_file
 from jaxbake.net.retry import BRIEF, TRANSIENT_STATUSES, TransientFailure, retrying
 from jaxbake.net.settings import network_settings
 
@@ -144,10 +143,7 @@ def _answered(response: "httpx.Response", url: str) -> str:
 
 def netrc_logins() -> Callable[[str], tuple[str, str] | None]:
     """A look-up from host to user and password."""
-    try:
-        logins = netrc.netrc(os.environ.get("NETRC"))
-    except (OSError, netrc.NetrcParseError):  # pip passes over a damaged file too
-        return lambda host: None
+    logins = netrc_file()
     return lambda host: (found[0], found[2]) if (found := logins.authenticators(host)) else None
 
 

@@ -1,6 +1,5 @@
 """Images as files, for Apptainer and for sites with no registry."""
 
-import json
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -10,6 +9,8 @@ from typing import Any
 from jaxbake.cache.leases import exclusive
 from jaxbake.errors import BadInput
 from jaxbake.files import replacing, sha256_of, write_atomically
+from jaxbake.formats import parse_json
+from jaxbake.limits import RECORD, read_limited
 from jaxbake.oci.layout import (
     LAYOUT_MARK,
     TAG_ANNOTATION,
@@ -91,7 +92,7 @@ def _existing_entries(folder: Path) -> list[dict[str, Any]]:
     if not is_empty and not (folder / "oci-layout").is_file():
         raise BadInput(f"{folder} exists and is not an OCI layout.", way_out)
     try:
-        entries = json.loads((folder / "index.json").read_bytes())["manifests"] or []
+        entries = parse_json(read_limited(folder / "index.json", RECORD))["manifests"] or []
         return [dict(entry) for entry in entries]
     except (FileNotFoundError, NotADirectoryError):
         return []

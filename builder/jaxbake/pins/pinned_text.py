@@ -17,10 +17,10 @@ from jaxbake.pins.model import Pin, PinsFile, ProjectPins, normal_version
 from jaxbake.pins.requirements import (
     ARCHIVE,
     OPTION,
+    FileSet,
     applies,
     parse_requirement,
     shown,
-    walk,
 )
 from jaxbake.platforms import Platform
 from jaxbake.sources.git import parse_git_source
@@ -28,7 +28,7 @@ from jaxbake.sources.listing import Link
 
 _HASH = re.compile(r"\s--hash[=\s]+(\w+):(\S+)")
 _EDITABLE = re.compile(r"(-e|--editable)[\s=]*")
-_FILE = re.compile(r"([\w.-]+?)-([0-9][^-]*)(-.+\.whl|\.tar\.gz|\.zip)")
+_FILE = re.compile(r"(?=.{1,255}$)([\w.-]+?)-([0-9][^-]*)(-.+\.whl|\.tar\.gz|\.zip)")
 _NAMED = re.compile(r"([\w.-]+ *(\[.*?\])?) *@ *")
 _LOCAL = re.compile(r"([\w.-]+(\[.*\])? *@ *)?([./]|file:)")
 
@@ -75,7 +75,7 @@ def read_pinned_text(path: Path) -> PinsFile:
 
 def _parsed_lines(path: Path, own: list[str]) -> Iterator[_ParsedLine]:
     """Appends to `own` the packages that are pinned to a folder."""
-    for line in walk(path, "`project`"):
+    for line in FileSet().walk(path, "`project`"):
         text = _HASH.sub("", line.text).strip()
         is_editable = _EDITABLE.match(text)
         text = text[is_editable.end() :] if is_editable else text

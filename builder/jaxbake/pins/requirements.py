@@ -13,6 +13,8 @@ from packaging.version import Version
 
 from jaxbake.compat.versions import minor_of
 from jaxbake.errors import BadInput
+from jaxbake.formats import with_short_gaps
+from jaxbake.limits import PROJECT, TooLarge, read_limited
 from jaxbake.matrix import Cell, is_requirements_file
 from jaxbake.net.addresses import redact
 from jaxbake.platforms import Platform
@@ -20,9 +22,13 @@ from jaxbake.text import as_text
 
 INCLUDE = re.compile(r"(-r|--requirement|-c|--constraint)[\s=]*(\S.*)")
 OPTION = re.compile(r"--[a-z][a-z-]*|-[ife]")
-ARCHIVE = re.compile(r"[\d/-].*\.(whl|tar\.gz|zip)($|[\s;#\[])")  # jaraco.zip would be a name
+ARCHIVE = re.compile(r"^[^\d/-]*+.+\.(whl|tar\.gz|zip)($|[\s;#\[])")  # jaraco.zip is a name
 _COMMENT = re.compile(r"(^|\s)#.*")
 _HASH = re.compile(r"\s--hash[=\s]\S+")
+_MOST_FILES = 200
+_LONGEST_PATH = 1_000
+_MOST_LINES = 20_000
+_LONGEST_LINE = 100_000  # a pin has a hash for each of its wheels
 
 
 @dataclass(frozen=True)
@@ -33,59 +39,92 @@ class Line:
     installs: bool = True  # else it was reached through `-c`
 
 
+class FileSet:
+    """Requirements files with all that they include, which share their limits."""
+
+    def __init__(self) -> None:
+        self._walked: set[tuple[Path, bool]] = set()
+        self._files = self._bytes = self._lines = 0
+
+    def read(self, path: Path, where: str) -> bytes:
+        self._files += 1
+        if self._files > _MOST_FILES:
+            raise BadInput(
+                f"{where}: {path.name} is over the limit of {_MOST_FILES} requirements files.",
+                "Join them into fewer files.",
+            )
+        try:
+            content = read_limited(path, PROJECT)
+        except OSError as error:
+            raise BadInput(
+                f"{where}: cannot read the requirements file {path}: {error.strerror}.",
+                "A relative path starts at the folder of the file that names it.",
+            ) from None
+        self._bytes += len(content)
+        if self._bytes > PROJECT:
+            raise TooLarge(f"{path}, with the files before it,", PROJECT)
+        return content
+
+    def walk(
+        self, path: Path, where: str, installs: bool = True, parents: tuple[Path, ...] = ()
+    ) -> Iterator[Line]:
+        """A file's lines, with each `-r` and `-c` replaced by those of its file, but only once."""
+        if path in parents:
+            raise BadInput(f"{where}: {path.name} includes itself.", "Remove that line.")
+        if (path, installs) in self._walked:
+            return
+        self._walked.add((path, installs))
+        for place, text in logical_lines(path, self.read(path, where)):
+            self._count(place, text)
+            yield from self.expanded(Line(text, place, path.parent, installs), (*parents, path))
+
+    def expanded(self, line: Line, parents: tuple[Path, ...] = ()) -> Iterable[Line]:
+        if not (include := INCLUDE.fullmatch(line.text)):
+            return [line]
+        installs = line.installs and include[1] in ("-r", "--requirement")
+        path = included_file(include, line.folder, line.where)
+        return self.walk(path, line.where, installs, parents)
+
+    def _count(self, place: str, text: str) -> None:
+        self._lines += 1
+        way_out = "Name a file that lists requirements, one to a line."
+        if self._lines > _MOST_LINES:
+            raise BadInput(f"{place}: over the limit of {_MOST_LINES:,} requirements.", way_out)
+        if len(text) > _LONGEST_LINE:
+            raise BadInput(f"{place}: over the limit of {_LONGEST_LINE:,} characters.", way_out)
+
+
 def package_lines(cell: Cell) -> Iterator[tuple[str, Line]]:
     """Each requirement in `packages`, after the item of that list which it came from."""
+    files = FileSet()
     for item in cell.packages:
         text = f"-r {item}" if is_requirements_file(item) else item
-        for line in _expanded(Line(text, "`packages`", cell.folder), ()):
+        for line in files.expanded(Line(text, "`packages`", cell.folder)):
             yield item, replace(line, text=_checked(_HASH.sub("", line.text).strip(), line.where))
-
-
-def walk(
-    path: Path, where: str, installs: bool = True, parents: tuple[Path, ...] = ()
-) -> Iterator[Line]:
-    """The lines of a requirements file, with each `-r` and `-c` replaced by those of its file."""
-    if path in parents:
-        raise BadInput(f"{where}: {path.name} includes itself.", "Remove that line.")
-    for place, text in logical_lines(path, where):
-        yield from _expanded(Line(text, place, path.parent, installs), (*parents, path))
-
-
-def _expanded(line: Line, parents: tuple[Path, ...]) -> Iterable[Line]:
-    if not (include := INCLUDE.fullmatch(line.text)):
-        return [line]
-    installs = line.installs and include[1] in ("-r", "--requirement")
-    return walk(included_file(include, line.folder, line.where), line.where, installs, parents)
 
 
 def included_file(include: re.Match[str], folder: Path, where: str) -> Path:
     name = include[2].strip("'\"")
-    if "://" in name or not name.isprintable():
+    if "://" in name or len(name) > _LONGEST_PATH or not name.isprintable():
         raise BadInput(
-            f"{where}: {redact(name)!r} is not the path of a file.",
+            f"{where}: {shown(name)} is not the path of a file.",
             "Save that file beside this one, and include it by its name.",
         )
     return Path(os.path.realpath(folder / name))  # `resolve` raises on a loop of links
 
 
-def logical_lines(path: Path, where: str) -> Iterator[tuple[str, str]]:
+def logical_lines(path: Path, content: bytes) -> Iterator[tuple[str, str]]:
     """Each line's place and text, with continuations joined and comments removed."""
-    try:
-        raw = path.read_bytes()
-    except OSError as error:
-        raise BadInput(
-            f"{where}: cannot read the requirements file {path}: {error.strerror}.",
-            "A relative path starts at the folder of the file that names it.",
-        ) from None
-    pending = ""
-    for number, line in enumerate([*as_text(raw).splitlines(), ""], 1):
-        pending += _COMMENT.sub("", line).rstrip()
-        if pending.endswith("\\"):
-            pending = pending[:-1] + " "
+    parts: list[str] = []
+    for number, line in enumerate([*as_text(content).splitlines(), ""], 1):
+        if not (line or parts):
             continue
-        if whole := pending.strip():
-            yield f"{path}, line {number}", whole
-        pending = ""
+        line = _COMMENT.sub("", line).rstrip()
+        parts.append(line.removesuffix("\\"))
+        if not line.endswith("\\"):
+            if whole := with_short_gaps(" ".join(parts)).strip():
+                yield f"{path}, line {number}", whole
+            parts = []
 
 
 @lru_cache(maxsize=8192)  # a search reads the same files again and again

@@ -1,6 +1,5 @@
 """Reading a uv.lock: the part of its graph that `uv sync --no-dev` installs on the image."""
 
-import tomllib
 from collections.abc import Iterator, Mapping
 from functools import cache, lru_cache
 from pathlib import Path
@@ -13,7 +12,8 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from jaxbake.errors import BadInput
-from jaxbake.net.addresses import as_url
+from jaxbake.formats import parse_toml
+from jaxbake.net.addresses import as_url, redact
 from jaxbake.pins.model import Pin, PinsFile, ProjectPins
 from jaxbake.pins.requirements import applies
 from jaxbake.platforms import Platform
@@ -25,13 +25,14 @@ _Links = dict[int, tuple[Link, ...]]  # by the identity of a package, and shared
 
 _OWN = ("editable", "virtual", "directory")
 _NEVER = "sys_platform == 'never'"
-_DAMAGE = (KeyError, TypeError, AttributeError, ValueError)
+_DAMAGE = (KeyError, TypeError, AttributeError, ValueError, RecursionError)
+_MOST_RELEASES = 100  # of one package: each dependency on it is held against them all
 
 
 @lru_cache(maxsize=8)
 def read_uv_lock(path: Path, text: str) -> PinsFile:
     try:
-        document = tomllib.loads(text)
+        document = parse_toml(text)
         if "package" not in document or not isinstance(document.get("version"), int):
             raise ValueError("it has no `version` and `[[package]]`")
         if document["version"] != 1:
@@ -54,6 +55,7 @@ def read_uv_lock(path: Path, text: str) -> PinsFile:
 
 def _damaged(path: Path, error: Exception) -> BadInput:
     cause = f"{error} is missing" if isinstance(error, KeyError) else str(error)
+    cause = redact(cause).partition("\n")[0][:200]
     return BadInput(
         f"`project`: {path} cannot be read as a uv.lock: {cause}.",
         "Name a uv.lock, or a requirements file with pins: most tools can export one.",
@@ -70,12 +72,14 @@ class _Graph:
         self._by_name: dict[str, list[Package]] = {}
         for package in document["package"]:
             self._by_name.setdefault(canonicalize_name(package["name"]), []).append(package)
+        if any(len(same) > _MOST_RELEASES for same in self._by_name.values()):
+            raise ValueError(f"it has over {_MOST_RELEASES} releases of one package")
 
     def pinned(self) -> ProjectPins:
         if self._supported and not any(map(self._holds, self._supported)):
             return ProjectPins(())
         reached = self._reached()
-        own = sorted(name for name, (package, _) in reached.items() if _is_own(package))
+        own = {name for name, (package, _) in reached.items() if _is_own(package)}
         pins = [self._pin(*reached[name]) for name in sorted(reached) if name not in own]
         for name in sorted(self._by_name.keys() - reached.keys()):  # of extras and groups
             fitting = [
@@ -160,15 +164,14 @@ class _Graph:
         return Link(name, url, digest if kind == "sha256" else None, file.get("size"))
 
     def _overrides(self) -> Iterator[str]:
-        for override in self._manifest.get("overrides", ()):
+        overrides = self._manifest.get("overrides", ())
+        held = {each["name"] for each in overrides if self._holds(each.get("marker"))}
+        for override in overrides:
             extras = ",".join(override.get("extras", ()))
             text = str(Requirement(f"{override['name']}[{extras}]{override.get('specifier', '')}"))
             if self._holds(override.get("marker")):
                 yield text
-            elif not any(
-                other["name"] == override["name"] and self._holds(other.get("marker"))
-                for other in self._manifest["overrides"]
-            ):
+            elif override["name"] not in held:
                 yield f"{override['name']}; {_NEVER}"
         yield from (f"{name}; {_NEVER}" for name in self._manifest.get("excludes", ()))
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import jinja2
 
+from jaxbake import limits
 from jaxbake.errors import BadInput
 from jaxbake.lock.model import Base, Environment, Lock
 from jaxbake.lock.store import dump_lock
@@ -49,10 +50,10 @@ def cell_files(lock: Lock, project: Path) -> dict[str, bytes]:
 
 
 def script_files() -> dict[str, bytes]:
-    """Path under images/ -> content, as shipped with this jaxbake."""
+    """Path under images/ -> content, as shipped with this jaxbake, with Unix line ends."""
     images = shipped_dir() / "images"
     return {
-        file.relative_to(images).as_posix(): file.read_bytes()
+        file.relative_to(images).as_posix(): file.read_bytes().replace(b"\r\n", b"\n")
         for folder in SCRIPT_FOLDERS
         for file in sorted((images / folder).rglob("*"))
         if file.suffix in (".py", ".sh")
@@ -74,10 +75,10 @@ def base_reference(base: Base) -> str:
 def render_dockerfile(lock: Lock, spec: ImageSpec, path: Path) -> str:
     base = base_reference(lock.base)
     way_out = "Mend the template, or delete it to use jaxbake's own."
-    if "\0" in (text := decode(path.read_bytes())):
+    if "\0" in (text := decode(limits.read_limited(path, limits.TEMPLATE))):
         raise BadInput(f"{path} is binary, not text.", way_out)
     try:
-        return _template(text).render(
+        parts = _template(text).generate(
             lock=lock,
             base=BOOTSTRAP_IMAGE if base == BOOTSTRAP else base,
             spec=spec,
@@ -86,9 +87,13 @@ def render_dockerfile(lock: Lock, spec: ImageSpec, path: Path) -> str:
             labels=spec.labels,
             arguments=_source_arguments(lock),
         )
-    except jinja2.TemplateError as error:
+        encoded = (part.encode() for part in parts)
+        return limits.join_limited(encoded, limits.TEMPLATE, f"What {path} gives").decode()
+    except BadInput:
+        raise
+    except Exception as error:  # a template's expressions can raise whatever Python's can
         line = f":{error.lineno}" if isinstance(error, jinja2.TemplateSyntaxError) else ""
-        raise BadInput(f"{path}{line}: {error}", way_out) from error
+        raise BadInput(f"{path}{line}: {str(error) or type(error).__name__}", way_out) from error
 
 
 def _source_arguments(lock: Lock) -> list[str]:

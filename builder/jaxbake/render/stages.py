@@ -40,6 +40,6 @@ def _stages(dockerfile: str) -> tuple[list[str], list[str]]:
     """The instructions up to the first stage that is built on `system`, and those from it on."""
     lines = [line.strip() for line in dockerfile.splitlines()]
     text = "\n".join(line for line in lines if line and not line.startswith("#"))
-    system, start, later = re.sub(r" *\\\n", " ", text).partition("\nFROM system")
+    system, start, later = re.sub(r"(?<! ) *\\\n", " ", text).partition("\nFROM system")
     # An argument does nothing until an instruction uses it.
     return system.splitlines(), re.findall(r"(?m)^(?!ARG ).+", start + later)

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from jaxbake.compat import Finding, facts
-from jaxbake.lock.inputs import inputs_checksum
+from jaxbake.lock.inputs import has_inputs
 from jaxbake.lock.model import Lock
 from jaxbake.lock.review import TOO_WIDE, review
 from jaxbake.lock.verdict import judge_lock
@@ -89,7 +89,7 @@ def _is_unsound(plan: Plan) -> bool:
 
 def _kept(cell: Cell, lock: Lock | None, matrix_file: Path | None) -> Plan | None:
     """The plan of a fresh lock. It is judged again, since the rules may have changed."""
-    if not lock or (lock.id, lock.inputs) != (cell.id, inputs_checksum(cell)):
+    if not lock or lock.id != cell.id or not has_inputs(cell, lock.inputs):
         return None
     reviewed = review(cell, lock, matrix_file)
     warnings = c_compiler_warnings(cell, lock, matrix_file) if reviewed.lock else []

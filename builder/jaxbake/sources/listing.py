@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote, urldefrag, urljoin, urlsplit
 
 from jaxbake.errors import OutsideTrouble
+from jaxbake.limits import LISTING, join_limited, read_limited
 from jaxbake.net.addresses import local_path, redact, torch_index, without_login
 from jaxbake.net.http import opened, require_success
 from jaxbake.platforms import Platform
@@ -53,7 +54,7 @@ def read_links(client: "httpx.Client", source: Source, url: str, platform: Platf
     try:
         links = _local_links(path, source) if path else _remote_links(client, url, source, platform)
         return [link for link in links if is_for(platform, link.file)]
-    except (ValueError, KeyError, TypeError, AttributeError):
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
         raise OutsideTrouble(
             f"{redact(url)} did not answer with a list of packages.",
             "Check the address: that of an index usually ends in /simple.",
@@ -70,7 +71,7 @@ def _remote_links(
         if response.status_code in absent and not source.flat:
             return []
         require_success(response, url)
-        body = response.read()
+        body = join_limited(response.iter_bytes(), LISTING, redact(url))
     base = without_login(str(response.url))
     if "json" in response.headers.get("Content-Type", ""):
         # pypi_simple's ProjectPage is far slower: it validates every platform's files.
@@ -87,10 +88,9 @@ def _is_pytorchs(url: str) -> bool:
 def _local_links(path: Path, source: Source) -> Iterable[Link]:
     try:
         if path.is_file():
-            is_wheel = path.suffix == ".whl"
-            return [_file(path)] if is_wheel else _html_links(path.read_bytes(), path.as_uri())
+            return [_file(path)] if path.suffix == ".whl" else _page_links(path)
         if not source.flat and (page := path / "index.html").is_file():
-            return _html_links(page.read_bytes(), page.as_uri())
+            return _page_links(page)
         if not path.exists() and (source.optional or (not source.flat and path.parent.is_dir())):
             return []
         return [_file(file) for file in sorted(path.iterdir())]
@@ -99,6 +99,10 @@ def _local_links(path: Path, source: Source) -> Iterable[Link]:
             f"Cannot read the wheels in {path}: {error.strerror}.",
             "Mend that path where it is named as an index or in `find_links`.",
         ) from None
+
+
+def _page_links(path: Path) -> Iterator[Link]:
+    return _html_links(read_limited(path, LISTING), path.as_uri())
 
 
 def _file(path: Path) -> Link:

@@ -1,21 +1,23 @@
 """The version and requirements in a source archive, read without running any of it."""
 
 import ast
-import configparser
 import re
 import tarfile
-import tomllib
 import zipfile
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from email.parser import HeaderParser
 from typing import IO, Any, TypedDict
 
+from jaxbake.formats import parse_ini, parse_toml
+from jaxbake.limits import METADATA, read_limited
+from jaxbake.text import as_text
+
 _READ = re.compile(
     r"PKG-INFO|pyproject\.toml|setup\.(py|cfg)|((src|lib)/)?[^/]+\.egg-info/requires\.txt"
 )
 _COMPILED = (".c", ".cc", ".cpp", ".cxx", ".cu", ".pyx")
-_LARGEST_READ = 4_000_000
+_LARGEST_SCRIPT = 1_000_000  # its syntax tree takes some hundred times as much
 _WITHOUT_PYPROJECT = ["setuptools", "wheel"]
 
 
@@ -35,9 +37,9 @@ def read_source_metadata(file: IO[bytes], subdirectory: str = "") -> SourceMetad
         if inner.startswith(prefix):
             name = inner.removeprefix(prefix)
             compiles = compiles or name.endswith(_COMPILED)
-            if _READ.fullmatch(name) and size < _LARGEST_READ:
+            if _READ.fullmatch(name) and (name != "setup.py" or size <= _LARGEST_SCRIPT):
                 key = "requires.txt" if name.endswith("requires.txt") else name
-                texts[key] = opened().read().decode(errors="replace")
+                texts[key] = as_text(read_limited(opened(), METADATA, name))
     pyproject = _toml(texts.get("pyproject.toml", ""))
     project, setup = pyproject.get("project", {}), _setup_arguments(texts)
     recorded = HeaderParser().parsestr(texts.get("PKG-INFO", ""))
@@ -82,23 +84,26 @@ def _members(file: IO[bytes]) -> Iterator[tuple[str, int, Any]]:
 
 def _toml(text: str) -> dict[str, Any]:
     try:
-        return tomllib.loads(text)
-    except tomllib.TOMLDecodeError:
+        return parse_toml(text)
+    except ValueError:
         return {}  # the build backend reports the error
 
 
 def _setup_arguments(texts: Mapping[str, str]) -> dict[str, Any]:
     """The arguments in setup.cfg, and those in setup.py that are literals or name one."""
     found: dict[str, Any] = {}
-    with suppress(configparser.Error):
-        settings = configparser.RawConfigParser()
-        settings.read_string(texts.get("setup.cfg", ""))
+    with suppress(ValueError):
+        settings = parse_ini(texts.get("setup.cfg", ""))
         for section in filter(settings.has_section, ("metadata", "options")):
             found |= {k: v for k, v in settings.items(section) if not re.match("attr:|file:", v)}
-    try:
-        nodes = list(ast.walk(ast.parse(texts.get("setup.py", ""))))
-    except (SyntaxError, ValueError, RecursionError):
-        return found
+    with suppress(SyntaxError, ValueError, RecursionError, MemoryError):  # the last: deep nesting
+        found |= _literal_arguments(texts.get("setup.py", ""))
+    return found
+
+
+def _literal_arguments(script: str) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    nodes = list(ast.walk(ast.parse(script)))
     named = {ast.unparse(n.targets[0]): n.value for n in nodes if isinstance(n, ast.Assign)}
     for call in nodes:
         if isinstance(call, ast.Call) and ast.unparse(call.func).endswith("setup"):

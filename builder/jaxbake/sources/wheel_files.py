@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 
 from jaxbake.errors import OutsideTrouble
 from jaxbake.files import sha256_of
+from jaxbake.limits import METADATA, TooLarge, join_limited, read_limited
 from jaxbake.net.addresses import local_path, redact
 from jaxbake.net.http import opened, require_success
 from jaxbake.sources.source_metadata import SourceMetadata, read_source_metadata
@@ -40,8 +41,9 @@ def read_metadata(client: "httpx.Client", url: str) -> str:
         # Mirrors often serve the side file without announcing it.
         side_file = parts._replace(path=parts.path + ".metadata").geturl()
         with opened(client, side_file, tries=2) as response:  # some answer 500 if they lack it
-            if response.is_success and b"Metadata-Version:" in response.read()[:4096]:
-                return _needed_fields(response.content)
+            chunks = response.iter_bytes() if response.is_success else ()
+            if b"Metadata-Version:" in (side := join_limited(chunks, METADATA, "METADATA"))[:4096]:
+                return _needed_fields(side)
         with opened(client, url, _AS_STORED | {"Range": "bytes=0-0"}) as response:
             require_success(response, url)
             if response.status_code != 206:
@@ -50,7 +52,7 @@ def read_metadata(client: "httpx.Client", url: str) -> str:
                     return _metadata_in(whole)
         ranges = _RemoteFile(client, url, _total_size(response) or 0)
         return _metadata_in(io.BufferedReader(ranges, _BLOCK))
-    except (OSError, zipfile.BadZipFile, zlib.error, EOFError) as error:
+    except (OSError, zipfile.BadZipFile, zlib.error, EOFError, TooLarge) as error:
         raise _unreadable(url, error) from None
 
 
@@ -65,7 +67,7 @@ def read_source(client: "httpx.Client", url: str) -> SourceMetadata:
             whole.writelines(response.iter_bytes())
             whole.seek(0)
             return read_source_metadata(whole)
-    except (OSError, zipfile.BadZipFile, tarfile.TarError, zlib.error, EOFError) as error:
+    except (OSError, zipfile.BadZipFile, tarfile.TarError, zlib.error, EOFError, TooLarge) as error:
         raise _unreadable(url, error) from None
 
 
@@ -91,8 +93,9 @@ def read_hash_and_size(client: "httpx.Client", url: str) -> tuple[str, int]:
 
 
 def _unreadable(url: str, error: Exception) -> OutsideTrouble:
+    cause = error.cause.rstrip(".") if isinstance(error, TooLarge) else error
     return OutsideTrouble(
-        f"The file {redact(url)} cannot be read: {error}.", "Replace or remove it at that source."
+        f"The file {redact(url)} cannot be read: {cause}.", "Replace or remove it at that source."
     )
 
 
@@ -106,7 +109,7 @@ def _metadata_in(file: IO[bytes]) -> str:
     with zipfile.ZipFile(file) as wheel:
         for name in wheel.namelist():
             if name.endswith(".dist-info/METADATA") and name.count("/") == 1:
-                return _needed_fields(wheel.read(name))
+                return _needed_fields(read_limited(wheel.open(name), METADATA, "METADATA"))
     raise zipfile.BadZipFile("it holds no METADATA")
 
 

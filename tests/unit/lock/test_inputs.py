@@ -2,7 +2,7 @@ import hashlib
 
 import pytest
 
-from jaxbake.lock.inputs import inputs_checksum
+from jaxbake.lock.inputs import has_inputs, inputs_checksum
 from support.world import cell
 
 
@@ -32,3 +32,22 @@ def test_a_change_in_an_included_file_stales_the_lock(tmp_path, encoding):
         (tmp_path / "base.txt").write_bytes(text)
         checksums.add(inputs_checksum(cell("12.9", tmp_path, project="pins.txt")))
     assert len(checksums) == 2
+
+
+def test_the_checksum_is_the_same_however_the_project_was_saved(tmp_path):
+    checksums = set()
+    for encoding in ("utf-8", "utf-8-sig", "utf-16", "cp1252"):
+        for line_end in ("\n", "\r\n", "\r"):
+            (tmp_path / "pins.txt").write_text("# café\njax==0.6.2\n", encoding, newline=line_end)
+            checksums.add(inputs_checksum(cell("12.9", tmp_path, project="pins.txt")))
+    assert len(checksums) == 1
+
+
+def test_a_released_lock_of_a_project_with_a_byte_order_mark_stays_fresh(tmp_path):
+    project = hashlib.sha256("\n\ufeffjax==0.6.2".encode()).hexdigest()
+    released = hashlib.sha256(f'{{"cuda": "12.9", "project": "{project}"}}'.encode()).hexdigest()
+    asked = cell("12.9", tmp_path, project="pins.txt")
+    (tmp_path / "pins.txt").write_text("jax==0.6.2\n", "utf-8-sig")
+    assert has_inputs(asked, released)
+    (tmp_path / "pins.txt").write_text("jax==0.7.0\n", "utf-8-sig")
+    assert not has_inputs(asked, released)

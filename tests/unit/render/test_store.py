@@ -1,5 +1,6 @@
 import errno
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -8,8 +9,8 @@ from pydantic import ValidationError
 from jaxbake.errors import BadInput
 from jaxbake.lock.model import Lock
 from jaxbake.matrix import load_matrix
-from jaxbake.render.cell_files import cell_files
-from jaxbake.render.store import find_drift, find_orphans, remove_orphan, write_cell
+from jaxbake.render.cell_files import cell_files, recipe_checksum
+from jaxbake.render.store import find_drift, find_orphans, remove_orphan, stored_locks, write_cell
 from support.small_project import CELL, ROOT, SmallProject, default_lock
 
 
@@ -68,10 +69,58 @@ def test_a_changed_cell_is_drift(matrix):
     ]
 
 
-def test_a_windows_checkout_is_no_drift(matrix):
-    for path, content in contents(matrix.images_dir).items():
+def windows_clone(project, target):
+    (project / "README").write_text("A project.\n")
+    git = ["git", "-c", "user.name=test", "-c", "user.email=test@example.org"]
+    for command in (["init"], ["add", "."], ["commit", "-m", "Start"]):
+        subprocess.run([*git, *command], cwd=project, check=True, capture_output=True)
+    clone = [*git, "clone", "-c", "core.autocrlf=true", project, target]
+    subprocess.run(clone, check=True, capture_output=True)
+    assert b"\r\n" in (target / "README").read_bytes()
+    return load_matrix(target / "matrix.yaml")
+
+
+def by_name(folder):
+    return {path.relative_to(folder): content for path, content in contents(folder).items()}
+
+
+def test_a_clone_with_autocrlf_has_the_same_images_folder(matrix, tmp_path_factory):
+    clone = windows_clone(matrix.path.parent, tmp_path_factory.mktemp("clone"))
+    assert by_name(clone.images_dir) == by_name(matrix.images_dir)
+    assert find_drift(clone, clone.cells) == []
+
+
+def test_such_a_clone_of_an_older_project_is_drift_and_is_repaired(matrix, tmp_path_factory):
+    clean = by_name(matrix.images_dir)
+    (matrix.images_dir / ".gitattributes").unlink()
+    clone = windows_clone(matrix.path.parent, tmp_path_factory.mktemp("clone"))
+    *converted, attributes = find_drift(clone, clone.cells)
+    assert all("Windows line ends" in line for line in converted)
+    assert "fetch/install.sh" in converted[-1]
+    assert attributes.startswith(".gitattributes: missing")
+    for lock in stored_locks(clone, clone.cells).values():
+        assert write_cell(clone, lock)
+    assert by_name(clone.images_dir) == clean
+
+
+def test_the_users_own_attributes_stay_and_win(matrix):
+    path, own = matrix.images_dir / ".gitattributes", b"*.png filter=lfs -text\r\n"
+    path.write_bytes(own)
+    write_cell(matrix, default_lock())
+    written = path.read_bytes()
+    assert written.endswith(b"eol=lf\n" + own)
+    write_cell(matrix, default_lock())
+    assert path.read_bytes() == written
+
+
+def test_jaxbakes_own_line_ends_do_not_reach_a_recipe(tmp_path, monkeypatch):
+    recipe = recipe_checksum(default_lock(), tmp_path)
+    for folder in ("images/fetch", "images/verify", "templates"):
+        shutil.copytree(ROOT / folder, tmp_path / folder)
+    for path, content in contents(tmp_path).items():
         path.write_bytes(content.replace(b"\n", b"\r\n"))
-    assert find_drift(matrix, matrix.cells) == []
+    monkeypatch.setattr("jaxbake.render.cell_files.shipped_dir", lambda: tmp_path)
+    assert recipe_checksum(default_lock(), tmp_path) == recipe
 
 
 def test_pruning_an_orphan_keeps_the_users_own_files(matrix):

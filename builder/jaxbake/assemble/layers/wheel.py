@@ -23,6 +23,7 @@ from installer.utils import SCHEME_NAMES, construct_record_file
 from packaging.utils import canonicalize_name
 
 from jaxbake.assemble.layers.writer import refused
+from jaxbake.limits import METADATA, read_limited
 from jaxbake.lock.model import Wheel
 from jaxbake.oci.compression import CHUNK, DamagedStream, read_chunks
 from jaxbake.oci.tar import EXECUTABLE, PLAIN, Deflated, TarEntry, file_entry
@@ -117,7 +118,8 @@ class _Installation:
     def _text(self, name: str) -> str:
         if f"{self.info}/{name}" not in self.members:
             raise ValueError(f"it has no {name} file")
-        return self.archive.read(f"{self.info}/{name}").decode()
+        with self.archive.open(f"{self.info}/{name}") as file:
+            return read_limited(file, METADATA, f"{name} in {self.wheel.file}").decode()
 
     def _destination(self, name: str) -> str:
         folder, inside = self.scheme.site_packages, name

@@ -10,6 +10,7 @@ from packaging.utils import canonicalize_name
 from jaxbake.doctor.model import Package
 from jaxbake.doctor.packages import matters
 from jaxbake.doctor.paste import lockfiles, rows
+from jaxbake.doctor.paste.json_lists import JsonRow, split_at_packages
 from jaxbake.doctor.paste.text import FENCE
 
 # state: what is installed; change: what was installed or removed; report: some versions, as a
@@ -41,7 +42,6 @@ _PIP_DID = re.compile(r"Successfully (un)?installed ")
 _UV_DID = re.compile(r"(?:Ins|Unins)talled \d+ packages? in ")
 _SATISFIED = re.compile(r"Requirement already satisfied: ([\w.-]{1,99}).*\((\d[\w.+!]{0,79})\)$")
 _FIELD = re.compile(r"\"?(?:([Nn]ame)|[Vv]ersion)\"? ?: ?\"?([\w.+!-]{1,99})\"?,?$")
-_JSON_ROW = re.compile(r'"name": ?"([\w.-]{1,99})", ?"version": ?"([\w.+!-]{1,80})"')
 _TOPICS = r"(jax|jaxlib|numpy|scipy|torch|pytorch)"
 _LABELLED = re.compile(
     rf"[-* ]*{_TOPICS}(?:[ ._]+version_*)? ?[:=]\s+v?(\d+\.[\w.+]{{1,60}})(?: \(.*)?$", re.I
@@ -64,10 +64,12 @@ class Listing:
 
 def find_listings(text: str, python: str) -> list[Listing]:
     """`python` decides between the lines of a file that serves several."""
-    scanner, at = _Scanner(python), 0
-    for line in text.split("\n"):
-        scanner.take(line, at)
-        at += len(line) + 1
+    scanner = _Scanner(python)
+    for at, part in split_at_packages(text):
+        if isinstance(part, str):
+            scanner.take(part, at)
+        else:
+            scanner.take_json(part, at)
     scanner.close()
     return list(scanner.listings)
 
@@ -94,10 +96,16 @@ class _Scanner:
             self._listing("a lock file", "state")
             self._lock = lockfiles.LockReader(self._python)
             self._lock.take(line)
-        elif len(line) < 3 or line.startswith("--hash") or self._long_row(line):
+        elif len(line) < 3 or line.startswith("--hash") or self._pip_log(line):
             return
         elif len(line) <= _LONGEST_ROW and not (self._command(line) or self._report(line)):
             self._row(line)
+
+    def take_json(self, row: JsonRow, at: int) -> None:
+        self._at = at
+        if self._lock:
+            self.close()
+        self._add(_TREE if row.in_tree else "a package list", "state", row.package)
 
     def close(self) -> None:
         if self._open and self._lock:
@@ -125,7 +133,7 @@ class _Scanner:
             self.close()
         self._listing(form, role).packages[package.name] = package
 
-    def _long_row(self, line: str) -> bool:
+    def _pip_log(self, line: str) -> bool:
         if "Successfully" in line and (did := _PIP_DID.search(line)):
             listing = self._listing("pip's log", "change")
             for package in filter(None, map(rows.dashed, line[did.end() :].split())):
@@ -136,10 +144,7 @@ class _Scanner:
                     listing.packages[package.name] = package
             self._section = "" if did[1] else "wrapped"
             return True
-        found = _JSON_ROW.findall(line) if '"name"' in line else []
-        for name, version in found:
-            self._add("a package list", "state", Package(canonicalize_name(name), version))
-        return bool(found)
+        return False
 
     def _command(self, line: str) -> bool:
         if " " not in line:

@@ -3,6 +3,7 @@
 import re
 
 from jaxbake.compat.lookup import PYTHONS, USUAL_PYTHON
+from jaxbake.doctor.paste.json_lists import listed_python
 from jaxbake.doctor.probe import VARIABLES
 
 _PYTHON = r"([23]\.\d{1,2}(?:\.\d{1,2})?)(?!\d)"
@@ -32,7 +33,7 @@ _LONGEST_VALUE = 16000
 
 
 def read_python(text: str) -> str | None:
-    return next(
+    return listed_python(text) or next(
         (found[-1] for pattern in _PYTHON_MENTIONS if (found := pattern.findall(text))), None
     )
 

@@ -10,6 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from jaxbake.errors import BadInput, OutsideTrouble
+from jaxbake.formats import parse_json
+from jaxbake.limits import SETTINGS, read_limited
 from jaxbake.net.config_files import docker_folder
 from jaxbake.oci.references import DOCKER_HUB
 
@@ -38,7 +40,7 @@ def find_login(registry: str) -> Login | None:
 def _login_in(file: Path, registry: str) -> Login | None:
     server = _DOCKER_HUB_KEY if registry == DOCKER_HUB else registry
     try:
-        config = json.loads(file.read_bytes().strip() or "{}")
+        config = parse_json(content) if (content := read_limited(file, SETTINGS)).strip() else {}
         stored = {key: _stored_login(entry) for key, entry in (config.get("auths") or {}).items()}
         helper = (config.get("credHelpers") or {}).get(server) or config.get("credsStore")
     except FileNotFoundError:

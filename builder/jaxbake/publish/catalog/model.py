@@ -1,6 +1,5 @@
 """catalog.json, and reading it back from a file or a URL."""
 
-import json
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Literal
@@ -9,15 +8,18 @@ from pydantic import AwareDatetime, BaseModel, Field, ValidationError
 
 from jaxbake.compat import Envelope
 from jaxbake.errors import BadInput, first_fault
+from jaxbake.formats import parse_json
 from jaxbake.limits import CATALOG, join_limited, read_limited
+from jaxbake.lists import Many
 from jaxbake.net.addresses import local_path, redact
 from jaxbake.net.http import http_client, opened, require_success
 from jaxbake.oci.references import TAG
 from jaxbake.oci.registry.documents import Digest
+from jaxbake.text import as_text
 from jaxbake.verify.report import Found, driver_in_words
 
 CATALOG_FILE = "catalog.json"
-_WAY_OUT = f"Name the {CATALOG_FILE} that `jaxbake catalog` wrote."
+_WAY_OUT = CATALOG.way_out
 
 # released: it holds its full tag. superseded: a release that has kept only its immutable tag.
 # candidate: it has not been promoted. failing: a failure stands, whatever its tags say.
@@ -42,7 +44,7 @@ class GpuRun(BaseModel, frozen=True):
 
 class CatalogImage(BaseModel, frozen=True):
     status: Status
-    tags: tuple[Tag, ...]  # the fullest first
+    tags: Many[Tag]  # the fullest first
     digest: Digest
     reference: Reference  # repository@digest
     pull: str
@@ -55,14 +57,14 @@ class CatalogImage(BaseModel, frozen=True):
     libraries: dict[str, str] | None = None
     size: int  # compressed, in bytes
     envelope: Envelope
-    gpus: tuple[str, ...]  # those that its cell names
-    runs: tuple[GpuRun, ...]  # the newest for each GPU, driver and verdict
+    gpus: Many[str]  # those that its cell names
+    runs: Many[GpuRun]  # the newest for each GPU, driver and verdict
 
 
 class Catalog(BaseModel, frozen=True):
     version: Literal[1] = 1
     repository: Reference
-    images: tuple[CatalogImage, ...]  # releases first, then the newest CUDA and JAX first
+    images: Many[CatalogImage]  # releases first, then the newest CUDA and JAX first
 
 
 def read_catalog(location: str) -> Catalog:
@@ -71,10 +73,10 @@ def read_catalog(location: str) -> Catalog:
     content = _download(location) if is_remote else _read(local_path(location) or Path(location))
     name = redact(location)
     try:
-        return Catalog.model_validate_json(content)
+        return Catalog.model_validate_json(as_text(content))
     except ValidationError as error:
-        with suppress(ValueError, TypeError, KeyError, RecursionError):
-            if (version := json.loads(content)["version"]) > 1:
+        with suppress(ValueError, TypeError, KeyError):
+            if (version := parse_json(content)["version"]) > 1:
                 raise BadInput(
                     f"{name} is a catalog of version {version}.", "Upgrade jaxbake to read it."
                 ) from None

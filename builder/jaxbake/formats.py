@@ -1,0 +1,75 @@
+"""TOML, INI, YAML and JSON, less the shapes that make their parsers crash or take quadratic time.
+
+Each raises ValueError for what it cannot read.
+"""
+
+import configparser
+import json
+import re
+import tomllib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from jaxbake.text import as_text
+
+_MOST_INI_LINES = 10_000
+_MOST_ALIASES = 20
+_MOST_LEVELS = 50
+_KEY_PART = r"""(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')"""
+_DEEP_KEY = re.compile(rf"(?:\.[ \t]*+{_KEY_PART}[ \t]*+){{{_MOST_LEVELS}}}")
+_LONG_GAP = re.compile(r"([^\S\n]{40})[^\S\n]+")
+_TOO_DEEP = "it is nested too deeply"
+
+
+def with_short_gaps(text: str) -> str:
+    """No format gives a meaning to so many spaces, and patterns go back and forth over them."""
+    return _LONG_GAP.sub(r"\1", text)
+
+
+def parse_json(content: bytes) -> Any:
+    with _nesting():
+        return json.loads(as_text(content))
+
+
+def parse_toml(text: str) -> dict[str, Any]:
+    if _DEEP_KEY.search(text):
+        raise ValueError(_TOO_DEEP)
+    with _nesting():
+        return tomllib.loads(text)
+
+
+def parse_ini(text: str) -> configparser.RawConfigParser:
+    if text.count("\n") > _MOST_INI_LINES:
+        raise ValueError(f"it has over {_MOST_INI_LINES:,} lines")
+    parser = configparser.RawConfigParser()
+    try:
+        parser.read_string(with_short_gaps(text))
+    except configparser.Error as error:
+        raise ValueError("it is not an INI file") from error
+    return parser
+
+
+def parse_yaml(text: str) -> Any:
+    """For other programs' files. The matrix has a reader of its own, which remembers lines."""
+    import yaml
+
+    aliases = levels = 0
+    try:
+        for event in yaml.parse(text, yaml.SafeLoader):
+            aliases += isinstance(event, yaml.AliasEvent)
+            levels += isinstance(event, yaml.CollectionStartEvent)
+            levels -= isinstance(event, yaml.CollectionEndEvent)
+            if aliases > _MOST_ALIASES or levels > _MOST_LEVELS:
+                raise ValueError(_TOO_DEEP)
+        return yaml.safe_load(text)
+    except (yaml.YAMLError, OverflowError) as error:
+        raise ValueError("it is not YAML") from error
+
+
+@contextmanager
+def _nesting() -> Iterator[None]:
+    try:
+        yield
+    except RecursionError:
+        raise ValueError(_TOO_DEEP) from None
