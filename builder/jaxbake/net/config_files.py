@@ -8,11 +8,25 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from pydantic import TypeAdapter, ValidationError
+
 from jaxbake.errors import BadInput
 from jaxbake.formats import parse_ini, parse_json, parse_toml, parse_yaml
 from jaxbake.limits import SETTINGS, read_limited
 from jaxbake.places import home
 from jaxbake.text import as_text
+
+_UV_SHAPES = {
+    "index-url": str,
+    "index": list[dict[str, Any]],
+    **dict.fromkeys(("extra-index-url", "find-links", "allow-insecure-host"), list[str]),
+}
+_CONDA_SHAPES = {
+    "channel_alias": str,
+    "channels": list[Any],
+    **dict.fromkeys(("custom_channels", "proxy_servers"), dict[Any, str | None]),
+    **dict.fromkeys(("mirrored_channels", "custom_multichannels"), dict[Any, list[str] | None]),
+}
 
 
 def pip_options() -> dict[str, str]:
@@ -57,7 +71,7 @@ def uv_tables() -> list[tuple[Path, dict[str, Any]]]:
         shared = [_user_folder(), *_system_folders(), Path("/etc")]
         tables = [project] if project else []
         tables += _uv_tables([folder / "uv/uv.toml" for folder in shared])
-    return [(folder, table | table.get("pip", {})) for folder, table in tables]
+    return tables
 
 
 def conda_options() -> dict[str, Any]:
@@ -70,13 +84,14 @@ def conda_options() -> dict[str, Any]:
     options: dict[str, Any] = {}
     for path, text in _texts(paths):
         try:
-            options |= parse_yaml(os.path.expandvars(text)) or {}
-        except (TypeError, ValueError) as error:
+            table = parse_yaml(os.path.expandvars(text)) or {}
+        except ValueError as error:
             raise _unreadable(path) from error
+        options |= _checked(table, _CONDA_SHAPES, path)
     return options
 
 
-def conda_table(options: dict[str, Any], key: str) -> dict[str, Any]:
+def subtable(options: dict[str, Any], key: str) -> dict[str, Any]:
     return value if isinstance(value := options.get(key), dict) else {}
 
 
@@ -118,9 +133,25 @@ def _uv_tables(paths: list[Path]) -> Iterator[tuple[Path, dict[str, Any]]]:
                 continue
             raise _unreadable(path) from error
         if not is_project:
-            yield path.parent, table
-        elif "uv" in table.get("tool", {}):
-            yield path.parent, table["tool"]["uv"]
+            yield path.parent, _checked(table, _UV_SHAPES, path)
+        elif "uv" in subtable(table, "tool"):
+            yield path.parent, _checked(table["tool"]["uv"], _UV_SHAPES, path)
+
+
+def _checked(table: Any, shapes: dict[str, Any], path: Path) -> dict[str, Any]:
+    """The table, with uv's `[pip]` laid over it. The keys that jaxbake uses have their shapes."""
+    if not isinstance(table, dict):
+        raise _unreadable(path)
+    table |= subtable(table, "pip")
+    for key in shapes.keys() & table.keys():
+        try:
+            if table[key]:
+                TypeAdapter(shapes[key]).validate_python(table[key])
+        except ValidationError:
+            raise BadInput(
+                f"`{key}` in {path} has the wrong kind of value.", "Mend or remove that setting."
+            ) from None
+    return table
 
 
 def _texts(paths: list[Path]) -> Iterator[tuple[Path, str]]:

@@ -7,9 +7,9 @@ from pathlib import Path
 from jaxbake.errors import BadInput
 from jaxbake.net.config_files import (
     conda_options,
-    conda_table,
     pip_options,
     pip_value,
+    subtable,
     uv_tables,
 )
 from jaxbake.places import expanded
@@ -50,7 +50,7 @@ def network_settings() -> NetworkSettings:
     return NetworkSettings(
         certificates=tuple(dict.fromkeys(expanded(path) for path in bundles if path)),
         client_certificate=expanded(client) if client else None,
-        proxy=pip_value(pip, "proxy") or conda_table(conda, "proxy_servers").get("https"),
+        proxy=pip_value(pip, "proxy") or subtable(conda, "proxy_servers").get("https"),
         insecure_hosts=tuple(host.rpartition("://")[2].rstrip("/") for host in insecure),
         timeout=seconds,
     )

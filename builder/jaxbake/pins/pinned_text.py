@@ -12,7 +12,7 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from jaxbake.errors import BadInput
-from jaxbake.net.addresses import as_url, redact, with_variables
+from jaxbake.net.addresses import as_url, with_variables
 from jaxbake.pins.model import Pin, PinsFile, ProjectPins, normal_version
 from jaxbake.pins.requirements import (
     ARCHIVE,
@@ -124,7 +124,7 @@ def _pin(requirement: Requirement, hashes: frozenset[str], place: str) -> Pin | 
         file = _FILE.fullmatch(unquote(parts.path.rpartition("/")[2]))
         if not file or not (version := normal_version(file[2])):
             raise BadInput(
-                f"{place}: {redact(url)} names neither a wheel nor a source distribution.",
+                f"{place}: {shown(url)} names neither a wheel nor a source distribution.",
                 "Pin a release, or a commit: `name @ git+https://host/repository@COMMIT`.",
             )
         hashes |= set(parse_qs(parts.fragment).get("sha256", ()))

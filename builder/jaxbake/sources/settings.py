@@ -9,10 +9,10 @@ from urllib.parse import quote, urlsplit
 from jaxbake.net.addresses import as_url
 from jaxbake.net.config_files import (
     conda_options,
-    conda_table,
     is_true,
     pip_options,
     pip_value,
+    subtable,
     uv_tables,
 )
 
@@ -62,9 +62,9 @@ def conda_channel() -> str:
     if alias := env.get("CONDA_CHANNEL_ALIAS") or env.get("MAMBA_CHANNEL_ALIAS"):
         return _channel_under(alias)
     for key in ("mirrored_channels", "custom_multichannels"):
-        if mirrors := conda_table(conda, key).get(CHANNEL):
+        if mirrors := subtable(conda, key).get(CHANNEL):
             return as_url(mirrors[0]).rstrip("/")
-    if root := conda_table(conda, "custom_channels").get(CHANNEL):
+    if root := subtable(conda, "custom_channels").get(CHANNEL):
         return _channel_under(root)
     for channel in map(str, conda.get("channels") or ()):
         if "://" in channel and channel.rstrip("/").endswith(f"/{CHANNEL}"):

@@ -78,7 +78,13 @@ def test_a_rewritten_file_gives_the_same_cells(load, content):
         ("os", "Ubuntu 22.04", "ubuntu22.04"),
         ("base", "Bootstrap", "bootstrap"),
         ("base", "localhost:5000/cuda:12.3-Site", "localhost:5000/cuda:12.3-Site"),
-        ("name", "2024", "2024"),
+        *[("name", text, text) for text in ("2024", "007", "1e3", "1_000", "0x1F", "1.10")],
+        *[("name", text, text) for text in ("no", "No", "off", "false", "yes", "on", "true", "n")],
+        *[("name", text, None) for text in ("", "~", "null", "none")],
+        ("name", '"null"', "null"),
+        *[(key, "[no, on, 2048]", ("no", "on", "2048")) for key in ("packages", "apt")],
+        ("find_links", "[off, 12.10]", ("off", "12.10")),
+        ("gpus", "no", ()),
         ("packages", "flax >= 0.10", ("flax>=0.10",)),
         ("packages", "[optax, optax, env/more.txt]", ("optax", "env/more.txt")),
         ("packages", "x[a]; python_version<'3.12'", ('x[a]; python_version < "3.12"',)),
@@ -93,6 +99,16 @@ def test_a_rewritten_file_gives_the_same_cells(load, content):
 def test_a_value_gets_one_spelling(load, key, written, read):
     (cell,) = load(f"defaults: {{cuda: 12.8}}\nimages:\n  - {key}: {written}\n").cells
     assert getattr(cell, key) == read
+
+
+def test_a_switch_word_is_text_in_an_exclude_and_a_label(load):
+    matrix = load("""
+        images: [{cuda: 12.8}, {cuda: 12.8, name: no}, {cuda: 12.8, name: off}]
+        exclude: [{name: no}]
+        runners: [{labels: no, gpu: H100}, {labels: [off, 09], gpu: H100}]
+    """)
+    assert [cell.id for cell in matrix.cells] == ["cuda12.8", "cuda12.8-off"]
+    assert [runner.labels for runner in matrix.runners] == [("no",), ("off", "09")]
 
 
 def test_lists_multiply_and_excludes_remove(load, tmp_path):

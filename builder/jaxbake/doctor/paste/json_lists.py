@@ -14,7 +14,7 @@ from jaxbake.doctor.model import Package
 
 _STRING = r'"(?:[^"\\]|\\.)*+"'
 _INNERMOST = re.compile(rf'\{{\s*+(?=")(?:[^{{}}"\\]|{_STRING})*+\}}', re.DOTALL)
-_ONLY_JSON = re.compile(rf"(?:[\s\d{{}}\[\],:.]|{_STRING}|true|false|null)*+", re.DOTALL)
+_ONLY_JSON = re.compile(rf"(?:[\s{{}}\[\],:]|\d\.?|{_STRING}|true|false|null)*+")
 _NAME = re.compile(r"[\w.-]{1,99}")
 _VERSION = re.compile(r"[\w.+!-]{1,80}")
 _PYTHON = re.compile(r"[23]\.[0-9]{1,2}(?:\.[0-9]{1,2})?")
@@ -30,7 +30,7 @@ def split_at_packages(text: str) -> Iterator[tuple[int, str | JsonRow]]:
     done = 0
     for found in _INNERMOST.finditer(text):
         if row := _row(found[0]):
-            if not _ONLY_JSON.fullmatch(text, done, found.start()):
+            if not _ONLY_JSON.fullmatch(text[done : found.start()].replace("\n", "")):
                 yield from _lines(text, done, found.start())
             yield found.start(), row
             done = found.end()
