@@ -44,22 +44,18 @@ def _download(folder, names, suite, with_dependencies):
     for made in ("lists/partial", "debs/partial"):
         (folder / made).mkdir(parents=True)
     (folder / "status").touch()
-    settings = _SETTINGS
-    if suite and (mirror := _debian_mirror()):
-        (folder / "sources.list").write_text(f"deb [signed-by={_KEYRING}] {mirror} {suite} main\n")
-        settings += _OTHER_SOURCES
-    (folder / "apt.conf").write_text(settings.format(folder=folder))
+    (folder / "apt.conf").write_text(_SETTINGS.format(folder=folder))
     apt = ["apt-get", "--config-file", folder / "apt.conf", "-qq"]
-    # A third party's source may fail, and is not needed.
-    updated = _run(*apt, "update", check=False)
+    updated = _run(*apt, "update", check=False)  # may fail on a third party's source
+    mirrors = _run(*apt, "indextargets", "--format", "$(REPO_URI)", "Label: Debian").stdout.split()
+    if suite and mirrors:
+        source = f"deb [signed-by={_KEYRING}] {mirrors[0]} {suite} main\n"
+        (folder / "sources.list").write_text(source)
+        (folder / "apt.conf").write_text((_SETTINGS + _OTHER_SOURCES).format(folder=folder))
+        updated = _run(*apt, "update")
     fetch = ["install", "--download-only"] if with_dependencies else ["download"]
     _run(*apt, *fetch, *names, cwd=folder / "debs", earlier=updated.stderr)
     return sorted((folder / "debs").glob("*.deb"))
-
-
-def _debian_mirror():
-    listed = _run("apt-get", "indextargets", "--format", "$(REPO_URI)", "Label: Debian")
-    return next(iter(listed.stdout.split()), None)
 
 
 def _run(*command, check=True, cwd=None, earlier=""):

@@ -16,6 +16,8 @@ from support.images import derived_image, get_image, remove_image, run_in
 from support.internals import rot_layer
 from support.layers import own_members
 from support.leaks import SECRET, leaks
+from support.needs import unavailable
+from support.oci_schemas import CONFIG, MANIFEST, validate_repository
 from support.registry import free_port
 from support.small_project import ROOT, assert_ordinary
 
@@ -141,6 +143,12 @@ class TestTheDockerfileEngine:
     def test_it_ships_no_secret_of_the_host(self, docker_client, odd, pair):
         assert leaks(docker_client, pair[1], odd.base.image, SECRET) == set()
 
+    def test_it_pushes_what_the_oci_specification_allows(self, odd, pair, registry):
+        run = odd.project.run("push", pair[1].id, f"--repository={registry.host}/jax")
+        assert run.returncode == 0, run.stderr
+        found = validate_repository(registry, "jax")
+        assert (found[MANIFEST], found[CONFIG]) == (1, 1)
+
     def test_it_leaves_no_fetch_stage(self, docker_client, odd, pair):
         steps = {step["Id"] for step in docker_client.api.history(pair[1].id)}
         assert odd.base.images() <= {pair[0].id, *steps}
@@ -176,7 +184,7 @@ def test_two_builds_after_a_killed_one_give_the_same_bytes_elsewhere(odd, tmp_pa
 
 def test_docker_skopeo_and_gnu_tar_read_the_exports(docker_client, odd, tmp_path):
     if not shutil.which("skopeo"):
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("skopeo is not installed")
+        unavailable("skopeo is not installed")
     [reference], layout = odd.image["tags"], odd.outputs / "layout"
     sources = [
         f"oci:{layout}:{reference.rpartition(':')[2]}",
