@@ -21,7 +21,7 @@ pytest: .venv/has-dev
 test-real: .venv/has-dev ## the tests on real JAX wheels; they build the CUDA 12.3 image, and break it
 	$(PYTEST) -m real_wheels $(ARGS)
 
-test-all: .venv/has-dev ## both, with whole runs for the faults, the recipes and devel; takes hours
+test-all: .venv/has-dev ## both, with whole runs for the faults, the recipes, devel and other engines; takes hours
 	@$(MAKE) --no-print-directory --jobs=1 test test-real PYTEST='$(PYTEST) --exhaustive'
 
 unit: .venv/has-dev ## only the tests that need neither Docker nor a network

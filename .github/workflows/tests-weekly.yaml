@@ -20,6 +20,9 @@ jobs:
       - uses: ./.github/actions/jaxbake
         with:
           make-room: true
+      # Ubuntu 24.04 otherwise denies the tests' rootless Podman its user namespace.
+      - if: runner.environment == 'github-hosted'
+        run: sudo sysctl --ignore kernel.apparmor_restrict_unprivileged_userns=0
       - run: bash .ci/run test-all
         env:
           JAXBAKE_GITHUB: "0" # the tests' own runs of jaxbake do not belong in the job's summary
