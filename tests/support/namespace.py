@@ -82,7 +82,8 @@ class Namespace:
             with ours, theirs:
                 enter = [*_AS_ROOT, "nsenter", f"--target={self.pid}", "--net"]
                 script = [sys.executable, "-ISc", _HAND_OVER_LISTENER, str(port)]
-                subprocess.run([*enter, *script], stdin=theirs, check=True)
+                # On a terminal, sudo would put a pipe in the socket's place.
+                subprocess.run([*enter, *script], stdin=theirs, start_new_session=True, check=True)
                 [descriptor] = socket.recv_fds(ours, 1, 1)[1]
             relay = _Relay(("127.0.0.1", port), _Connection, bind_and_activate=False)
             relay.socket.close()
