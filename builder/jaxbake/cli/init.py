@@ -56,7 +56,7 @@ def init(
         if install is None:
             raise BadInput("The workflows need to know where jaxbake comes from.", _NO_WORKFLOWS)
         _write_workflows(matrix_file, install, oidc, again=True)
-        say("\nRun `jaxbake lock`, then commit .github/ and images/.")
+        say("\nRun `jaxbake lock --mend`, then commit .github/ and images/.")
         return
 
     written, kept = start_project(matrix_file)
