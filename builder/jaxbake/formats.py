@@ -1,6 +1,6 @@
 """TOML, INI, YAML and JSON, less the shapes that make their parsers crash or take quadratic time.
 
-Each raises ValueError for what it cannot read.
+Each raises ValueError for what it cannot read, without the line's text: it may hold a password.
 """
 
 import configparser
@@ -42,11 +42,12 @@ def parse_toml(text: str) -> dict[str, Any]:
 def parse_ini(text: str) -> configparser.RawConfigParser:
     if text.count("\n") > _MOST_INI_LINES:
         raise ValueError(f"it has over {_MOST_INI_LINES:,} lines")
-    parser = configparser.RawConfigParser()
+    parser = configparser.RawConfigParser(inline_comment_prefixes=("#",))
     try:
         parser.read_string(with_short_gaps(text))
     except configparser.Error as error:
-        raise ValueError("it is not an INI file") from error
+        line = getattr(error, "lineno", None) or getattr(error, "errors", [[1]])[0][0]
+        raise ValueError(f"line {line} is not valid INI") from error
     return parser
 
 
@@ -64,7 +65,9 @@ def parse_yaml(text: str) -> Any:
                 raise ValueError(_TOO_DEEP)
         return yaml.safe_load(text)
     except (yaml.YAMLError, OverflowError) as error:
-        raise ValueError("it is not YAML") from error
+        mark = getattr(error, "problem_mark", None)
+        place = f"line {mark.line + 1}" if mark else "it"
+        raise ValueError(f"{place} is not valid YAML") from error
 
 
 @contextmanager

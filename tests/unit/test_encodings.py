@@ -20,7 +20,7 @@ SAMPLES = {
     ".docker/config.json": (LOGIN, "auths"),
     "auth.json": (LOGIN, "'me'"),
     ".netrc": ("machine example.org\nlogin me\npassword pw\n# café\n", "('me', 'pw')"),
-    "pip.conf": (f"[global]\nindex-url = {INDEX}\n# café\n", INDEX),
+    "pip.conf": (f'[global]\nindex-url = "{INDEX}"  # café\n', f"'{INDEX}'"),
     "uv.toml": (f'index-url = "{INDEX}"\n# café\n', INDEX),
     ".condarc": ("channel_alias: https://example.org/conda\n# café\n", "example.org/conda"),
     ".python-version": ("# not 3.11, for the café\n3.12.4\n", "3.12"),
@@ -33,6 +33,12 @@ WRONG_SETTINGS = [
     ("pyproject.toml", "[tool.uv]\nindex-url = 3", "index-url"),
     (".condarc", "channel_alias: yes", "channel_alias"),
     (".condarc", f"custom_multichannels: {{conda-forge: {INDEX}}}", "custom_multichannels"),
+]
+BROKEN_SETTINGS = [
+    ("pip.conf", "[global]\nhttps-secret"),
+    ("pip.conf", "\nindex-url = secret"),
+    ("uv.toml", "\nindex-url = secret"),
+    (".condarc", "channels:\n\t- secret"),
 ]
 
 
@@ -53,6 +59,7 @@ def outcomes(tmp_path_factory):
         for encoding, line_end in SAVES
     }
     cases |= {(file, text): written(folder(), file, text) for file, text, _ in WRONG_SETTINGS}
+    cases |= {case: written(folder(), *case) for case in BROKEN_SETTINGS}
     return dict(zip(cases, in_little_memory(cases.values()), strict=True))
 
 
@@ -65,3 +72,9 @@ def test_how_a_file_was_saved_changes_nothing(outcomes):
 def test_a_setting_of_the_wrong_kind_is_named(outcomes):
     for file, text, key in WRONG_SETTINGS:
         assert outcomes[file, text].startswith(f"refused: `{key}` in ")
+
+
+def test_a_broken_line_is_named_by_its_number_alone(outcomes):
+    for case in BROKEN_SETTINGS:
+        assert "line 2" in outcomes[case]
+        assert "secret" not in outcomes[case]

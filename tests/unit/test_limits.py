@@ -128,6 +128,7 @@ CASES = [
     *[(".condarc", text, "cannot be parsed") for text in (DEEP, MERGES)],
     *[("pip.conf", f"[global]\n{t}", "cannot be parsed") for t in (f"a{GAP}b", "a\n" * 400_000)],
     ("templates/Dockerfile.j2", "{{ " + "(" * 5000, "refused: .*Dockerfile.j2"),
+    ("templates/Dockerfile.j2", "", "refused: .*Dockerfile.j2 is empty"),
     ("templates/Dockerfile.j2", "{{ 1 / 0 }}", "refused: .*Dockerfile.j2: division by zero"),
     (
         "templates/Dockerfile.j2",

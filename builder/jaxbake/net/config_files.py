@@ -3,6 +3,7 @@
 import io
 import netrc
 import os
+import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -16,6 +17,7 @@ from jaxbake.limits import SETTINGS, read_limited
 from jaxbake.places import home
 from jaxbake.text import as_text
 
+_VARIABLE = re.compile(r"\$\w+|\$\{\w+\}")  # `expandvars` is quadratic on a whole file
 _UV_SHAPES = {
     "index-url": str,
     "index": list[dict[str, Any]],
@@ -47,9 +49,11 @@ def pip_options() -> dict[str, str]:
         try:
             parser = parse_ini(text)
         except ValueError as error:
-            raise _unreadable(path) from error
+            raise _unreadable(path, error) from error
         for name in filter(parser.has_section, sections):
-            sections[name] |= {key.replace("_", "-"): value for key, value in parser.items(name)}
+            sections[name] |= {
+                key.replace("_", "-"): value.strip("\"'") for key, value in parser.items(name)
+            }
     return sections["global"] | sections["install"]
 
 
@@ -84,9 +88,9 @@ def conda_options() -> dict[str, Any]:
     options: dict[str, Any] = {}
     for path, text in _texts(paths):
         try:
-            table = parse_yaml(os.path.expandvars(text)) or {}
+            table = parse_yaml(_VARIABLE.sub(lambda it: os.path.expandvars(it[0]), text)) or {}
         except ValueError as error:
-            raise _unreadable(path) from error
+            raise _unreadable(path, error) from error
         options |= _checked(table, _CONDA_SHAPES, path)
     return options
 
@@ -131,7 +135,7 @@ def _uv_tables(paths: list[Path]) -> Iterator[tuple[Path, dict[str, Any]]]:
         except ValueError as error:
             if is_project:  # uv passes over these too: the file may be a stranger's
                 continue
-            raise _unreadable(path) from error
+            raise _unreadable(path, error) from error
         if not is_project:
             yield path.parent, _checked(table, _UV_SHAPES, path)
         elif "uv" in subtable(table, "tool"):
@@ -141,7 +145,7 @@ def _uv_tables(paths: list[Path]) -> Iterator[tuple[Path, dict[str, Any]]]:
 def _checked(table: Any, shapes: dict[str, Any], path: Path) -> dict[str, Any]:
     """The table, with uv's `[pip]` laid over it. The keys that jaxbake uses have their shapes."""
     if not isinstance(table, dict):
-        raise _unreadable(path)
+        raise _unreadable(path, "it holds no keys with values")
     table |= subtable(table, "pip")
     for key in shapes.keys() & table.keys():
         try:
@@ -163,9 +167,10 @@ def _texts(paths: list[Path]) -> Iterator[tuple[Path, str]]:
         yield path, text
 
 
-def _unreadable(path: Path) -> BadInput:
-    # The parser's own words are left out: they quote the line, which may hold a password.
-    return BadInput(f"The settings in {path} cannot be parsed.", "Mend or remove that file.")
+def _unreadable(path: Path, cause: object) -> BadInput:
+    return BadInput(
+        f"The settings in {path} cannot be parsed: {cause}.", "Mend or remove that file."
+    )
 
 
 def _set(*variables: str) -> list[str]:

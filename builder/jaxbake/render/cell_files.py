@@ -77,6 +77,8 @@ def render_dockerfile(lock: Lock, spec: ImageSpec, path: Path) -> str:
     way_out = "Mend the template, or delete it to use jaxbake's own."
     if "\0" in (text := decode(limits.read_limited(path, limits.TEMPLATE))):
         raise BadInput(f"{path} is binary, not text.", way_out)
+    if not text.strip():
+        raise BadInput(f"{path} is empty.", way_out)
     try:
         parts = _template(text).generate(
             lock=lock,
