@@ -27,6 +27,7 @@ LOCK = SizeLimit(5, "Restore it from version control, or delete it and run `jaxb
 TEMPLATE = SizeLimit(1, "Keep large content in a file of its own, which the template copies.")
 SETTINGS = SizeLimit(1, "Mend or move that file: no settings are so long.")
 REPORT = SizeLimit(64, "Give the report alone, or the part of the log that holds it.")
+RECEIPT = SizeLimit(8, "Give the output of `jaxbake verify --json` as it was printed.")
 CATALOG = SizeLimit(34, "Name the catalog.json that `jaxbake catalog` wrote.")
 RECORD = SizeLimit(34, "Delete it: it is damaged.")
 METADATA = SizeLimit(16, "Pin another release of that package.")

@@ -92,7 +92,7 @@ def name():
 @pytest.fixture
 def own_registry_settings(monkeypatch, tmp_path):
     """None of the developer's logins, nor their record of what was pushed."""
-    monkeypatch.setattr("jaxbake.oci.registry.blobs.cache_dir", lambda: tmp_path / "cache")
+    monkeypatch.setattr("jaxbake.oci.registry.seen.cache_dir", lambda: tmp_path / "cache")
     monkeypatch.setenv("DOCKER_CONFIG", str(tmp_path / "docker"))
     monkeypatch.delenv("REGISTRY_AUTH_FILE", raising=False)
 

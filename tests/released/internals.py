@@ -12,7 +12,7 @@ from jaxbake.lock.store import dump_lock, read_lock
 from jaxbake.matrix import load_matrix
 from jaxbake.pipeline.results import Result
 from jaxbake.publish.catalog.model import read_catalog
-from jaxbake.publish.receipts import Receipt
+from jaxbake.publish.standing import Receipt
 from jaxbake.publish.tags import earned_tags
 from jaxbake.spec.labels import lock_checksum
 from jaxbake.verify.store import standing_report

@@ -6,10 +6,12 @@ import json
 import tarfile
 from dataclasses import dataclass, replace
 
+from jaxbake.oci.image import Layer
 from jaxbake.oci.manifest import CONFIG_TYPE, LAYER_TYPE, Blob, PackedImage, digest_of
 from jaxbake.oci.registry.blobs import upload_blobs
 from jaxbake.oci.registry.documents import Manifest
 from jaxbake.oci.registry.repository import Repository
+from jaxbake.runtime.model import StoredImage
 from jaxbake.spec.labels import image_labels
 from support.images import (
     fingerprint,
@@ -83,6 +85,20 @@ class MadeUpImage:
         }
         layers = [blob(folder, gzip.compress(tar, self.packing, mtime=0)) for tar in tars]
         return PackedImage.of(blob(folder, json.dumps(config).encode(), CONFIG_TYPE), layers)
+
+    def stored(self, folder):
+        """As a runtime would hold it."""
+        oci = self.oci(folder)
+        return StoredImage(
+            "linux/amd64",
+            {"Labels": self.labels},
+            tuple(
+                Layer(digest_of(_tar(content)), lambda _, packed=packed: packed)
+                for content, packed in zip(self.layers, oci.layers, strict=True)
+            ),
+            lambda _: oci.config.path.read_bytes(),
+            id=oci.config.digest,
+        )
 
     def push(self, repository, folder, *tags):
         """As any other tool would. Returns the reference by digest."""

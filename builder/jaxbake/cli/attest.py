@@ -10,9 +10,11 @@ from jaxbake.cli import github, options
 from jaxbake.cli.console import print_error, print_json, say
 from jaxbake.cli.progress import choose_progress
 from jaxbake.errors import BadInput, JaxbakeError
+from jaxbake.limits import REPORT, read_limited
 from jaxbake.oci.references import Reference
 from jaxbake.pipeline.attesting import attest_reports
-from jaxbake.verify.evidence import LARGEST_REPORT, read_report
+from jaxbake.text import as_text
+from jaxbake.verify.logs import read_report
 from jaxbake.verify.report import Report, driver_in_words
 
 
@@ -44,6 +46,7 @@ def attest(
 
     lines = [_line(_receipt(*each), each[1]) for each in done.stored]
     lines += [f"The failure on {machine} stands, and blocks a release." for machine in failures]
+    lines += [f"{it.cause} It blocks a release. {it.way_out}" for it in done.unreadable]
     for line in lines:
         say(line, stderr=as_json)
     for file, problem in errors:
@@ -52,17 +55,17 @@ def attest(
     github.summarize(f"GPU runs of {image.reference}", *map(github.plain, lines + refusals))
     if as_json:
         refused = [{"report": file, "error": e.cause, "fix": e.way_out} for file, e in errors]
-        found = {"digest": image.digest, "fingerprint": image.fingerprint, "receipts": receipts}
-        print_json(found | {"standing_failures": failures, "refused": refused})
+        found: dict[str, object] = {"digest": image.digest, "fingerprint": image.fingerprint}
+        found |= {"receipts": receipts}
+        found |= {"standing_failures": failures, "refused": refused}
+        print_json(found | {"unreadable_receipts": [it.reference for it in done.unreadable]})
     raise typer.Exit(max((problem.exit_code for _, problem in errors), default=0))
 
 
 def _read(file: str) -> Report:
-    if file == "-":
-        return read_report(sys.stdin.buffer.read(LARGEST_REPORT + 1), "Standard input")
+    source, name = (sys.stdin.buffer, "Standard input") if file == "-" else (Path(file), file)
     try:
-        with Path(file).open("rb") as stream:
-            return read_report(stream.read(LARGEST_REPORT + 1), file)
+        return read_report(as_text(read_limited(source, REPORT, name)), name)
     except OSError as error:
         raise BadInput(f"Cannot read the report {file}: {error.strerror}.") from None
 

@@ -9,6 +9,7 @@ from jaxbake.cli.console import print_json, say
 from jaxbake.cli.progress import choose_progress
 from jaxbake.oci.references import Reference
 from jaxbake.oci.registry.repository import Repository
+from jaxbake.publish.holders import WITHHELD
 from jaxbake.publish.promotion import TagUpdate, Terms
 from jaxbake.publish.promotion import promote as move_tags
 from jaxbake.publish.receipts import get_remote
@@ -42,6 +43,8 @@ def promote(
 
 
 def _change(move: TagUpdate, digest: str) -> str:
+    if move.before == WITHHELD:
+        return "immutable: left as it is" if move.after == WITHHELD else "was withheld"
     if move.after != digest:
         return f"immutable: stays on {move.after}, which has the same contents"
     if move.before is None:

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from jaxbake.cli import options
-from jaxbake.cli.console import print_json
+from jaxbake.cli.console import print_error, print_json
 from jaxbake.cli.progress import choose_progress
 from jaxbake.cli.results import print_report
 from jaxbake.compat.versions import driver_version
@@ -15,6 +15,8 @@ from jaxbake.oci.references import check_reference
 from jaxbake.platforms import AMD64
 from jaxbake.runtime.choice import open_runtime
 from jaxbake.runtime.errors import no_gpu_trouble
+from jaxbake.verify.report import Report
+from jaxbake.verify.store import ReportNotSaved
 from jaxbake.verify.verification import simulate_image, verify_image
 
 
@@ -51,9 +53,18 @@ def verify(
         gpu = None if no_gpu else runtime.find_gpu(image)
         if require_gpu and gpu is None:
             raise no_gpu_trouble()
-        report = verify_image(runtime, image, gpu, progress)
+        try:
+            report = verify_image(runtime, image, gpu, progress)
+        except ReportNotSaved as error:
+            _print(error.report, as_json)
+            print_error(error)
+            raise typer.Exit(error.exit_code) from None
+    _print(report, as_json)
+    raise typer.Exit(int(report.level == "failed"))
+
+
+def _print(report: Report, as_json: bool) -> None:
     if as_json:
         print_json(report.model_dump(mode="json"))
     else:
         print_report(report)
-    raise typer.Exit(int(report.level == "failed"))

@@ -3,12 +3,13 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from jaxbake.errors import CheckFailed, JaxbakeError
+from jaxbake.errors import BadInput, CheckFailed, JaxbakeError
 from jaxbake.oci.references import Reference
 from jaxbake.oci.registry.image import RemoteImage
 from jaxbake.oci.registry.repository import Repository
 from jaxbake.progress import Progress
 from jaxbake.publish.receipts import attest, get_remote
+from jaxbake.publish.standing import UnreadableReceipt
 from jaxbake.verify.report import Report
 
 
@@ -18,6 +19,7 @@ class Attestation:
     stored: list[tuple[str, Report, bool]] = field(default_factory=list)  # True if it is new
     refused: list[tuple[str, JaxbakeError]] = field(default_factory=list)
     failing_machines: list[str] = field(default_factory=list)  # each blocks a release
+    unreadable: list[UnreadableReceipt] = field(default_factory=list)  # and so do these
 
 
 def attest_reports(
@@ -31,9 +33,10 @@ def attest_reports(
         for file, report in ordered:
             try:
                 standing, is_new = attest(repository, done.image, report)
-            except CheckFailed as error:
+            except (CheckFailed, BadInput) as error:
                 done.refused.append((file, error))
             else:
                 done.stored.append((file, report, is_new))
                 done.failing_machines = standing.failing_machines
+                done.unreadable = list(standing.unreadable)
     return done

@@ -22,7 +22,7 @@ from jaxbake.runtime.errors import no_gpu_trouble
 from jaxbake.runtime.model import GpuAccess, Runtime, StoredImage
 from jaxbake.spec.names import alias_of
 from jaxbake.verify.report import Report
-from jaxbake.verify.store import standing_report
+from jaxbake.verify.store import ReportNotSaved, standing_report
 from jaxbake.verify.verification import verify_image
 
 
@@ -76,14 +76,19 @@ class BuildRun:
             if standing and not self._could_add_to(standing):
                 self.progress.note("Its report stands; `jaxbake verify` repeats the checks.")
             else:
-                verify_image(self.runtime, image, self.gpu, self.progress)
-            result.report = standing_report(image.fingerprint)
+                try:
+                    verify_image(self.runtime, image, self.gpu, self.progress)
+                except ReportNotSaved as error:
+                    result.report, result.error = error.report, error
+                    if error.report.earned_level != "failed":
+                        return result
+            result.report = result.report or standing_report(image.fingerprint)
             tags = earned_tags(image, result.report)
             result.tags = self._retag(image, tags, set(before) - set(tags))
             if self.options.push and tags:
                 result.digest = self.publisher.push(image, result.report).digest
             elif self.options.push:
-                self.publisher.record_failure(image, result.report)
+                self.publisher.record_failures(image)
         return result
 
     def export(self, results: Sequence[Result], outputs: Sequence[Output]) -> None:

@@ -1,34 +1,38 @@
 """Stops a child image from taking its parent's tags, which its inherited labels would earn it."""
 
-from collections.abc import Iterable
+from collections.abc import Mapping
 
 from jaxbake.errors import CheckFailed
 from jaxbake.oci.registry.image import RemoteImage
 from jaxbake.oci.registry.repository import Repository
+from jaxbake.publish.holders import Holder
 from jaxbake.publish.sbom import is_own_build
 from jaxbake.spec.labels import LOCK_LABEL
 
 
 def check_not_a_child(
-    repository: Repository, image: RemoteImage, holders: Iterable[tuple[str, RemoteImage | None]]
+    repository: Repository, image: RemoteImage, holders: Mapping[str, Holder | None]
 ) -> None:
-    """Raise if `image` may be a child of an image in `holders`, the pairs of tag and its image.
+    """Raise if `image` may be a child of what one of these tags holds.
 
     Shared layers prove a child of that very image. A child of an earlier build shares none, so
     `image` is also refused if `jaxbake build` made the tag's image and did not make this one.
     """
-    others = [(tag, it) for tag, it in holders if it and it.fingerprint != image.fingerprint]
+    others = {tag: it for tag, it in holders.items() if it and it.fingerprint != image.fingerprint}
     if not others or is_own_build(repository, image.digest):
         return
-    for tag, holder in others:
-        if _is_child(image, holder):
+    for tag, holder in others.items():
+        held = holder.digest
+        if holder.is_withheld:
+            held, relation = "an image", "which the registry withholds, and which may be its parent"
+        elif holder.image and _is_child(image, holder.image):
             relation = "which this image is a child of"
         elif is_own_build(repository, holder.digest):
             relation = "which `jaxbake build` made, while this image may be a child of one"
         else:
             continue
         raise CheckFailed(
-            f"{repository.full_name}:{tag} holds {holder.digest}, {relation}.",
+            f"{repository.full_name}:{tag} holds {held}, {relation}.",
             "A child gets its parent's tags, so release it in a repository of its own. "
             "If it is meant to take them over here, pass --replace-parent.",
         )

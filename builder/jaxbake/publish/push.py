@@ -1,26 +1,30 @@
 """Sending an image to a registry, with what it has earned."""
 
+import itertools
 from collections.abc import Container
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 
 from jaxbake.errors import CheckFailed, JaxbakeError, OutsideTrouble
+from jaxbake.oci.registry.artifacts import find_artifact
 from jaxbake.oci.registry.blobs import upload_blobs
 from jaxbake.oci.registry.documents import Manifest
-from jaxbake.oci.registry.image import RemoteImage, find_remote
+from jaxbake.oci.registry.image import RemoteImage, image_of
 from jaxbake.oci.registry.repository import Repository
 from jaxbake.progress import Progress, format_size
+from jaxbake.publish.holders import holder_of
 from jaxbake.publish.inventory import take_inventory
 from jaxbake.publish.lineage import check_not_a_child
 from jaxbake.publish.promotion import Terms, promote
-from jaxbake.publish.receipts import attest
+from jaxbake.publish.receipts import attest, receipt_prefix
 from jaxbake.publish.sbom import attach_sbom, is_own_build, make_sbom, sbom_tag
 from jaxbake.publish.tags import earned_tags, is_immutable, is_release
 from jaxbake.runtime.model import Runtime, StoredImage
 from jaxbake.spec.names import CANDIDATE
-from jaxbake.threads import side_by_side
 from jaxbake.verify.evidence import has_passed
 from jaxbake.verify.report import Report
+from jaxbake.verify.store import gpu_failures
 
 
 @dataclass(frozen=True)
@@ -49,7 +53,7 @@ class Publisher:
         """
         tags = earned_tags(image, report)
         if report is None or not tags:
-            self.record_failure(image, report)
+            self.record_failures(image)
             why = "failed verification" if report else "has not been verified"
             raise CheckFailed(
                 f"The image {why}, so it has no tag to push.",
@@ -66,14 +70,15 @@ class Publisher:
                 self._tag_candidate(repository, pushed, tags[0], own_build)
         return Pushed(pushed.digest, tuple(f"{self.repository}:{tag}" for tag in tags))
 
-    def record_failure(self, image: StoredImage, report: Report | None) -> None:
+    def record_failures(self, image: StoredImage) -> None:
         """A failed image is not pushed, but the registry may hold it from before."""
-        if report is None or not report.gpus or report.earned_level != "failed":
+        if not (reports := gpu_failures(image.fingerprint, image.labels)):
             return
         try:
             with Repository(self.repository, self.progress, writable=True) as repository:
                 if pushed := _earlier_copy(repository, image):
-                    attest(repository, pushed, report, again=False)
+                    for report in reports:
+                        attest(repository, pushed, report, again=False)
                     self.progress.note(f"The failure is on record for {pushed.reference}.")
         except JaxbakeError as error:
             self.progress.warn(f"The failure is not on record in the registry: {error.cause}")
@@ -85,7 +90,7 @@ class Publisher:
         if own_build:
             has_sbom = is_own_build(repository, manifest.digest)
         else:
-            has_sbom = repository.manifest(sbom_tag(manifest.digest)) is not None
+            has_sbom = repository.has_manifest(sbom_tag(manifest.digest))
         with (
             self.progress.step(f"Pushing to {self.repository}", size) as advance,
             ThreadPoolExecutor(1) as background,
@@ -94,7 +99,8 @@ class Publisher:
             sent = upload_blobs(repository, blobs, advance)
         self.progress.note(f"Sent {format_size(sent)} of {format_size(size)}.")
         repository.put_manifest(manifest)
-        pushed = find_remote(repository, manifest.digest)
+        is_there = repository.has_manifest(manifest.digest)  # a policy may forbid reading it back
+        pushed = image_of(repository, manifest) if is_there else None
         if pushed is None or pushed.fingerprint != image.fingerprint:
             raise OutsideTrouble(
                 f"{self.repository}@{manifest.digest} is not the image that was verified.",
@@ -110,20 +116,23 @@ class Publisher:
     def _tag_candidate(
         self, repository: Repository, image: RemoteImage, tag: str, own_build: bool
     ) -> None:
-        holder = find_remote(repository, tag)
+        holder = holder_of(repository, tag)
         if not (own_build or self.terms.replace_parent):
             stem = tag.rpartition(CANDIDATE)[0]
-            holders = [(tag, holder), (stem, find_remote(repository, stem))]
-            check_not_a_child(repository, image, holders)
+            check_not_a_child(repository, image, {tag: holder, stem: holder_of(repository, stem)})
         if holder is None or holder.digest != image.digest:  # some registries refuse any overwrite
             repository.set_tag(tag, image.manifest)
 
 
 def _earlier_copy(repository: Repository, image: StoredImage) -> RemoteImage | None:
-    tags = [
-        tag
-        for tag in repository.tags()
-        if tag.endswith(CANDIDATE) or is_immutable(tag, image.fingerprint)
-    ]
-    held = side_by_side(lambda tag: find_remote(repository, tag), tags)
-    return next((each for each in held if each and each.fingerprint == image.fingerprint), None)
+    """The likeliest places first. A copy may have lost its tags, and kept its receipts."""
+    tags = repository.tags()
+    receipts = (tag for tag in tags if tag.startswith(receipt_prefix(image)))
+    places = itertools.chain(
+        (tag for tag in tags if is_immutable(tag, image.fingerprint)),
+        (each.rpartition("@")[2] for each in image.digests),
+        (it.subject for it in map(partial(find_artifact, repository), receipts) if it),
+        (tag for tag in tags if tag.endswith(CANDIDATE)),
+    )
+    holders = (holder_of(repository, place) for place in places if place)
+    return next((it.image for it in holders if it and it.fingerprint == image.fingerprint), None)

@@ -1,108 +1,38 @@
-"""Receipts: GPU reports stored in the registry, and an image's passes and failures by them."""
+"""Receipts: GPU reports stored in the registry."""
 
 import json
 import secrets
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from typing import Literal
 
-from pydantic import AwareDatetime, BaseModel, ValidationError
+from pydantic import ValidationError
 
-from jaxbake.compat import Gpu
-from jaxbake.errors import BadInput, CheckFailed
+from jaxbake.errors import BadInput
+from jaxbake.limits import RECEIPT, TooLarge
+from jaxbake.oci.image import Image
 from jaxbake.oci.references import DIGEST, Reference
-from jaxbake.oci.registry.artifacts import RECEIPT_PREFIX, attach, referrers
-from jaxbake.oci.registry.documents import Manifest
+from jaxbake.oci.registry.artifacts import (
+    RECEIPT_PREFIX,
+    Artifact,
+    attach,
+    find_artifact,
+    read_artifact,
+    referrers,
+)
+from jaxbake.oci.registry.documents import Malformed
 from jaxbake.oci.registry.image import RemoteImage, image_of
 from jaxbake.oci.registry.repository import Repository
+from jaxbake.oci.registry.transport import Refused, Withheld
+from jaxbake.publish.standing import Receipt, Standing, UnreadableReceipt
 from jaxbake.publish.tags import short_fingerprint
-from jaxbake.spec.envelope import gpu_type
 from jaxbake.spec.labels import CELL_LABEL
 from jaxbake.threads import side_by_side
 from jaxbake.verify.evidence import has_passed
-from jaxbake.verify.report import Report, compatibility_library, driver_in_words
+from jaxbake.verify.report import Report
 
 RECEIPT_TYPE = "application/vnd.jaxbake.receipt+json"
-
-
-class Receipt(BaseModel, frozen=True):
-    version: Literal[1] = 1
-    subject: str  # the image's digest
-    attested: AwareDatetime
-    report: Report
-
-
-class UnreadableReceipt(CheckFailed):
-    """A damaged receipt. It may record a failure, so it blocks a release."""
-
-
-@dataclass(frozen=True)
-class Run:
-    """A receipt's verdict on one type of GPU."""
-
-    gpu: Gpu
-    passed: bool
-    receipt: Receipt
-
-    @property
-    def driver(self) -> str | None:
-        return self.receipt.report.driver
-
-    @property
-    def driver_library(self) -> str | None:
-        return self.receipt.report.driver_library
-
-    @property
-    def setup(self) -> tuple[Gpu, str | None, str | None]:
-        """A run through a compatibility library says nothing of the kernel's driver alone."""
-        return self.gpu, self.driver, compatibility_library(self.driver, self.driver_library)
-
-    @property
-    def time(self) -> datetime:
-        """When it ran, but no later than it was attested, in case the machine's clock is ahead."""
-        attested = self.receipt.attested
-        return min(self.receipt.report.finished or attested, attested)
-
-    @property
-    def machine(self) -> str:
-        return f"{self.gpu.name} with driver {driver_in_words(self.driver, self.driver_library)}"
-
-    def clears(self, failure: "Run") -> bool:
-        return (
-            self.passed
-            and self.setup == failure.setup
-            and self.receipt.attested > failure.receipt.attested
-            and self.time >= failure.time
-        )
-
-
-@dataclass(frozen=True)
-class Standing:
-    """An image's runs. A pass counts for its digest, a failure for all with its fingerprint."""
-
-    digest: str
-    runs: tuple[Run, ...]  # oldest first
-
-    @property
-    def passes(self) -> list[Run]:
-        return [run for run in self.runs if run.passed and run.receipt.subject == self.digest]
-
-    @property
-    def failures(self) -> list[Run]:
-        """The failed runs that no later pass has cleared."""
-        failed = [run for run in self.runs if not run.passed]
-        return [run for run in failed if not any(other.clears(run) for other in self.runs)]
-
-    @property
-    def failing_machines(self) -> list[str]:
-        return list(dict.fromkeys(run.machine for run in self.failures))
-
-    @property
-    def report(self) -> Report | None:
-        """The newest passing report, from which the image's tags are made."""
-        return self.passes[-1].receipt.report if self.passes else None
+_REPLACE_IT = "Delete it from the registry, and attest its report again."
 
 
 def get_remote(repository: Repository, reference: str) -> RemoteImage:
@@ -124,22 +54,26 @@ def get_remote(repository: Repository, reference: str) -> RemoteImage:
 
 
 def standing_of(
-    repository: Repository, image: RemoteImage, tags: Iterable[str] | None = None
+    repository: Repository,
+    image: RemoteImage,
+    tags: Iterable[str] | None = None,
+    copies: Iterable[str] = (),
 ) -> Standing:
-    """Read the image's receipts and check each again, since anyone who may push can write one."""
+    """Read the image's receipts. `copies` are other digests that are known to have its contents.
+
+    They are sought by tag and as referrers: a list of tags may come from a cache, and a registry's
+    clean-up may have removed a receipt's tag and kept the receipt.
+    """
     listed = repository.tags() if tags is None else tags
-    own_tags = [tag for tag in listed if tag.startswith(_tag_prefix(image))]
-    manifests = {m.digest: m for m in side_by_side(repository.manifest, own_tags) if m}
-    # A registry's clean-up may have removed a receipt's tag and kept the receipt.
-    for entry in referrers(repository, image.digest, RECEIPT_TYPE):
-        if entry.digest not in manifests and (manifest := repository.manifest(entry.digest)):
-            manifests[entry.digest] = manifest
-    receipts = side_by_side(lambda each: _read(repository, each), list(manifests.values()))
-    runs: list[Run] = []
-    for receipt in sorted(filter(None, receipts), key=lambda receipt: receipt.attested):
-        with suppress(CheckFailed):
-            runs += _runs(receipt, image)
-    return Standing(image.digest, tuple(runs))
+    digests = dict.fromkeys([image.digest, *copies])
+    found = [each for digest in digests for each in referrers(repository, digest, RECEIPT_TYPE)]
+    covered = {artifact.tag for artifact in found}
+    others = [tag for tag in listed if tag.startswith(receipt_prefix(image)) and tag not in covered]
+    sought = [*found, *side_by_side(lambda tag: _find(repository, tag), others)]
+    artifacts = {it.digest: it for it in sought if isinstance(it, Artifact)}
+    read = [*sought, *side_by_side(lambda it: _read(repository, it), list(artifacts.values()))]
+    unreadable = tuple(each for each in read if isinstance(each, UnreadableReceipt))
+    return Standing(image, (), unreadable).with_receipts(r for r in read if isinstance(r, Receipt))
 
 
 def attest(
@@ -152,50 +86,66 @@ def attest(
     """
     passed = has_passed(report, image.fingerprint, image.labels)
     before = standing_of(repository, image)
-    newest = {run.setup: run for run in before.runs}.values()
-    own = [run for run in (newest if again else before.runs) if run.receipt.subject == image.digest]
-    if report.model_dump(mode="json") in (it.receipt.report.model_dump(mode="json") for it in own):
-        return before, False
     # Receipts keep their order even if this machine's clock is behind another's.
     earliest = [run.receipt.attested + timedelta(microseconds=1) for run in before.runs]
     receipt = Receipt(
         subject=image.digest, attested=max([datetime.now(UTC), *earliest]), report=report
     )
+    content = _readable(receipt)
+    newest = {run.setup: run for run in before.runs}.values()
+    own = [run for run in before.own_runs if not again or run in newest]
+    if any(report.is_same(run.receipt.report) for run in own):
+        return before, False
     annotations = {
         "org.opencontainers.image.created": receipt.attested.strftime("%Y-%m-%dT%H:%M:%SZ"),
         "jaxbake.verdict": "passed" if passed else "failed",  # for people: nothing reads it
     }
-    tag = _tag_prefix(image) + secrets.token_hex(8)
-    content = receipt.model_dump_json().encode()
+    tag = receipt_prefix(image) + secrets.token_hex(8)
     attach(repository, image.manifest, RECEIPT_TYPE, content, tag, annotations)
-    return Standing(image.digest, (*before.runs, *_runs(receipt, image))), True
+    return before.with_receipts([receipt]), True
 
 
-def _tag_prefix(image: RemoteImage) -> str:
+def receipt_prefix(image: Image) -> str:
+    """How the tags of its receipts begin."""
     return f"{RECEIPT_PREFIX}{short_fingerprint(image.fingerprint)}-"
 
 
-def _runs(receipt: Receipt, image: RemoteImage) -> Sequence[Run]:
-    passed = has_passed(receipt.report, image.fingerprint, image.labels)
-    types = [gpu_type(gpu.name, gpu.compute_capability) for gpu in receipt.report.gpus]
-    return [Run(gpu, passed, receipt) for gpu in dict.fromkeys(types)]
+def _readable(receipt: Receipt) -> bytes:
+    """What cannot be read back would block the image for good."""
+    try:
+        content = receipt.model_dump_json().encode()
+        Receipt.model_validate_json(content)
+    except ValueError:
+        raise BadInput(
+            "The report has a value that a receipt cannot hold, so it is not stored.",
+            "Give the output of `jaxbake verify --json` as it was printed.",
+        ) from None
+    if len(content) > RECEIPT:
+        raise TooLarge("The report", RECEIPT)
+    return content
 
 
-def _read(repository: Repository, manifest: Manifest) -> Receipt | None:
-    contents = manifest.contents
-    if contents.artifact_type != RECEIPT_TYPE:
-        return None
-    content = repository.document(contents.layers[0]) if contents.layers else b""
-    way_out = "Delete it from the registry, and attest its report again."
+def _find(repository: Repository, tag: str) -> Artifact | UnreadableReceipt | None:
+    try:
+        artifact = find_artifact(repository, tag)
+    except (Withheld, Malformed) as error:
+        return UnreadableReceipt(f"{repository.full_name}:{tag}", f"{error.cause} {_REPLACE_IT}")
+    return artifact if artifact and artifact.type == RECEIPT_TYPE else None
+
+
+def _read(repository: Repository, artifact: Artifact) -> Receipt | UnreadableReceipt:
+    reference = f"{repository.full_name}@{artifact.digest}"
+    try:
+        content = read_artifact(repository, artifact)
+    except Refused as error:
+        if error.status not in (404, None):  # a login's fault is not the receipt's
+            raise
+        return UnreadableReceipt(reference, f"{error.cause} {_REPLACE_IT}")
     with suppress(ValidationError):
         receipt = Receipt.model_validate_json(content)
-        if contents.subject and contents.subject.digest == receipt.subject:
+        if artifact.subject == receipt.subject:
             return receipt
-    with suppress(ValueError, TypeError, KeyError):
+    with suppress(ValueError, TypeError, KeyError, RecursionError):
         if json.loads(content)["version"] > 1:
-            way_out = "A newer jaxbake wrote it: upgrade this one."
-    raise UnreadableReceipt(
-        f"The receipt {repository.full_name}@{manifest.digest} cannot be read, "
-        "and may hold a failure.",
-        way_out,
-    )
+            return UnreadableReceipt(reference, "A newer jaxbake wrote it: upgrade this one.")
+    return UnreadableReceipt(reference, _REPLACE_IT)

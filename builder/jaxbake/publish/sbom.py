@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from importlib.metadata import version
 from typing import TYPE_CHECKING
 
-from jaxbake.oci.registry.artifacts import attach, referrers_tag
+from jaxbake.oci.registry.artifacts import attach, find_artifact, referrers, referrers_tag
 from jaxbake.oci.registry.documents import Manifest
 from jaxbake.oci.registry.repository import Repository
+from jaxbake.oci.registry.transport import Withheld
 
 if TYPE_CHECKING:
     from cyclonedx.model.component import Component
@@ -26,8 +27,11 @@ def sbom_tag(digest: str) -> str:
 
 def is_own_build(repository: Repository, digest: str) -> bool:
     """Whether the digest was pushed as the build of a cell."""
-    sbom = repository.manifest(sbom_tag(digest))
-    return sbom is not None and sbom.contents.annotations.get(_OWN_BUILD) == "true"
+    try:
+        sboms = list(filter(None, [find_artifact(repository, sbom_tag(digest))]))
+    except Withheld:
+        sboms = referrers(repository, digest, SBOM_TYPE)
+    return any(sbom.annotations.get(_OWN_BUILD) == "true" for sbom in sboms)
 
 
 def attach_sbom(repository: Repository, subject: Manifest, sbom: bytes, own_build: bool) -> None:

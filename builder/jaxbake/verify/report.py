@@ -1,14 +1,24 @@
 """What a run of `jaxbake-verify` found."""
 
-from typing import Literal
+import json
+import math
+from typing import Annotated, Literal
 
-from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
+from pydantic import AwareDatetime, BaseModel, BeforeValidator, ConfigDict, Field
 
 from jaxbake.compat.versions import below
 
 Level = Literal["failed", "inspected", "verified"]
 SIMULATED = "simulated"  # begins the name of every check on a simulated GPU
 FIRST_KERNEL = "elementwise"  # the first simulated workload that compiles and launches
+
+
+def _known_or_zero(value: object) -> object:
+    """A measure decides nothing, so it spoils no report. A NaN was once stored as null."""
+    return 0 if value is None or (isinstance(value, float) and not math.isfinite(value)) else value
+
+
+Measure = Annotated[float, BeforeValidator(_known_or_zero)]
 
 
 class _Part(BaseModel):
@@ -20,7 +30,7 @@ class Check(_Part):
     name: str
     status: Literal["passed", "failed", "skipped"]
     detail: str = ""
-    seconds: float = 0
+    seconds: Measure = 0
     needs_gpu: bool = False
     # False for a skip that leaves nothing untried, as for a feature that the GPU lacks.
     applies: bool = Field(default=True, exclude_if=lambda it: it)
@@ -35,7 +45,7 @@ class Check(_Part):
 
 class Throughput(_Part):
     dtype: str
-    tflops: float
+    tflops: Measure
 
 
 class FoundGpu(_Part):
@@ -82,6 +92,10 @@ class Report(_Part):
     finished: AwareDatetime | None = None
     found: Found = Found()
     checks: tuple[Check, ...]
+
+    def is_same(self, other: "Report") -> bool:
+        """Whether the two are stored alike."""
+        return bool(json.loads(self.model_dump_json()) == json.loads(other.model_dump_json()))
 
     def with_status(self, status: str) -> list[Check]:
         return [check for check in self.checks if check.status == status]

@@ -1,11 +1,10 @@
 """Running `jaxbake-verify` in a container, the way a cluster would run the image."""
 
-from pydantic import ValidationError
-
-from jaxbake.errors import OutsideTrouble
+from jaxbake.errors import BadInput, OutsideTrouble
 from jaxbake.oci.image import Image
 from jaxbake.runtime.model import GpuAccess, Job, Outcome, Runtime
 from jaxbake.spec.paths import VERIFIER
+from jaxbake.verify.logs import read_report
 from jaxbake.verify.report import Check, Report
 
 # Each check has its own limit inside; this one is for a script that hangs as a whole.
@@ -28,7 +27,10 @@ def run_verifier(runtime: Runtime, image: Image, gpu: GpuAccess | None) -> Repor
 
 def read_outcome(outcome: Outcome, fingerprint: str) -> Report:
     """Anything but a whole report about this image, with the exit status to match, is a failure."""
-    report = _parse(outcome.stdout)
+    try:  # something in a child image, a .pth file say, may print too
+        report = read_report(outcome.stdout, "The output")
+    except BadInput:
+        report = None
     if report is None or report.fingerprint != fingerprint:
         return _broken_run(outcome, fingerprint, "without a report on this image")
     if report.trouble:
@@ -38,15 +40,6 @@ def read_outcome(outcome: Outcome, fingerprint: str) -> Report:
     if report.earned_level != "failed" and outcome.status != 0:
         return _broken_run(outcome, fingerprint, "after reporting a pass")
     return report.model_copy(update={"level": report.earned_level})
-
-
-def _parse(stdout: str) -> Report | None:
-    # Something in a child image, a .pth file say, may print before the script does.
-    start = 0 if stdout.startswith("{") else stdout.find("\n{") + 1
-    try:
-        return Report.model_validate_json(stdout[start:])
-    except ValidationError:
-        return None
 
 
 def _broken_run(outcome: Outcome, fingerprint: str, how: str) -> Report:

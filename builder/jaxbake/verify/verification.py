@@ -11,12 +11,13 @@ from jaxbake.platforms import PLATFORMS
 from jaxbake.progress import Progress
 from jaxbake.runtime.model import GpuAccess, Runtime, StoredImage
 from jaxbake.spec.labels import CELL_LABEL
+from jaxbake.verify.evidence import setups_of
 from jaxbake.verify.machines import asked_machine, claimed_machines, has_gpu_of, outranks
 from jaxbake.verify.report import Check, Report
 from jaxbake.verify.runner import run_verifier
 from jaxbake.verify.simulator.checks import not_simulated
 from jaxbake.verify.simulator.simulation import SimulatedMachine, simulate
-from jaxbake.verify.store import gpu_report, save_report, standing_report
+from jaxbake.verify.store import gpu_report, save_report, standing_report, stored_reports
 
 
 def verify_image(
@@ -33,7 +34,15 @@ def verify_image(
         with progress.step("Verifying without a GPU"):
             report, simulated = _side_by_side(runtime, image, machines)
     report = report.model_copy(update={"checks": (*report.checks, *simulated)})
-    save_report(report := report.model_copy(update={"level": report.earned_level}))
+    report = report.model_copy(update={"level": report.earned_level})
+    save_report(report, image.labels, on_gpu=gpu is not None)
+    for path, other in stored_reports(image.fingerprint).items():
+        if other.earned_level == "failed" != report.level:
+            where = " and ".join(map(str, setups_of(other))) or "a GPU"
+            progress.warn(
+                f"The failure on {where} stands until the image passes there, so it earns no "
+                f"tag. If that machine was at fault, delete {path}."
+            )
     return report
 
 
@@ -59,10 +68,12 @@ def _after_a_gpu_run(
     runtime: Runtime, image: StoredImage, machines: Sequence[SimulatedMachine], report: Report
 ) -> list[Check]:
     """A real GPU covers its type. Only its driver too clears a failure that was simulated."""
+    if report.with_status("failed"):  # nothing may keep a failure from being stored
+        return _blocked([it for it in machines if not has_gpu_of(report, it)], report)
     before = standing_report(image.fingerprint)
     failed = {check.simulated_gpu for check in before.with_status("failed")} if before else set()
     wanted = [it for it in machines if it.gpu.name in failed or not has_gpu_of(report, it)]
-    return _blocked(wanted, report) or _simulated(runtime, image, wanted, report)
+    return _simulated(runtime, image, wanted, report)
 
 
 def _side_by_side(

@@ -1,6 +1,7 @@
 """The client against a real registry, behind a proxy that misbehaves."""
 
 import os
+import shutil
 import threading
 from collections import Counter
 from urllib.parse import urlsplit
@@ -146,8 +147,10 @@ def test_what_the_registry_serves_is_checked(shared_registry, name, tmp_path):
     body = shared_registry.get(f"{name}/manifests/{digest}").content
 
     def stale(request):
-        return (200, {}, b"{}") if request.method == "GET" and "manifests" in request.path else None
+        is_read = request.method != "PUT" and "manifests" in request.path
+        return (200, {}, b"{}") if is_read else None
 
+    shutil.rmtree(tmp_path / "cache")  # as on a machine that has not seen it
     with (
         proxy_to(shared_registry, stale) as proxy,
         Repository(f"{proxy.host}/{name}", writable=True) as repository,

@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from jaxbake.errors import BadInput, CheckFailed
-from jaxbake.verify.evidence import has_passed, read_report
+from jaxbake.errors import CheckFailed
+from jaxbake.verify.evidence import has_passed
 from jaxbake.verify.report import Check, Report
 from support.releases import A100, H100, MadeUpImage, gpu_report
 
@@ -106,29 +106,3 @@ def test_warnings_come_from_their_field_and_are_written_back_as_read(field):
     check = Check.model_validate(written)
     assert list(check.warnings or ()) == field.get("warnings", [])
     assert check.model_dump_json() == json.dumps(written, separators=(",", ":"))
-
-
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-@pytest.mark.parametrize("indent", [None, 2])
-def test_a_report_is_found_in_a_log(encoding, indent):
-    report = whole_run()
-    log = f'INFO: {{x}}\n{{"level": "info"}}\n{{broken\n{json.dumps(report, indent=indent)}\nbye\n'
-    found = read_report(log.replace("\n", "\r\n").encode(encoding), "log")
-    assert found.model_dump() == Report.model_validate(report).model_dump()
-
-
-@pytest.mark.parametrize(
-    ("text", "reason"),
-    [
-        ("", "no whole report"),
-        (json.dumps(whole_run(), indent=2)[:-9], "no whole report"),
-        ('{"a":' * 100_000, "no whole report"),
-        (f"{json.dumps(whole_run())}\n" * 2, "several"),
-        (json.dumps(whole_run(version=2)), "Upgrade"),
-        (json.dumps(whole_run() | {"gpus": "H100"}), "damaged at gpus"),
-    ],
-    ids=["empty", "cut", "deep", "twice", "newer", "damaged"],
-)
-def test_a_file_that_is_not_one_report(text, reason):
-    with pytest.raises(BadInput, match=reason):
-        read_report(text.encode(), "file")

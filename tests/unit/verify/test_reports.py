@@ -102,5 +102,5 @@ RUNS = {
 def test_which_of_two_runs_stands(monkeypatch, tmp_path, first, second, level):
     monkeypatch.setenv("JAXBAKE_STATE", str(tmp_path))
     for run in (first, second):
-        save_report(Report.model_validate(RUNS[run]))
+        save_report(Report.model_validate(RUNS[run]), {}, on_gpu=run.startswith("gpu"))
     assert standing_report(FINGERPRINT).level == level

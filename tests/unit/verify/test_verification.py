@@ -28,9 +28,10 @@ class Host:
         self.image = StoredImage("linux/amd64", config, id="id")
         self.failing, self.simulated = (), []
 
-    def verify(self, *gpus, failing=(), **machine):
+    def verify(self, *gpus, failing=(), failing_check=None, fingerprint_told=None, **machine):
         self.failing, self.simulated = failing, []
-        self.document = gpu_report(self.image.fingerprint, gpus, **machine)
+        fingerprint = fingerprint_told or self.image.fingerprint
+        self.document = gpu_report(fingerprint, gpus, failing=failing_check, **machine)
         access = GpuAccess("--gpus all", {}) if gpus else None
         return verification.verify_image(self, self.image, access, Progress())
 
@@ -163,3 +164,37 @@ def test_no_edit_of_its_flags_makes_a_simulated_run_verified(host):
         assert report.earned_level == "inspected"
         with pytest.raises(CheckFailed):
             host.passes(report)
+
+
+FAILS = {"failing_check": "gpu-jax:0"}
+
+
+def test_a_failure_stands_until_that_gpu_type_and_driver_pass(host):
+    host.verify(A100, **FAILS)
+    for gpus, driver in (([H100], "570.86.15"), ([A100], "580.65.06"), ([], None)):
+        host.verify(*gpus, driver=driver)
+        assert host.level == "failed"
+    host.verify(A100, H100)
+    assert host.level == "verified"
+
+
+def test_a_failure_outside_the_envelope_ends_with_the_next_run(host):
+    host.verify(A100, driver="470.57.02", failing_check="gpu-envelope")
+    host.verify(A100)
+    assert host.level == "verified"
+
+
+def test_a_crash_on_a_gpu_is_not_cleared_without_one(host):
+    host.verify(H100)
+    host.verify(H100, fingerprint_told="other")
+    host.verify()
+    assert host.level == "failed"
+    host.verify(H100)
+    assert host.level == "verified"
+
+
+def test_a_damaged_report_does_not_keep_a_failure_off_the_record(host, tmp_path):
+    host.verify(H100)
+    next(tmp_path.rglob("gpu.json")).write_text("{")
+    host.verify(H100, **FAILS)
+    assert host.level == "failed"

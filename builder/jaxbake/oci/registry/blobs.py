@@ -1,22 +1,21 @@
 """Uploading blobs: side by side, and only those that the registry lacks."""
 
-import re
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from pathlib import Path
+from contextlib import nullcontext, suppress
 from urllib.parse import urlencode
 
 import httpx
 
 from jaxbake.errors import OutsideTrouble
-from jaxbake.files import write_atomically
-from jaxbake.net.retry import PATIENT, retrying
+from jaxbake.net.retry import PATIENT, TransientFailure, retrying
 from jaxbake.oci.manifest import Blob, digest_of
+from jaxbake.oci.registry.failures import FINAL_STATUSES
 from jaxbake.oci.registry.repository import Repository
+from jaxbake.oci.registry.seen import recall_repository, remember_repository
 from jaxbake.oci.registry.transport import Answer, Body, Call, Refused, linked
-from jaxbake.places import cache_dir
-from jaxbake.progress import Advance
+from jaxbake.oci.registry.uplink import Uplink
+from jaxbake.progress import Advance, format_size
 from jaxbake.threads import side_by_side
 
 _WIDTH = 4
@@ -27,7 +26,7 @@ def upload_blobs(repository: Repository, blobs: Sequence[Blob], advance: Advance
     """Returns the bytes that had to be sent."""
     distinct = {blob.digest: blob for blob in blobs}.values()
     largest_first = sorted(distinct, key=lambda blob: -blob.size)
-    ended = threading.Event()
+    ended, uplink = threading.Event(), Uplink()
 
     def upload(blob: Blob) -> int:
         counted = 0
@@ -38,20 +37,24 @@ def upload_blobs(repository: Repository, blobs: Sequence[Blob], advance: Advance
                 if ended.is_set():
                     raise Refused("The push was abandoned.")
                 yield chunk
+                uplink.count(len(chunk))
                 advance(max(0, position - counted))  # a second attempt counts nothing twice
                 counted = max(counted, position)
 
-        hint = _hint_file(repository, blob.digest)
-        was_sent = _ensure(repository, blob.digest, blob.size, stream, _read_hint(hint), ended)
+        was_sent = _ensure(repository, blob.digest, blob.size, stream, uplink, ended)
         advance(blob.size - counted)
-        with suppress(OSError):
-            write_atomically(hint, repository.name.encode())
+        remember_location(repository, blob.digest)
         return blob.size if was_sent else 0
 
     try:
         return sum(side_by_side(upload, largest_first, _WIDTH))
     finally:
         ended.set()
+
+
+def remember_location(repository: Repository, digest: str) -> None:
+    """The blob is in this repository, so that another of its registry can mount it."""
+    remember_repository(repository.registry, digest, repository.name)
 
 
 def upload_document(repository: Repository, content: bytes) -> None:
@@ -63,23 +66,24 @@ def _ensure(
     digest: str,
     size: int,
     body: Body,
-    other: str | None = None,
+    uplink: Uplink | None = None,
     stop: threading.Event | None = None,
 ) -> bool:
-    """Whole blobs in one PUT, since registries disagree on chunks. Returns whether it was sent.
-
-    `other` is a repository of the same registry from which the blob may be mounted instead.
-    """
+    """Whole blobs in one PUT, since registries disagree on chunks. Returns whether it was sent."""
     client, scopes = repository.client, repository.scopes
     was_sent = False
 
     def attempt() -> None:
-        nonlocal was_sent
         # Asked at each attempt: a connection may be cut after the registry has stored the blob.
-        present = client.attempt(repository.call("HEAD", f"blobs/{digest}"), scopes, (200, 404))
-        if present.status == 200:
-            return
-        started = _start(repository, digest, other)
+        # If this is refused then so is the upload, whose answer has room for the reason.
+        present = client.attempt(repository.call("HEAD", f"blobs/{digest}"), scopes, FINAL_STATUSES)
+        if present.status != 200:
+            with uplink.share(size) if uplink else nullcontext():
+                send()
+
+    def send() -> None:
+        nonlocal was_sent
+        started = _start(repository, digest)
         if started.status == 201:
             return
         place = linked(started, started.headers.get("Location"))
@@ -92,13 +96,20 @@ def _ensure(
                 client.attempt(Call("DELETE", place), scopes, (204,))
             raise
 
-    retrying(attempt, PATIENT, client.tell, stop)
+    try:
+        retrying(attempt, PATIENT, client.tell, stop)
+    except TransientFailure as failure:
+        if not (was_sent and uplink):
+            raise
+        limit = f"A registry may end a slow upload, and this layer has {format_size(size)}."
+        raise OutsideTrouble(failure.cause, f"{failure.way_out} {limit}") from failure
     return was_sent
 
 
-def _start(repository: Repository, digest: str, other: str | None) -> Answer:
-    """201: the blob was mounted from the other repository. 202: an upload has begun."""
+def _start(repository: Repository, digest: str) -> Answer:
+    """201: the blob was mounted from another repository. 202: an upload has begun."""
     client, scopes = repository.client, repository.scopes
+    other = recall_repository(repository.registry, digest)
     if other and other != repository.name:
         query = urlencode({"mount": digest, "from": other})
         with suppress(Refused):  # this login may not read there
@@ -120,16 +131,3 @@ def _chunks(blob: Blob) -> Iterator[tuple[int, bytes]]:
     with blob.path.open("rb") as file:
         while chunk := file.read(_CHUNK):
             yield file.tell(), chunk
-
-
-def _hint_file(repository: Repository, digest: str) -> Path:
-    """Names the repository of this registry that the blob was last seen in."""
-    registry = re.sub(r"[^\w.-]", "_", repository.registry)
-    return cache_dir() / "pushed" / registry / digest.removeprefix("sha256:")
-
-
-def _read_hint(file: Path) -> str | None:
-    with suppress(OSError, ValueError):
-        if re.fullmatch(r"[a-z0-9._/-]+", name := file.read_text()):
-            return name
-    return None

@@ -8,15 +8,14 @@ from collections.abc import Callable, Container
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
-from http.client import responses
 from urllib.parse import urlencode
 
 import httpx
 
 from jaxbake.errors import OutsideTrouble
-from jaxbake.net.addresses import redact
-from jaxbake.net.retry import PATIENT, TRANSIENT_STATUSES, TransientFailure, retrying
+from jaxbake.net.retry import PATIENT, TRANSIENT_STATUSES, retrying
 from jaxbake.oci.references import Reference
+from jaxbake.oci.registry.failures import failure_of
 from jaxbake.oci.registry.logins import Login, find_login
 from jaxbake.oci.registry.transport import Answer, Call, Refused, Transport, linked, same_origin
 
@@ -115,13 +114,13 @@ class RegistryClient:
             form = service | {"grant_type": "refresh_token", "refresh_token": login.secret}
             form |= {"client_id": "jaxbake", "scope": " ".join(wanted)}
             kind = {"Content-Type": "application/x-www-form-urlencoded"}
-            call = Call("POST", self._realm, kind, urlencode(form).encode())
+            call = Call("POST", self._realm, kind, urlencode(form).encode(), may_leave=False)
         else:
             url = self._realm.copy_merge_params({**service, "scope": wanted})
             call = _authorized(Call("GET", url), login.basic if login else None)
-        answer = self.transport.send(call, holds_secret=call.body is not None)
+        answer = self.transport.send(call)
         if answer.status != 200:
-            raise self._failure(call, replace(answer, body=b""), is_login=True)
+            raise self._failure(call, answer, is_login=True)
         with suppress(ValueError, TypeError, KeyError, AttributeError):
             grant = json.loads(answer.body)
             lifetime = float(grant.get("expires_in") or _DEFAULT_LIFETIME)
@@ -133,36 +132,8 @@ class RegistryClient:
         )
 
     def _failure(self, call: Call, answer: Answer, is_login: bool = False) -> OutsideTrouble:
-        status = f"{answer.status} {responses.get(answer.status, '')}".strip()
-        cause = f"{self.registry} answered {status} to {call.method} {call.url.path}"
-        codes, said = _errors(answer.body)
-        cause += f": {said}" if said else "."
-        if answer.status in TRANSIENT_STATUSES or "BLOB_UPLOAD_UNKNOWN" in codes:
-            way_out = "Try again later: what was sent is kept."
-            return TransientFailure(cause, way_out, answer.headers)
-        if answer.status in (401, 403) or is_login:
-            state = "Your login does not allow this" if self._login else "You are not logged in"
-            return Refused(
-                cause,
-                f"{state}: check the repository's name, and run `docker login {self.registry}`.",
-            )
-        if "DIGEST_INVALID" in codes:
-            return Refused(cause, "A cached layer may be damaged: run `jaxbake cache --check`.")
-        if answer.status == 413:
-            return Refused(cause, "Raise the upload limit of the registry, or of its proxy.")
-        return Refused(cause)
+        return failure_of(self.registry, call, answer, lambda: self._login is not None, is_login)
 
 
 def _authorized(call: Call, header: str | None) -> Call:
     return replace(call, headers={**call.headers, "Authorization": header}) if header else call
-
-
-def _errors(body: bytes) -> tuple[list[str], str]:
-    """The codes in an error's body, and its words made fit for a terminal."""
-    try:
-        errors = json.loads(body)["errors"][:3]
-        said = "; ".join(f"{error['code']} {error.get('message', '')}".strip() for error in errors)
-    except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
-        return [], ""
-    printable = "".join(letter if letter.isprintable() else " " for letter in said[:400])
-    return [error["code"] for error in errors], redact(printable)

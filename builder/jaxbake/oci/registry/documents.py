@@ -33,6 +33,7 @@ class Descriptor(BaseModel, frozen=True):
     size: int
     artifact_type: str | None = Field(None, alias="artifactType")
     platform: Annotated[dict[str, Any], OR_EMPTY_MAP] = {}
+    annotations: Annotated[dict[str, str], OR_EMPTY_MAP] = {}
 
 
 class Contents(BaseModel, frozen=True):
@@ -65,6 +66,11 @@ class Manifest:
     @property
     def contents(self) -> Contents:
         return parse(Contents, self.body, f"The manifest {self.digest}")
+
+    @property
+    def typed(self) -> "Manifest":
+        """With the media type that it states itself, if it does. Raises Malformed."""
+        return Manifest(self.body, self.contents.media_type or self.media_type)
 
 
 def parse(model: type[Model], content: bytes, what: str) -> Model:

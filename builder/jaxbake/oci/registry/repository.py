@@ -1,9 +1,11 @@
 """One repository's manifests, blobs and tags."""
 
 from collections.abc import Container, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Self
+from urllib.parse import urlencode
 
 from pydantic import BaseModel
 
@@ -21,10 +23,14 @@ from jaxbake.oci.registry.documents import (
     Manifest,
     parse,
 )
-from jaxbake.oci.registry.transport import Answer, Call, linked
+from jaxbake.oci.registry.failures import FINAL_STATUSES, WITHHOLDS
+from jaxbake.oci.registry.seen import recall_manifest, remember_manifest
+from jaxbake.oci.registry.transport import REDIRECTS, Answer, Call, Withheld, linked
 from jaxbake.progress import Advance, Progress
 
+TAG_NOT_SERVED = "Someone may be pushing the same tag, or a cache may stand before the registry."
 _ACCEPT = {"Accept": ", ".join(MANIFEST_TYPES)}
+_DIGEST_HEADER = "Docker-Content-Digest"
 
 
 class _TagList(BaseModel):
@@ -44,6 +50,7 @@ class Repository:
         self.registry, self.name = reference.registry, reference.path
         self.scopes = (f"repository:{self.name}:{'pull,push' if writable else 'pull'}",)
         self.client = RegistryClient(reference, self.progress.detail)
+        self._documents: dict[str, bytes] = {}
 
     def __enter__(self) -> Self:
         self.client.root  # noqa: B018 (a registry that is down says so before any slow work)
@@ -63,37 +70,75 @@ class Repository:
         return self.client.request(call, self.scopes, expected)
 
     def manifest(self, reference: str) -> Manifest | None:
-        """What a tag or digest holds; None if nothing."""
+        """What a tag or digest holds; None if nothing. Raises Withheld.
+
+        Docker Hub counts each GET as a pull, so one that this machine has seen is not asked for.
+        """
+        head = self._head(reference)
+        if head.status == 404:
+            return None
+        is_digest = bool(DIGEST.fullmatch(reference))
+        digest = reference if is_digest else head.headers.get(_DIGEST_HEADER, "")
+        is_there = head.status == 200 or (head.status == WITHHOLDS and is_digest)
+        if is_there and (seen := recall_manifest(digest)):
+            return seen
         answer = self.request(self._manifest_call("GET", reference), (200, 404))
         if answer.status == 404:
             return None
-        if DIGEST.fullmatch(reference) and digest_of(answer.body) != reference:
+        if is_digest and digest_of(answer.body) != reference:
             raise self._damaged(reference)
         served = Manifest(answer.body, answer.headers.get("Content-Type", "").partition(";")[0])
-        return Manifest(served.body, served.contents.media_type or served.media_type)
+        return remember_manifest(served.typed)
+
+    def digest(self, reference: str) -> str | None:
+        """Of what a tag holds; None if nothing. Raises Withheld."""
+        head = self._head(reference)
+        if head.status == 404:
+            return None
+        if head.status == 200 and DIGEST.fullmatch(told := head.headers.get(_DIGEST_HEADER, "")):
+            return str(told)
+        return manifest.digest if (manifest := self.manifest(reference)) else None
+
+    def has_manifest(self, reference: str) -> bool:
+        with suppress(Withheld):
+            return self.digest(reference) is not None
+        return True
+
+    def is_withheld(self, reference: str) -> bool:
+        return self._head(reference).status == WITHHOLDS
 
     def put_manifest(self, manifest: Manifest, tag: str | None = None) -> Answer:
         """Without a tag, it is stored by its digest alone."""
         headers = {"Content-Type": manifest.media_type}
         url = self._manifest_call("PUT", tag or manifest.digest).url
-        return self.request(Call("PUT", url, headers, manifest.body), (200, 201))
+        answer = self.request(Call("PUT", url, headers, manifest.body), (200, 201))
+        remember_manifest(manifest)
+        return answer
 
-    def set_tag(self, tag: str, manifest: Manifest) -> None:
-        self.put_manifest(manifest, tag)
-        served = self.manifest(tag)
-        if served is None or served.digest != manifest.digest:
-            raise OutsideTrouble(
-                f"{self.full_name}:{tag} was pushed as {manifest.digest}, but the registry serves "
-                f"{served.digest if served else 'nothing'}.",
-                "Someone may be pushing the same tag, or a cache may stand before the registry.",
-            )
+    def set_tag(self, tag: str, manifest: Manifest) -> Answer:
+        """Reads it back, where the registry's policy allows."""
+        answer = self.put_manifest(manifest, tag)
+        with suppress(Withheld):
+            if (served := self.digest(tag)) != manifest.digest:
+                raise OutsideTrouble(
+                    f"{self.full_name}:{tag} was pushed as {manifest.digest}, but the registry "
+                    f"serves {served or 'nothing'}.",
+                    TAG_NOT_SERVED,
+                )
+        return answer
+
+    def delete_manifest(self, digest: str) -> None:
+        """With every tag that it has."""
+        self.request(self._manifest_call("DELETE", digest), (200, 202, 204, 404))
 
     def document(self, blob: Descriptor) -> bytes:
         """A blob that is small enough to hold in memory."""
-        body = self.request(self.call("GET", f"blobs/{blob.digest}"), (200,)).body
-        if digest_of(body) != blob.digest:
-            raise self._damaged(blob.digest)
-        return body
+        if blob.digest not in self._documents:
+            body = self.request(self.call("GET", f"blobs/{blob.digest}"), (200,)).body
+            if digest_of(body) != blob.digest:
+                raise self._damaged(blob.digest)
+            self._documents[blob.digest] = body
+        return self._documents[blob.digest]
 
     def download(self, blob: Descriptor, target: Path, advance: Advance) -> None:
         """Stream a blob of any size to `target`, which appears only if its digest and size hold."""
@@ -108,17 +153,23 @@ class Repository:
             if not transfer.run(request, PATIENT, self.client.tell):
                 raise self._damaged(blob.digest)
 
-    def tags(self) -> list[str]:
+    def tags(self, page_size: int | None = None) -> list[str]:
         """Empty for a repository that nothing has been pushed to."""
-        what = f"The tag list of {self.full_name}"
-        listed = (
-            tag for page in self.pages("tags/list") for tag in parse(_TagList, page, what).tags
-        )
-        return sorted(set(filter(TAG.fullmatch, listed)))
+        what, tags = f"The tag list of {self.full_name}", set[str]()
+        query: dict[str, object] = {"n": page_size} if page_size else {}
+        while True:
+            pages = self.pages(f"tags/list?{urlencode(query)}".removesuffix("?"))
+            listed = [parse(_TagList, page, what).tags for page in pages]
+            known, tags = tags, tags.union(*listed)
+            # A registry may obey `n` and still name no next page.
+            if [len(page) for page in listed] != [page_size] or tags == known:
+                return sorted(filter(TAG.fullmatch, tags))
+            query["last"] = listed[0][-1]
 
     def pages(self, path: str, absent: tuple[int, ...] = (404,)) -> Iterator[bytes]:
         """Every page of a listing. A missing later page is an error: it could hide a receipt."""
-        answer = self.request(self.call("GET", path), (200, *absent))
+        first = replace(self.call("GET", path), may_leave=REDIRECTS[0] not in absent)
+        answer = self.request(first, (200, *absent))
         seen = set()
         while answer.status == 200:
             yield answer.body
@@ -128,6 +179,10 @@ class Repository:
                 raise OutsideTrouble(f"The pages of {self.full_name}/{path} go round in a circle.")
             seen.add(answer.next_page)
             answer = self.request(Call("GET", linked(answer, answer.next_page)), (200,))
+
+    def _head(self, reference: str) -> Answer:
+        """A refusal is returned: only the answer to a GET has room for the reason."""
+        return self.request(self._manifest_call("HEAD", reference), FINAL_STATUSES)
 
     def _manifest_call(self, method: str, reference: str) -> Call:
         if not (TAG.fullmatch(reference) or DIGEST.fullmatch(reference)):

@@ -19,6 +19,7 @@ from jaxbake.net.transfer import CONTENT_STATUSES
 from jaxbake.places import home
 
 PLAIN_HTTP_VARIABLE = "JAXBAKE_PLAIN_HTTP"
+REDIRECTS = (301, 302, 303, 307, 308)
 _TIMEOUT = httpx.Timeout(60, connect=10, pool=None)
 # A registry may take minutes to hash and store a layer before it answers.
 _UPLOAD_TIMEOUT = httpx.Timeout(60, connect=10, read=900, pool=None)
@@ -36,6 +37,7 @@ class Call:
     body: Body | None = field(default=None, repr=False)
     # Takes the status and the stream of an answer that is too large to be held in memory.
     receive: Callable[[int, Iterator[bytes]], None] | None = None
+    may_leave: bool = True  # whether a redirect to another origin is followed
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,14 @@ class Answer:
 
 class Refused(OutsideTrouble):
     """Asking again would change nothing."""
+
+    def __init__(self, cause: str, way_out: str = "", status: int | None = None) -> None:
+        super().__init__(cause, way_out)
+        self.status = status  # of the registry's answer, if that was the refusal
+
+
+class Withheld(Refused):
+    """The manifest exists, but a policy of the registry forbids reading it."""
 
 
 class NoTls(TransientFailure):
@@ -98,16 +108,16 @@ class Transport:
                     raise failure from None
         return self.secure_url
 
-    def send(self, call: Call, holds_secret: bool = False) -> Answer:
-        """Follow redirects. Another origin gets no Authorization, and no body that is secret."""
+    def send(self, call: Call) -> Answer:
+        """Follow redirects. Another origin gets no Authorization."""
         for _ in range(_MOST_REDIRECTS):
             answer = self._exchange(call)
             reads = call.method in ("GET", "HEAD")
-            if answer.status not in ((301, 302, 303, 307, 308) if reads else (307, 308)):
+            if answer.status not in (REDIRECTS if reads else (307, 308)):
                 return answer
             target = linked(answer, answer.headers.get("Location"))
             if not same_origin(target, call.url):
-                if holds_secret:
+                if not call.may_leave:
                     return answer
                 kept = {k: v for k, v in call.headers.items() if k != "Authorization"}
                 call = replace(call, headers=kept)

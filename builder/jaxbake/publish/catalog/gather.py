@@ -1,5 +1,6 @@
 """Registry -> Catalog. A tag's name proves nothing: the status comes from the receipts."""
 
+import random
 from collections import defaultdict
 from collections.abc import Callable
 from typing import get_args
@@ -7,11 +8,13 @@ from typing import get_args
 from jaxbake.compat.versions import numbers
 from jaxbake.errors import CheckFailed
 from jaxbake.oci.registry.artifacts import is_artifact_tag
-from jaxbake.oci.registry.documents import Malformed, Manifest
-from jaxbake.oci.registry.image import RemoteImage, image_of
+from jaxbake.oci.registry.documents import Malformed
+from jaxbake.oci.registry.image import RemoteImage, find_remote
 from jaxbake.oci.registry.repository import Repository
+from jaxbake.oci.registry.transport import Withheld
 from jaxbake.publish.catalog.model import Catalog, CatalogImage, GpuRun, Status
-from jaxbake.publish.receipts import Standing, standing_of
+from jaxbake.publish.receipts import standing_of
+from jaxbake.publish.standing import Standing
 from jaxbake.publish.tags import earned_tags, is_release
 from jaxbake.spec.envelope import labelled_envelope, named_gpus
 from jaxbake.spec.labels import (
@@ -29,28 +32,35 @@ def gather_catalog(
     repository: Repository, wanted: Callable[[str], bool] = lambda _: True
 ) -> Catalog:
     """The jaxbake images under the wanted tags. Whatever else is there is passed over."""
-    every_tag = repository.tags()
+    # Quay answers a query from its cache for two minutes, so this one is seldom asked twice.
+    every_tag = repository.tags(page_size=random.randrange(50, 100))
     tags = [tag for tag in every_tag if wanted(tag) and not is_artifact_tag(tag)]
 
-    def manifest_of(tag: str) -> Manifest | None:
+    def digest_of(tag: str) -> str | None:
         try:
-            return repository.manifest(tag)
-        except Malformed as error:
+            return repository.digest(tag)
+        except (Malformed, Withheld) as error:
             repository.progress.warn(f"{tag} is left out. {error.cause}")
             return None
 
-    held: dict[Manifest, list[str]] = defaultdict(list)
-    for tag, manifest in zip(tags, side_by_side(manifest_of, tags), strict=True):
-        if manifest:
-            held[manifest].append(tag)
+    held: dict[str, list[str]] = defaultdict(list)
+    for tag, digest in zip(tags, side_by_side(digest_of, tags), strict=True):
+        if digest:
+            held[digest].append(tag)
 
-    def entry(manifest: Manifest) -> CatalogImage | None:
+    def entry(digest: str) -> CatalogImage | None:
         try:
-            image = image_of(repository, manifest)
-            if image and CELL_LABEL in image.labels:
-                return _entry(image, held[manifest], standing_of(repository, image, every_tag))
-        except (Malformed, CheckFailed) as error:
-            repository.progress.warn(f"{held[manifest][0]} is left out. {error.cause}")
+            image = find_remote(repository, digest)
+            if image is None or CELL_LABEL not in image.labels:
+                return None
+            standing = standing_of(repository, image, every_tag)
+            for receipt in standing.unreadable:
+                repository.progress.warn(f"{held[digest][0]} counts as failing. {receipt}")
+            # The list of tags may still be older than a promotion.
+            unlisted = [tag for tag in earned_tags(image, standing.report) if tag not in every_tag]
+            return _entry(standing, held[digest] + [t for t in unlisted if digest_of(t) == digest])
+        except (Malformed, Withheld, CheckFailed) as error:
+            repository.progress.warn(f"{held[digest][0]} is left out. {error.cause}")
         return None
 
     images = sorted(filter(None, side_by_side(entry, list(held))), key=lambda image: image.tags)
@@ -59,11 +69,12 @@ def gather_catalog(
     return Catalog(repository=repository.full_name, images=tuple(images))
 
 
-def _entry(image: RemoteImage, tags: list[str], standing: Standing) -> CatalogImage:
+def _entry(standing: Standing, tags: list[str]) -> CatalogImage:
+    image = standing.image
     earned = earned_tags(image, standing.report)
     own = [tag for tag in earned if tag in tags] if is_release(image, earned) else []
     status: Status = "candidate"
-    if standing.failures:
+    if standing.failures or standing.unreadable:
         status = "failing"
     elif own:
         status = "released" if own[0] == earned[0] else "superseded"
@@ -83,6 +94,7 @@ def _entry(image: RemoteImage, tags: list[str], standing: Standing) -> CatalogIm
         envelope=labelled_envelope(image.labels),
         gpus=named_gpus(image.labels),
         runs=_runs(standing),
+        unreadable_receipts=tuple(receipt.reference for receipt in standing.unreadable),
     )
 
 
@@ -102,10 +114,10 @@ def _runs(standing: Standing) -> tuple[GpuRun, ...]:
     for run in standing.runs:
         if run in passes or not run.passed:
             shown = GpuRun(
-                gpu=run.gpu.name,
-                compute_capability=run.gpu.compute_capability,
-                driver=run.driver,
-                driver_library=run.driver_library,
+                gpu=run.setup.gpu.name,
+                compute_capability=run.setup.gpu.compute_capability,
+                driver=run.setup.driver,
+                driver_library=run.receipt.report.driver_library,
                 verdict="passed" if run.passed else "failed" if run in failures else "cleared",
                 time=run.time,
             )

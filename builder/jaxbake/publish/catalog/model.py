@@ -59,6 +59,7 @@ class CatalogImage(BaseModel, frozen=True):
     envelope: Envelope
     gpus: Many[str]  # those that its cell names
     runs: Many[GpuRun]  # the newest for each GPU, driver and verdict
+    unreadable_receipts: Many[str] = Field(default=(), exclude_if=lambda it: not it)
 
 
 class Catalog(BaseModel, frozen=True):
