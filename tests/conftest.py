@@ -4,6 +4,8 @@ import signal
 import pytest
 from hypothesis import settings
 
+from jaxbake import redaction
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
@@ -31,6 +33,13 @@ def pytest_collection_modifyitems(config, items):
 def private_state(tmp_path_factory):
     """Keep reports out of the developer's own state. The download cache is shared on purpose."""
     os.environ["JAXBAKE_STATE"] = str(tmp_path_factory.mktemp("state"))
+
+
+@pytest.fixture(autouse=True)
+def no_remembered_secrets():
+    """One test's password must not be masked in what the next one prints."""
+    redaction._secrets.clear()
+    redaction._logins.clear()
 
 
 @pytest.fixture

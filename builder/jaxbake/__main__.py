@@ -1,3 +1,6 @@
-from jaxbake.cli.main import main
+try:
+    from jaxbake.cli.main import main
+except KeyboardInterrupt:
+    raise SystemExit(130) from None
 
 main()

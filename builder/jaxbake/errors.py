@@ -7,13 +7,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from jaxbake import places
+from jaxbake.redaction import redact
 
 if TYPE_CHECKING:
     from pydantic import ValidationError
 
 INTERRUPTED = 130  # the shell's code for Ctrl-C
 _FULL = (errno.ENOSPC, errno.EDQUOT)
-_OF_A_DISK = (*_FULL, errno.EFBIG, errno.EROFS, errno.EACCES, errno.EPERM, errno.EIO)
+DISK_ERRORS = (*_FULL, errno.EFBIG, errno.EROFS, errno.EACCES, errno.EPERM, errno.EIO)
 
 
 class JaxbakeError(Exception):
@@ -22,7 +23,8 @@ class JaxbakeError(Exception):
     exit_code = 1
 
     def __init__(self, cause: str, way_out: str = "") -> None:
-        super().__init__(f"{cause}\n{way_out}" if way_out else cause)
+        # A script that imports jaxbake prints this without our console.
+        super().__init__(redact(f"{cause}\n{way_out}" if way_out else cause))
         self.cause = cause
         self.way_out = way_out
 
@@ -64,7 +66,7 @@ def writing(place: Path | str) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        if error.errno in _OF_A_DISK and str(error.filename or ".part").endswith(".part"):
+        if error.errno in DISK_ERRORS and str(error.filename or ".part").endswith(".part"):
             error.filename = str(place)
         raise
 

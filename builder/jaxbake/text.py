@@ -3,7 +3,10 @@
 import math
 import re
 
+from jaxbake.redaction import redact
+
 LONGEST_QUOTE = 80
+_LONGEST_SECRET = 16_000
 # The library takes UTF-16 and UTF-32 only with their mark: else `flax~=0.8.5` would be Chinese.
 # Latin-1 fits any bytes, so a comment may be in any code page.
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "latin_1"]
@@ -45,6 +48,7 @@ def quoted(text: str) -> str:
             text = f"{before.partition('://')[0]}://***@{after}"
         elif ":" in before:
             text = f"***@{after}"
+    text = redact(text[:_LONGEST_SECRET], is_result=True)  # once cut, no secret is recognised
     text = re.sub(r"(?s)\?.*=.*", "?***", text[: 4 * LONGEST_QUOTE])
     text = text if len(text) <= LONGEST_QUOTE else text[:LONGEST_QUOTE] + "..."
     # A full-width or Cyrillic letter can look just like the one that was meant.

@@ -21,6 +21,26 @@ from packaging.utils import canonicalize_name
 from support.wheels import make_wheel
 
 
+def _instead(kind, page):
+    headers = {"Content-Type": kind, "Content-Length": len(page), "Content-Range": None}
+    return lambda status, body: (200, page, headers)
+
+
+_NOTICE = b'<html><body><h1>Back soon</h1><a href="/status/">Status</a></body></html>'
+FAULTS = {
+    "maintenance page": _instead("text/html", _NOTICE),
+    "maintenance text": _instead("text/plain", b"Down for maintenance"),
+    "maintenance JSON": _instead("application/json", b'{"status": "maintenance"}'),
+    "empty": _instead("text/html", b""),
+    "cut": lambda status, body: (status, body[: len(body) // 2], {}),
+    "cut, no length": lambda status, body: (
+        status,
+        body[: len(body) // 2],
+        {"Content-Length": None},
+    ),
+}
+
+
 class Index:
     """Use it in a `with` block. The attributes switch its traits at any time."""
 
@@ -33,6 +53,8 @@ class Index:
         self.login: str | None = None  # "user:password"
         self.status: int | None = None  # the answer to every request
         self.yanked: set[str] = set()  # file names
+        self.spoil = lambda path: None  # names one of FAULTS for an answer that would be good
+        self.headers: dict[str, str] = {}  # added to every answer
         self.requests: list[str] = []
         self.bytes_sent = 0
         folder.mkdir(parents=True, exist_ok=True)
@@ -174,10 +196,16 @@ class _Handler(BaseHTTPRequestHandler):
         return self._send(206, body[start : end + 1], headers)
 
     def _send(self, status, body=b"", headers=None):
-        self.server.index.bytes_sent += len(body)
+        index = self.server.index
+        headers = {"Content-Length": len(body), **index.headers, **(headers or {})}
+        if status in (200, 206) and (fault := index.spoil(unquote(self.path))):
+            status, body, changed = FAULTS[fault](status, body)
+            headers |= changed
+        index.bytes_sent += len(body)
         self.send_response(status)
-        for key, value in {"Content-Length": len(body), **(headers or {})}.items():
-            self.send_header(key, str(value))
+        for key, value in headers.items():
+            if value is not None:
+                self.send_header(key, str(value))
         self.end_headers()
         self.wfile.write(body)
 

@@ -29,9 +29,10 @@ from jaxbake.platforms import AMD64
 from jaxbake.publish.catalog.model import read_catalog
 from jaxbake.render import store
 from jaxbake.render.cell_files import cell_files
-from jaxbake.sources.listing import Source, read_links
+from jaxbake.sources.listing import Link, Source, read_links
 from jaxbake.sources.settings import conda_channel, index_settings
 from jaxbake.sources.wheel_files import read_metadata, read_source
+from jaxbake.sources.whole_files import WholeFiles
 from jaxbake.spec.labels import lock_checksum
 from support.entries import cell_from_entry
 from support.small_project import ROOT, default_lock
@@ -98,8 +99,10 @@ READERS = {
     "out/index.json": _export,
     MEMO: lambda: remembered("test", "", lambda: "computed"),
     "links.html": _links,
-    "a-1-py3-none-any.whl": lambda: read_metadata(None, _url("a-1-py3-none-any.whl")),
-    "a-1.tar.gz": lambda: read_source(None, _url("a-1.tar.gz")),
+    "a-1-py3-none-any.whl": lambda: read_metadata(
+        WholeFiles(None), Link("a-1-py3-none-any.whl", _url("a-1-py3-none-any.whl"))
+    ),
+    "a-1.tar.gz": lambda: read_source(WholeFiles(None), Link("a-1.tar.gz", _url("a-1.tar.gz"))),
 }
 
 

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Iterable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor, as_completed
+from itertools import chain
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -15,7 +16,8 @@ from jaxbake.errors import Abandoned, OutsideTrouble
 from jaxbake.lock.locate import conda_url, locate_wheels
 from jaxbake.lock.model import CondaPackage, Lock, LockedFile, Wheel
 from jaxbake.matrix import Cell
-from jaxbake.net.addresses import local_path, redact
+from jaxbake.net.addresses import checked, local_path
+from jaxbake.net.answers import can_start, is_text, states_its_end, total_size
 from jaxbake.net.http import http_client, reason_of
 from jaxbake.net.retry import BRIEF, TRANSIENT_STATUSES, TransientFailure
 from jaxbake.net.transfer import CONTENT_STATUSES, Transfer
@@ -133,14 +135,27 @@ class _Download:
             start = self.transfer.received
             return self.transfer.receive(206 if start else 200, read_chunks(path, start))
         try:
-            with self.client.stream("GET", self.url, headers=self.transfer.headers) as response:
+            with self.client.stream(
+                "GET", checked(self.url), headers=self.transfer.headers
+            ) as response:
                 if (status := response.status_code) in TRANSIENT_STATUSES:
                     raise self._unreachable(f"HTTP {status}", response.headers)
                 if status not in CONTENT_STATUSES:
                     raise self._refused(status)
-                return self.transfer.receive(status, response.iter_bytes())
+                return self._receive(response)
         except httpx.HTTPError as error:
             raise self._unreachable(reason_of(error)) from None
+
+    def _receive(self, response: httpx.Response) -> None:
+        status, chunks = response.status_code, response.iter_bytes()
+        first = next(chunks, b"")
+        is_other = status == 200 and total_size(response) != self.file.size
+        # A maintenance page must not take the place of what has arrived.
+        if is_other and is_text(first) and not can_start(self.file.file, first):
+            raise self._unreachable("it answered with something else", response.headers)
+        self.transfer.receive(status, chain([first], chunks))
+        if self.transfer.received < self.file.size and not states_its_end(response):
+            raise self._unreachable("its answer was cut short")
 
     def _count(self, size: int) -> None:
         self.advance(size)
@@ -159,7 +174,7 @@ class _Download:
 
     def _wrong_content(self) -> OutsideTrouble:
         return OutsideTrouble(
-            f"{self.file.file} from {redact(self.url)} does not have the hash in the lock.",
+            f"{self.file.file} from {self.url} does not have the hash in the lock.",
             "A mirror or proxy may have altered it. If the file was replaced on purpose, "
             "run `jaxbake lock --upgrade`.",
         )

@@ -42,13 +42,21 @@ class Once(Generic[T]):
         return outcome
 
 
-def remembered(kind: str, key: str, compute: Callable[[], Any], max_age: float = math.inf) -> Any:
+def remembered(
+    kind: str,
+    key: str,
+    compute: Callable[[], Any],
+    max_age: float = math.inf,
+    may_store: Callable[[Any], bool] = lambda _: True,
+) -> Any:
     """A JSON value from the cache if it is young enough, else computed and stored."""
     path = cache_dir() / "metadata" / f"{kind}-v1" / hashlib.sha256(key.encode()).hexdigest()
     with suppress(OSError, ValueError, RecursionError, TooLarge):
         if 0 <= time.time() - path.stat().st_mtime < max_age:
             return json.loads(read_limited(path, RECORD))
     value = compute()
+    if not may_store(value):
+        return value
     with _writing, suppress(OSError):  # a full or read-only cache only costs time
         write_atomically(path, json.dumps(value).encode())
     return value

@@ -20,6 +20,8 @@ from jaxbake.spec.paths import VERIFIER
 
 # How NVIDIA's GPU feature discovery spells a model: NVIDIA-H100-80GB-HBM3, Tesla-T4.
 _PRODUCT = re.compile(r"(NVIDIA|Tesla|Quadro|GRID)-[A-Za-z0-9_.-]{0,54}[A-Za-z0-9]")
+# Numbers and dates start with a digit, a sign or a dot.
+_ONLY_TEXT = re.compile(r"(?i)(?!(y|n|yes|no|on|off|true|false|null)$)([a-z/]|--).*")
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,17 @@ class Slurm:
     account: str | None = None
     gres: str | None = None
     scratch: str | None = None
+
+
+class _Quoting(yaml.SafeDumper):
+    """kubectl's parser takes more words for booleans and numbers than PyYAML: `y`, `09`, `1e3`."""
+
+    def represent_str(self, data: str) -> yaml.ScalarNode:
+        is_plain = _ONLY_TEXT.fullmatch(data)
+        return self.represent_scalar("tag:yaml.org,2002:str", data, None if is_plain else "'")
+
+
+_Quoting.add_representer(str, _Quoting.represent_str)
 
 
 def kubernetes_job(order: ClusterJob, cluster: Kubernetes) -> str:
@@ -122,7 +135,8 @@ def kubernetes_job(order: ClusterJob, cluster: Kubernetes) -> str:
         f"#   {kubectl} apply -f THIS_FILE\n"
         f"#   {kubectl} logs --follow job/{order.name} > report.json   # once the pod has started\n"
         f"#   jaxbake attest {order.image.reference} report.json\n"
-        f"#   {kubectl} delete job/{order.name}\n" + yaml.safe_dump(job, sort_keys=False)
+        f"#   {kubectl} delete job/{order.name}\n"
+        + yaml.dump(job, Dumper=_Quoting, sort_keys=False)
     )
 
 

@@ -11,7 +11,7 @@ from typing import Annotated
 
 import typer
 
-from jaxbake.cli.console import print_json, say
+from jaxbake.cli.console import print_json, say, say_quickly
 from jaxbake.compat.versions import driver_version
 from jaxbake.doctor import (
     Diagnosis,
@@ -172,7 +172,5 @@ def _print(diagnosis: Diagnosis) -> None:
 
 
 def _line(text: str, kind: str = "") -> None:
-    """Not through rich, whose import would take a good part of the whole answer."""
     text = "".join(each if each.isprintable() or each == "\n" else "?" for each in text)
-    text = text.encode(sys.stdout.encoding, "replace").decode(sys.stdout.encoding)
-    typer.secho(text, fg=None if os.environ.get("NO_COLOR") else _COLOURS.get(kind))
+    say_quickly(text, _COLOURS.get(kind))

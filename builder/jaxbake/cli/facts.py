@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from jaxbake.cli.console import say
+from jaxbake.cli.console import print_document, say
 from jaxbake.compat.document import markdown as document
 from jaxbake.compat.freshness import watched
 from jaxbake.errors import BadInput, CheckFailed
@@ -23,7 +23,7 @@ def facts(
     if check_index and markdown:
         raise BadInput("--check-index and --markdown do different jobs.", "Give one of them.")
     if markdown:
-        typer.echo(document(), nl=False)
+        print_document(document())
     elif check_index:
         _check_index()
     else:

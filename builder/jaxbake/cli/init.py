@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from jaxbake.cli.console import print_error, say
+from jaxbake.cli.console import console, print_error, say
 from jaxbake.errors import BadInput
 from jaxbake.render import workflows
 from jaxbake.render.ci_install import SOURCES, Install, given_install, own_install
@@ -82,7 +82,7 @@ def _choose_install(project: Path, source: str | None) -> Install | None:
         return own_install(project)
     except UnknownOrigin as error:
         say(f"Cannot tell how CI can install this jaxbake. {error.cause}", "yellow", stderr=True)
-    while sys.stdin.isatty() and sys.stderr.isatty():
+    while sys.stdin.isatty() and console(stderr=True).file.isatty():
         say(f"Where is it? Give {SOURCES}, or nothing to write no workflows:", stderr=True)
         if not (answer := sys.stdin.readline().strip()):
             break

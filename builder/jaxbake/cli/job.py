@@ -1,7 +1,6 @@
 """`jaxbake job`."""
 
 import re
-import sys
 from enum import StrEnum
 from typing import Annotated
 
@@ -9,6 +8,7 @@ import typer
 
 from jaxbake.ci.jobs import ClusterJob, Kubernetes, Slurm, kubernetes_job, slurm_job
 from jaxbake.cli import options
+from jaxbake.cli.console import print_document
 from jaxbake.errors import BadInput
 from jaxbake.matrix.gpus import named_gpu
 from jaxbake.oci.references import Reference
@@ -91,10 +91,10 @@ def job(
         order = ClusterJob(get_remote(repository, pushed.version), gpu, count)
     if scheduler == Scheduler.KUBERNETES:
         selector = dict(pair.split("=") for pair in node_selector or ())
-        sys.stdout.write(kubernetes_job(order, Kubernetes(namespace, pull_secret, selector)))
+        print_document(kubernetes_job(order, Kubernetes(namespace, pull_secret, selector)))
     else:
         cluster = Slurm(runtime or SlurmRuntime.APPTAINER, partition, account, gres, scratch)
-        sys.stdout.write(slurm_job(order, cluster, repository.is_plain_http))
+        print_document(slurm_job(order, cluster, repository.is_plain_http))
 
 
 def _check(option: str, value: str | None, scheduler: Scheduler) -> None:

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from jaxbake.cli import options
-from jaxbake.cli.console import print_json, say
+from jaxbake.cli.console import print_document, print_json, say
 from jaxbake.compat.versions import driver_version
 from jaxbake.doctor import local_machine
 from jaxbake.errors import BadInput, CheckFailed
@@ -61,7 +61,7 @@ def pick(
     if as_json:
         print_json({"reference": chosen.reference, "exists": chosen.exists})
     else:
-        typer.echo(chosen.reference)
+        print_document(chosen.reference + "\n")
 
 
 def _target(names: list[str], driver: str | None) -> TargetMachine:

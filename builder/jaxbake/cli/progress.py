@@ -56,7 +56,11 @@ class LogProgress(Progress):
 
 class TerminalProgress(LogProgress):
     def __init__(self) -> None:
-        self._detail = Text(style="dim", no_wrap=True, overflow="ellipsis")
+        self._console = console(stderr=True)
+        self._is_ascii = self._console.options.ascii_only
+        self._detail = Text(
+            style="dim", no_wrap=True, overflow="crop" if self._is_ascii else "ellipsis"
+        )
 
     @contextmanager
     def step(self, title: str, total_bytes: int | None = None) -> Iterator[Advance]:
@@ -65,19 +69,19 @@ class TerminalProgress(LogProgress):
         from rich.live import Live
 
         columns = [
-            progress.SpinnerColumn(),
+            progress.SpinnerColumn("line" if self._is_ascii else "dots"),
             progress.TextColumn("{task.description}", markup=False),
         ]
         if total_bytes:
             columns += [progress.BarColumn(), progress.DownloadColumn()]
         bar = progress.Progress(*columns, progress.TimeElapsedColumn())
-        task = bar.add_task(title, total=total_bytes)
+        task = bar.add_task(self._console.render_str(title).plain, total=total_bytes)
         started = time.monotonic()
         self._detail.plain = ""
         shown = Group(bar, self._detail)
-        with Live(shown, console=console(stderr=True), transient=True, redirect_stdout=False):
+        with Live(shown, console=self._console, transient=True, redirect_stdout=False):
             yield lambda count: bar.advance(task, count)
         self.note(f"{title}: {time.monotonic() - started:.0f} s")
 
     def detail(self, text: str) -> None:
-        self._detail.plain = f"  {text}"
+        self._detail.plain = self._console.render_str(f"  {text}").plain

@@ -18,7 +18,7 @@ def conda_url(package: CondaPackage) -> str:
 
 
 def locate_wheels(wheels: Iterable[Wheel], cell: Cell) -> dict[str, str]:
-    """The address of each wheel by its hash. It may hold credentials: `redact` it to show it."""
+    """The address of each wheel by its hash. It may hold credentials."""
     wanted = list(wheels)
     if not wanted:
         return {}

@@ -6,11 +6,11 @@ from urllib.parse import parse_qsl, urlsplit
 from packaging.requirements import InvalidRequirement, Requirement
 
 from jaxbake.errors import BadValue
+from jaxbake.redaction import SECRET_PARAMETER
 from jaxbake.text import quoted
 
 _REQUIREMENT_FILES = (".txt", ".in")
 _ARCHIVES = (".whl", ".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
-_SECRET_PARAMETER = re.compile(r"token|secret|passw|credential|signature|^sig$|key$|^auth", re.I)
 _PLAIN_REQUIREMENT = re.compile(
     r"""[\w .,<>=!~*+\[\]()-]+(;([\w .<>=!~()]|'[\w .*+-]*'|"[\w .*+-]*")+)?""", re.ASCII
 )
@@ -90,7 +90,7 @@ def index_url(text: str) -> str:
     bare = _LOGIN_FROM_ENVIRONMENT.sub(r"\1", text)
     try:
         url = urlsplit(bare)
-        if "@" in url.netloc or any(_SECRET_PARAMETER.search(k) for k, _ in parse_qsl(url.query)):
+        if "@" in url.netloc or any(SECRET_PARAMETER.search(k) for k, _ in parse_qsl(url.query)):
             raise BadValue(
                 f"{quoted(text)} holds credentials, and a matrix gets committed",
                 "Put them in ~/.netrc, or name an environment variable: "

@@ -6,7 +6,10 @@ from pathlib import Path
 from urllib.parse import quote, urlsplit
 from urllib.request import url2pathname
 
+from jaxbake.errors import BadInput
+from jaxbake.logins import is_misread, logins_in
 from jaxbake.places import expanded
+from jaxbake.redaction import remember, remember_address
 
 JAX_RELEASES = "jax-releases"
 TORCH_PREFIX = "torch-"
@@ -16,10 +19,12 @@ TORCH_INDEX_VARIABLE = "JAXBAKE_TORCH_INDEX"
 _JAX_RELEASES_PAGE = "https://storage.googleapis.com/jax-releases/jax_cuda_releases.html"
 _TORCH_INDEXES = "https://download.pytorch.org/whl"
 
-_USER_INFO = re.compile(r"(?<=://)[^/\s]*@")
+_USER_INFO = re.compile(r"(?<=://)[^/]*@")
 _VARIABLE = re.compile(r"\$\{(\w+)\}", re.ASCII)
-_CONDA_TOKEN = re.compile(r"(://[^/\s]+)/t/[^/\s]+")
-_QUERY = re.compile(r"(://[^\s?]+)\?[^\s'\")]+")
+PERCENT_ENCODE = (
+    "In an address, percent-encode the password: %2F for /, %23 for #, %3F for ?, %40 for @, "
+    "%25 for %, %20 for a space, %2C for a comma, %5B and %5D for brackets."
+)
 
 
 def jax_releases_page() -> str:
@@ -31,19 +36,51 @@ def torch_index(variant: str) -> str:
     return f"{root.rstrip('/')}/{variant}"
 
 
-def redact(text: str) -> str:
-    """Strip passwords, conda tokens and signed queries from every URL in `text`."""
-    return _QUERY.sub(r"\1", _CONDA_TOKEN.sub(r"\1", without_login(text)))
+def checked(url: str) -> str:
+    """Remember the secrets in `url`, and refuse it if its login cannot be told from its server."""
+    remember_address(url)
+    try:
+        is_sound = not is_misread(url) and urlsplit(url)
+    except ValueError:
+        is_sound = False
+    if not is_sound:
+        raise _not_encoded(url)
+    return url
+
+
+def split_addresses(setting: str, separator: str | None = None) -> list[str]:
+    """The addresses in a list, which must not be split inside a password."""
+    remember_address(setting)
+    for start, end in logins_in(setting, is_setting=True):
+        _, *later = setting[start:end].split(separator)
+        if later and not later[-1].strip().startswith(("/", "./", "../", "~/")):  # /home/me@corp.io
+            raise _not_encoded(setting[start - len("://") :])
+    return [part.strip() for part in setting.split(separator)]
+
+
+def _not_encoded(url: str) -> BadInput:
+    """Only what follows the last `@` is sure to be no part of the password."""
+    ends = [end for _, end in logins_in(url, is_setting=True)]
+    server = re.match(r"[\w.-]+(:\d+)?", url[ends[0] :]) if ends else None
+    if not server:
+        return BadInput(
+            "An address has a port that is no number, or a password that is cut off.",
+            f"Check the indexes, proxies and mirrors in your settings. {PERCENT_ENCODE}",
+        )
+    return BadInput(
+        f"The password in the address of {server[0]} is not percent-encoded.", PERCENT_ENCODE
+    )
 
 
 def without_login(url: str) -> str:
-    return _USER_INFO.sub("", url)
+    return _USER_INFO.sub("", url, count=1)
 
 
 def with_variables(url: str) -> str:
     """Fill in each `${NAME}` of the login. One that is not set stays, as it does with pip."""
 
     def value(variable: re.Match[str]) -> str:
+        remember(os.environ.get(variable[1], ""))
         return quote(os.environ.get(variable[1], "").strip(), safe="") or variable[0]
 
     return _USER_INFO.sub(lambda login: _VARIABLE.sub(value, login[0]), url, count=1)
@@ -64,7 +101,7 @@ def with_login_of(source: str, url: str) -> str:
 
 def as_url(location: str, folder: Path = Path()) -> str:
     if "://" in location:
-        return location
+        return checked(location)
     return (folder / expanded(location.removeprefix("file:"))).resolve().as_uri()
 
 

@@ -3,20 +3,26 @@
 import base64
 import ssl
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
+from urllib.request import getproxies
 
 from jaxbake.errors import BadInput, OutsideTrouble
-from jaxbake.net.addresses import redact
+from jaxbake.net.addresses import PERCENT_ENCODE, checked, without_login
+from jaxbake.net.answers import wrong_answer
 from jaxbake.net.config_files import netrc_file
 from jaxbake.net.retry import BRIEF, TRANSIENT_STATUSES, TransientFailure, retrying
 from jaxbake.net.settings import network_settings
+from jaxbake.redaction import as_proxy, remember
 
 if TYPE_CHECKING:
     import httpx
 
 _CONNECT_TIMEOUT = 8.0
+_TRY_LATER = "Try again later, or name another mirror in your pip, uv or conda settings."
+
+Result = TypeVar("Result")
 
 
 def http_client() -> "httpx.Client":
@@ -25,6 +31,7 @@ def http_client() -> "httpx.Client":
 
     settings = network_settings()
     own = [(settings.client_certificate, None)] if settings.client_certificate else []
+    _check_proxies([settings.proxy] if settings.proxy else getproxies().values())
     with proxy_errors("HTTPS_PROXY, ALL_PROXY or pip's `proxy`"):
         return httpx.Client(
             verify=tls_context(client_certificates=own),
@@ -50,10 +57,17 @@ def proxy_errors(settings: str) -> Iterator[None]:
     try:
         yield
     except (ValueError, ImportError, httpx.InvalidURL) as error:
+        _check_proxies(getproxies().values())  # httpx's words would quote a part of the password
         raise BadInput(
-            f"Your proxy setting cannot be used: {redact(str(error))}",
+            f"Your proxy setting cannot be used: {error}",
             f"Give an http:// or https:// address in {settings}.",
         ) from None
+
+
+def _check_proxies(settings: Iterable[str]) -> None:
+    for setting in settings:
+        if "@" in setting:
+            checked(as_proxy(setting))
 
 
 def tls_context(
@@ -78,57 +92,54 @@ def tls_context(
     return context
 
 
-@contextmanager
-def opened(
-    client: "httpx.Client", url: str, headers: Mapping[str, str] | None = None, tries: int = BRIEF
-) -> Iterator["httpx.Response"]:
-    """Stream a GET, under the retry policy. The caller judges the status of the last answer."""
+def fetch(
+    client: "httpx.Client",
+    url: str,
+    read: Callable[["httpx.Response"], Result],
+    headers: Mapping[str, str] | None = None,
+    tries: int = BRIEF,
+) -> Result:
+    """GET under the retry policy, which also covers `read`: it judges the status and the body."""
     import httpx
 
-    answers: list[httpx.Response] = []
-
-    def attempt() -> None:
+    def attempt() -> Result:
         try:
-            request = client.build_request("GET", url, headers=headers)
-            answers.append(response := client.send(request, stream=True))
+            with client.stream("GET", checked(url), headers=headers) as response:
+                if response.status_code in TRANSIENT_STATUSES:
+                    raise TransientFailure(_answered(response, url), _TRY_LATER, response.headers)
+                try:
+                    return read(response)
+                except (httpx.NetworkError, httpx.ProtocolError, httpx.DecodingError) as error:
+                    raise wrong_answer(url, f"a whole body ({reason_of(error)})") from None
         except (httpx.NetworkError, httpx.RemoteProtocolError) as error:
             raise unreachable(url, reason_of(error)) from None
-        if response.status_code in TRANSIENT_STATUSES:
-            response.close()
-            raise TransientFailure(_answered(response, url), "", response.headers)
 
     try:
-        try:
-            retrying(attempt, tries, longest_silence=_CONNECT_TIMEOUT)
-        except TransientFailure as failure:
-            if not failure.has_answered:
-                raise
-        with closing(answers[-1]) as response:
-            yield response
+        return retrying(attempt, tries, longest_silence=_CONNECT_TIMEOUT)
     except (httpx.HTTPError, httpx.InvalidURL) as error:
         raise unreachable(url, reason_of(error)) from None
 
 
 def reason_of(error: Exception) -> str:
     """httpx's words for a failure. Its timeouts have none."""
-    return redact(str(error)) or type(error).__name__
+    return str(error) or type(error).__name__
 
 
 def unreachable(url: str, reason: str) -> OutsideTrouble:
-    cause = redact(f"Cannot reach {url} ({reason}).")
+    cause = f"Cannot reach {url} ({reason})."
     if "certificate" in reason.lower():
         return OutsideTrouble(
             cause, "Behind a private CA, name its bundle in SSL_CERT_FILE or PIP_CERT."
         )
-    return TransientFailure(
-        cause, "Check the network, and the index and proxy in your pip, uv or conda settings."
-    )
+    way_out = "Check the network, and the index and proxy in your pip, uv or conda settings."
+    may_be_misread = "@" in without_login(url)
+    return TransientFailure(cause, f"{way_out} {PERCENT_ENCODE}" if may_be_misread else way_out)
 
 
 def require_success(response: "httpx.Response", url: str) -> None:
     if response.is_success:
         return
-    way_out = "Try again later, or name another mirror in your pip, uv or conda settings."
+    way_out = _TRY_LATER
     if response.status_code in (401, 403, 407):
         way_out = "Give its credentials in ~/.netrc, or in your pip, uv or conda settings."
         if "Authorization" in response.request.headers and response.status_code != 407:
@@ -138,12 +149,14 @@ def require_success(response: "httpx.Response", url: str) -> None:
 
 def _answered(response: "httpx.Response", url: str) -> str:
     answer = f"{response.status_code} {response.reason_phrase}".strip()
-    return redact(f"{url} answered {answer}.")
+    return f"{url} answered {answer}."
 
 
 def netrc_logins() -> Callable[[str], tuple[str, str] | None]:
     """A look-up from host to user and password."""
     logins = netrc_file()
+    for user, _, password in logins.hosts.values():
+        remember(password, user)
     return lambda host: (found[0], found[2]) if (found := logins.authenticators(host)) else None
 
 

@@ -13,6 +13,7 @@ from jaxbake.net.config_files import (
     uv_tables,
 )
 from jaxbake.places import expanded
+from jaxbake.redaction import as_proxy, remember_address
 
 _READ_TIMEOUT = 20.0
 
@@ -47,10 +48,12 @@ def network_settings() -> NetworkSettings:
             f"The timeout {timeout!r} in your pip or uv settings is not a number.",
             "Give it in seconds, such as UV_HTTP_TIMEOUT=60.",
         ) from None
+    proxy = pip_value(pip, "proxy") or subtable(conda, "proxy_servers").get("https")
+    remember_address(as_proxy(str(proxy)))
     return NetworkSettings(
         certificates=tuple(dict.fromkeys(expanded(path) for path in bundles if path)),
         client_certificate=expanded(client) if client else None,
-        proxy=pip_value(pip, "proxy") or subtable(conda, "proxy_servers").get("https"),
+        proxy=proxy,
         insecure_hosts=tuple(host.rpartition("://")[2].rstrip("/") for host in insecure),
         timeout=seconds,
     )

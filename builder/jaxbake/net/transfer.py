@@ -44,9 +44,9 @@ class Transfer:
             except TransientFailure:
                 if self.received <= furthest:
                     raise
-                furthest = self.received
-                return False  # it made progress, so the tries are counted anew
-            return True
+            # Progress has the tries counted anew. A body may also end early without an error.
+            has_ended, furthest = self.received <= furthest, max(furthest, self.received)
+            return has_ended
 
         with suppress(FileNotFoundError), self._part.open("rb") as kept:
             while chunk := kept.read(1 << 20):

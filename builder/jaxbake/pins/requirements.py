@@ -16,8 +16,8 @@ from jaxbake.errors import BadInput
 from jaxbake.formats import with_short_gaps
 from jaxbake.limits import PROJECT, TooLarge, read_limited
 from jaxbake.matrix import Cell, is_requirements_file
-from jaxbake.net.addresses import redact
 from jaxbake.platforms import Platform
+from jaxbake.redaction import redact
 from jaxbake.text import as_text
 
 INCLUDE = re.compile(r"(-r|--requirement|-c|--constraint)[\s=]*(\S.*)")
@@ -156,7 +156,7 @@ def applies(
 
 def shown(line: str) -> str:
     """A line for a message: without its logins, and short, for it may be of a binary file."""
-    return repr(redact(line)[:120])
+    return repr(redact(line[:16_000])[:120])
 
 
 def _checked(line: str, where: str) -> str:

@@ -13,10 +13,11 @@ from packaging.version import Version
 
 from jaxbake.errors import BadInput
 from jaxbake.formats import parse_toml
-from jaxbake.net.addresses import as_url, redact
+from jaxbake.net.addresses import as_url
 from jaxbake.pins.model import Pin, PinsFile, ProjectPins
 from jaxbake.pins.requirements import applies
 from jaxbake.platforms import Platform
+from jaxbake.redaction import redact
 from jaxbake.sources.git import parse_git_source
 from jaxbake.sources.listing import Link, is_for
 

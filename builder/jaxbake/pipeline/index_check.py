@@ -6,7 +6,6 @@ from packaging.version import Version
 
 from jaxbake.compat.freshness import TOOLKIT, Watched, toolkit_row, watched
 from jaxbake.errors import BadInput, OutsideTrouble
-from jaxbake.net.addresses import redact
 from jaxbake.platforms import DEFAULT_PLATFORM
 from jaxbake.resolve.wheels.finder import parse_file_name
 from jaxbake.sources.client import IndexClient
@@ -31,7 +30,7 @@ def missing_releases() -> list[MissingReleases]:
         listings = side_by_side(lambda each: _published(client, index, each.package), packages)
         if not any(listings):
             raise OutsideTrouble(
-                f"{redact(url)} has none of JAX's, PyTorch's or NVIDIA's packages.",
+                f"{url} has none of JAX's, PyTorch's or NVIDIA's packages.",
                 "Check the address: that of an index usually ends in /simple.",
             )
         found = [_missing(client, *pair) for pair in zip(packages, listings, strict=True)]

@@ -6,7 +6,6 @@ import subprocess
 from pathlib import Path
 
 from jaxbake.errors import BadInput, OutsideTrouble
-from jaxbake.net.addresses import redact
 from jaxbake.oci.registry.repository import Repository
 
 KEY_VARIABLE = "JAXBAKE_SIGNING_KEY"
@@ -43,7 +42,7 @@ def sign(repository: Repository, digest: str, key: str) -> None:
     with repository.progress.step("Signing"):
         run = _cosign("sign", "--yes", f"--key={key}", *flags, reference)
     if run.returncode:
-        said = redact(run.stderr.strip().rpartition("\n")[2])
+        said = run.stderr.strip().rpartition("\n")[2]
         raise OutsideTrouble(
             f"cosign could not sign {reference}, so no tag has moved: {said}",
             "Check the key, and its password in COSIGN_PASSWORD.",

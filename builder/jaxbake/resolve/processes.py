@@ -1,6 +1,7 @@
 """The child processes of one planning run and their scratch folder. `close` ends them all."""
 
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -10,8 +11,15 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from jaxbake.errors import OutsideTrouble, writing
+from jaxbake.errors import DISK_ERRORS, OutsideTrouble, writing
 from jaxbake.places import PLAN_PREFIX
+
+
+def disk_failure_in(message: str, place: Path | str) -> OSError | None:
+    """uv and rattler end the system's errors as Rust does: with `(os error 28)`."""
+    numbers = map(int, re.findall(r"\(os error (\d+)\)", message))
+    number = next((each for each in numbers if each in DISK_ERRORS), None)
+    return OSError(number, os.strerror(number), str(place)) if number else None
 
 
 class Processes:

@@ -11,12 +11,14 @@ from jaxbake.cache.memo import Once, remembered
 from jaxbake.errors import OutsideTrouble
 from jaxbake.net import addresses
 from jaxbake.net.addresses import is_on_this_machine, local_path, with_login_of
-from jaxbake.net.http import http_client, opened, require_success
+from jaxbake.net.http import fetch, http_client, require_success
 from jaxbake.platforms import Platform
+from jaxbake.redaction import redact
 from jaxbake.sources import wheel_files
 from jaxbake.sources.git import GitSource, archive_of
 from jaxbake.sources.listing import Link, Source, read_links
 from jaxbake.sources.source_metadata import SourceMetadata, as_metadata, read_source_metadata
+from jaxbake.sources.whole_files import WholeFiles
 
 LISTING_AGE = 600.0  # what PyPI asks for; mirrors often send no caching headers at all
 
@@ -29,6 +31,7 @@ class IndexClient:
     def __init__(self, refresh: bool = False) -> None:
         self._listing_age = 0.0 if refresh else LISTING_AGE
         self._client = http_client()
+        self._files = WholeFiles(self._client)
         self._answers: Once[Any] = Once()
 
     def __enter__(self) -> Self:
@@ -78,23 +81,22 @@ class IndexClient:
     def check_reachable(self, url: str) -> None:
         """Fail plainly if the server of `url` is down or refuses us. The file may be absent."""
 
-        def ask() -> None:
-            with opened(self._client, url, {"Range": "bytes=0-0"}) as response:
-                if response.status_code != 404:
-                    require_success(response, url)
+        def read(response: Any) -> None:
+            if response.status_code != 404:
+                require_success(response, url)
 
         if not local_path(url):
-            self._answers.get(url, ask)
+            self._answers.get(url, lambda: fetch(self._client, url, read, {"Range": "bytes=0-0"}))
 
-    def _about(self, link: Link, kind: str, read: Callable[[Any, str], Any]) -> Any:
+    def _about(self, link: Link, kind: str, read: Callable[[WholeFiles, Link], Any]) -> Any:
         def compute() -> Any:
             if local_path(link.url):
-                return read(self._client, link.url)
+                return read(self._files, link)
             # Without a hash, nothing says that the file behind an address is still the same.
             unhashed_age = 0.0 if is_on_this_machine(link.url) else self._listing_age
             age = math.inf if link.sha256 else unhashed_age
             key = f"{link.file} {link.sha256 or link.url}"
-            return remembered(kind, key, lambda: read(self._client, link.url), age)
+            return remembered(kind, key, lambda: read(self._files, link), age)
 
         return self._answers.get((kind, link.url), compute)
 
@@ -106,7 +108,8 @@ class IndexClient:
         url = source.page(package)
         key, age = f"{platform.name} {url}", self._listing_age  # the rows are one platform's
         try:
-            found = rows() if is_on_this_machine(url) else remembered("listing", key, rows, age)
+            is_near = is_on_this_machine(url)
+            found = rows() if is_near else remembered("listing", key, rows, age, _has_no_secret)
         except OutsideTrouble as trouble:
             if source.label == "index":
                 raise
@@ -115,6 +118,12 @@ class IndexClient:
         if "@" in url:
             return [replace(link, url=with_login_of(url, link.url)) for link in links]
         return links
+
+
+def _has_no_secret(rows: list[list[Any]]) -> bool:
+    """An index may put a login, a token or a signature into its links."""
+    urls = (Link(*row).url for row in rows)
+    return all(redact(url) == url for url in urls if "@" in url or "?" in url or "/t/" in url)
 
 
 def _is_of(file: str, package: str) -> bool:

@@ -12,8 +12,9 @@ from urllib.parse import parse_qs, unquote, urlsplit
 from jaxbake.cache.leases import hold_cache, scratch_dir
 from jaxbake.errors import BadInput, OutsideTrouble
 from jaxbake.files import replacing
-from jaxbake.net.addresses import redact
+from jaxbake.net.addresses import checked, without_login
 from jaxbake.places import cache_dir
+from jaxbake.redaction import redact
 
 COMMIT = re.compile(r"[0-9a-f]{40}")
 _SCHEMES = ("https", "http", "ssh", "git", "file")
@@ -33,7 +34,7 @@ class GitSource:
 
 def parse_git_source(address: str, where: str) -> GitSource:
     """pip's `git+URL@REVISION#subdirectory=D`, or uv's `URL?subdirectory=D#COMMIT`."""
-    parts = urlsplit(address.removeprefix("git+"))
+    parts = urlsplit(checked(address.removeprefix("git+")))
     path, revision = parts.path, parts.fragment
     if address.startswith("git+"):
         path, revision = path.rsplit("@", 1) if "@" in path else (path, "HEAD")
@@ -46,7 +47,7 @@ def parse_git_source(address: str, where: str) -> GitSource:
         and _SUBDIRECTORY.fullmatch(subdirectory)
     ):
         raise BadInput(
-            f"{where}: {redact(address)} is not a git pin that jaxbake can read.",
+            f"{where}: {address} is not a git pin that jaxbake can read.",
             "Write it like `name @ git+https://host/repository@COMMIT`.",
         )
     return GitSource(f"{parts.scheme}://{parts.netloc}{path}", revision, subdirectory)
@@ -70,10 +71,10 @@ def _check_out(repository: GitSource, folder: Path) -> str:
 
     def require(*arguments: str) -> None:
         if (result := git(*arguments)).returncode:
-            raise _trouble(repository, " ".join(result.stderr.split())[-300:])
+            raise _trouble(repository, " ".join(redact(result.stderr).split())[-300:])
 
     require("init", "--quiet")
-    require("remote", "add", "origin", repository.url)
+    require("remote", "add", "origin", _stored_address(repository.url))
     wanted = "FETCH_HEAD"
     if git("fetch", "--quiet", "--depth=1", "origin", repository.revision).returncode:
         require("fetch", "--quiet", "--tags", "origin")  # not every server gives a lone commit
@@ -81,7 +82,7 @@ def _check_out(repository: GitSource, folder: Path) -> str:
     commit = git("rev-parse", "--quiet", "--verify", f"{wanted}^{{commit}}").stdout.strip()
     if not commit or (COMMIT.fullmatch(repository.revision) and commit != repository.revision):
         raise BadInput(
-            f"{redact(repository.url)} has no commit {repository.revision}.",
+            f"{repository.url} has no commit {repository.revision}.",
             "Mend that pin in the project's file.",
         )
     require("-c", "core.autocrlf=false", "checkout", "--quiet", "--detach", commit)
@@ -93,7 +94,7 @@ def _git(repository: GitSource, folder: Path, *arguments: str) -> subprocess.Com
     variables = {k: v for k, v in os.environ.items() if k not in _OF_ANOTHER_REPOSITORY}
     try:
         return subprocess.run(
-            ["git", *arguments],
+            ["git", *_login_options(repository.url), *arguments],
             cwd=folder,
             env=variables | _UNATTENDED,
             stdin=subprocess.DEVNULL,
@@ -109,9 +110,22 @@ def _git(repository: GitSource, folder: Path, *arguments: str) -> subprocess.Com
         raise _trouble(repository, f"no end after {_SECONDS} s") from None
 
 
+def _stored_address(url: str) -> str:
+    """git writes its remote's address to a file, which a killed run would leave behind."""
+    return without_login(url) if url.startswith("http") else url
+
+
+def _login_options(url: str) -> list[str]:
+    if _stored_address(url) == url:
+        return []
+    parts = urlsplit(url)
+    server = f"{parts.scheme}://{parts.netloc}/".replace("=", "%3D")
+    return ["-c", f"url.{server}.insteadOf={without_login(server)}"]
+
+
 def _trouble(repository: GitSource, reason: str) -> OutsideTrouble:
     return OutsideTrouble(
-        redact(f"Cannot fetch {repository.url} ({reason.rstrip('.')})."),
+        f"Cannot fetch {repository.url} ({reason.rstrip('.')}).",
         "Check that `git clone` works for it here. git's `url.MIRROR.insteadOf` names a mirror.",
     )
 

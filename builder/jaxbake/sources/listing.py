@@ -3,16 +3,20 @@
 import json
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote, urldefrag, urljoin, urlsplit
 
 from jaxbake.errors import OutsideTrouble
 from jaxbake.limits import LISTING, join_limited, read_limited
-from jaxbake.net.addresses import local_path, redact, torch_index, without_login
-from jaxbake.net.http import opened, require_success
+from jaxbake.net.addresses import local_path, torch_index, without_login
+from jaxbake.net.answers import states_its_end, wrong_answer
+from jaxbake.net.http import fetch, require_success
 from jaxbake.platforms import Platform
+from jaxbake.sources.pages import is_list_of_packages
 
 if TYPE_CHECKING:
     import httpx
@@ -40,6 +44,7 @@ class Link:
     size: int | None = None
     requires_python: str | None = None
     yanked: bool = False
+    metadata_sha256: str | None = None  # of the side file
 
 
 def is_for(platform: Platform, file: str) -> bool:
@@ -51,33 +56,36 @@ def is_for(platform: Platform, file: str) -> bool:
 def read_links(client: "httpx.Client", source: Source, url: str, platform: Platform) -> list[Link]:
     """The platform's files on a page of `source`, without logins. An index may lack the page."""
     path = local_path(url)
-    try:
-        links = _local_links(path, source) if path else _remote_links(client, url, source, platform)
-        return [link for link in links if is_for(platform, link.file)]
-    except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
-        raise OutsideTrouble(
-            f"{redact(url)} did not answer with a list of packages.",
-            "Check the address: that of an index usually ends in /simple.",
-        ) from None
+    if path:
+        try:
+            links = list(_local_links(path, source))
+        except ValueError:
+            raise OutsideTrouble(f"{path} is no list of packages.", "Mend its links.") from None
+    else:
+        read = partial(_remote_links, url, source, platform)
+        links = fetch(client, url, read, {"Accept": _ACCEPT})
+    return [link for link in links if is_for(platform, link.file)]
 
 
 def _remote_links(
-    client: "httpx.Client", url: str, source: Source, platform: Platform
-) -> Iterable[Link]:
-    with opened(client, url, {"Accept": _ACCEPT}) as response:
-        # PyTorch's index is a bucket, which answers 403 for what it does not hold.
-        is_bucket = source.label != "index" or _is_pytorchs(url)
-        absent = (403, 404, 410) if is_bucket else (404, 410)
-        if response.status_code in absent and not source.flat:
-            return []
-        require_success(response, url)
-        body = join_limited(response.iter_bytes(), LISTING, redact(url))
-    base = without_login(str(response.url))
-    if "json" in response.headers.get("Content-Type", ""):
-        # pypi_simple's ProjectPage is far slower: it validates every platform's files.
-        files = json.loads(body)["files"]
-        return [_json_link(file, base) for file in files if is_for(platform, file["filename"])]
-    return _html_links(body, base)
+    url: str, source: Source, platform: Platform, response: "httpx.Response"
+) -> list[Link]:
+    # PyTorch's index is a bucket, which answers 403 for what it does not hold.
+    is_bucket = source.label != "index" or _is_pytorchs(url)
+    absent = (403, 404, 410) if is_bucket else (404, 410)
+    if response.status_code in absent and not source.flat:
+        return []
+    require_success(response, url)
+    body, base = join_limited(response.iter_bytes(), LISTING, url), without_login(str(response.url))
+    with suppress(ValueError, KeyError, TypeError, AttributeError, RecursionError):
+        if "json" in response.headers.get("Content-Type", ""):
+            # pypi_simple's ProjectPage is far slower: it validates every platform's files.
+            files = json.loads(body)["files"]
+            return [_json_link(file, base) for file in files if is_for(platform, file["filename"])]
+        if is_list_of_packages(body, may_be_cut=not states_its_end(response)):
+            return list(_html_links(body, base))
+    advice = "If it lasts, check the address: that of an index usually ends in /simple."
+    raise wrong_answer(url, "a list of packages", advice)
 
 
 def _is_pytorchs(url: str) -> bool:
@@ -110,6 +118,7 @@ def _file(path: Path) -> Link:
 
 
 def _json_link(file: dict[str, Any], base: str) -> Link:
+    side = file.get("core-metadata")
     return Link(
         file=file["filename"],
         url=_absolute(file["url"], base),
@@ -117,6 +126,7 @@ def _json_link(file: dict[str, Any], base: str) -> Link:
         size=file.get("size"),
         requires_python=file.get("requires-python"),
         yanked=bool(file.get("yanked")),
+        metadata_sha256=_digest(side.get("sha256") or "") if isinstance(side, dict) else None,
     )
 
 
@@ -126,12 +136,14 @@ def _html_links(html: bytes, base: str) -> Iterator[Link]:
 
     for anchor in RepositoryPage.from_html(html, base_url=base).links:
         url, fragment = urldefrag(anchor.url)
+        side = anchor.get_str_attrib("data-core-metadata") or ""
         yield Link(
             file=unquote(urlsplit(url).path.rpartition("/")[2]),
             url=_absolute(url, base),
             sha256=_digest(fragment.removeprefix("sha256=")),
             requires_python=anchor.get_str_attrib("data-requires-python"),
             yanked="data-yanked" in anchor.attrs,
+            metadata_sha256=_digest(side.removeprefix("sha256=")),
         )
 
 

@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 from jaxbake.errors import BadInput, OutsideTrouble
 from jaxbake.matrix.cell import Cell
 from jaxbake.net import addresses
-from jaxbake.net.addresses import as_url, local_path, redact, with_login_of
+from jaxbake.net.addresses import as_url, local_path, with_login_of
 from jaxbake.sources.listing import Source
 from jaxbake.sources.settings import IndexSettings, logged_in
 
@@ -52,7 +52,7 @@ def _with_login(url: str, settings: IndexSettings) -> str:
     url = addresses.with_variables(url)
     if unset := addresses.variables_in(url):
         raise OutsideTrouble(
-            f"The login for {redact(url)} needs the variable {unset[0]}, which is unset or empty.",
+            f"The login for {url} needs the variable {unset[0]}, which is unset or empty.",
             "Export it, or take it out of that address and give the login in ~/.netrc.",
         )
     url = logged_in(url, urlsplit(url).hostname or "")

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from urllib.parse import quote, urlsplit
 
-from jaxbake.net.addresses import as_url
+from jaxbake.net.addresses import as_url, checked, split_addresses
 from jaxbake.net.config_files import (
     conda_options,
     is_true,
@@ -30,22 +30,24 @@ def index_settings() -> IndexSettings:
     env, pip, uv = os.environ, pip_options(), uv_tables()
     main = [_named(env.get("UV_DEFAULT_INDEX", "")), env.get("UV_INDEX_URL")]
     main.append(env.get("PIP_INDEX_URL"))  # it beats uv's files, unlike pip's own file
-    extra = [_named(entry) for entry in env.get("UV_INDEX", "").split()]
-    extra += env.get("UV_EXTRA_INDEX_URL", "").split()
-    links = [entry.strip() for entry in env.get("UV_FIND_LINKS", "").split(",")]
+    extra = [_named(entry) for entry in split_addresses(env.get("UV_INDEX", ""))]
+    extra += split_addresses(env.get("UV_EXTRA_INDEX_URL", ""))
+    links = split_addresses(env.get("UV_FIND_LINKS", ""), ",")
     for folder, table in uv:
         for index in table.get("index", []):
+            if index.get("explicit") and not index.get("default"):
+                continue
             url = logged_in(as_url(index.get("url", ""), folder), index.get("name", ""))
             if index.get("default"):
                 main.append(url)
-            elif not index.get("explicit"):
+            else:
                 (links if index.get("format") == "flat" else extra).append(url)
         main.append(table.get("index-url"))
         extra += table.get("extra-index-url", [])
         links += [as_url(link, folder) for link in table.get("find-links", [])]
     main.append(pip.get("index-url"))
-    extra += pip_value(pip, "extra-index-url").split()
-    links += pip_value(pip, "find-links").split()
+    extra += split_addresses(pip_value(pip, "extra-index-url"))
+    links += split_addresses(pip_value(pip, "find-links"))
     no_index = is_true(pip_value(pip, "no-index")) or any(table.get("no-index") for _, table in uv)
     if no_index:
         return IndexSettings(None, (), _urls(links))
@@ -68,7 +70,7 @@ def conda_channel() -> str:
         return _channel_under(root)
     for channel in map(str, conda.get("channels") or ()):
         if "://" in channel and channel.rstrip("/").endswith(f"/{CHANNEL}"):
-            return channel.rstrip("/")
+            return as_url(channel).rstrip("/")
     if alias := conda.get("channel_alias"):
         return _channel_under(alias)
     from rattler import Channel
@@ -94,7 +96,7 @@ def logged_in(url: str, index_name: str) -> str:
     """Add the login that uv's variables hold for the index of that name."""
     prefix = "UV_INDEX_" + re.sub(r"\W", "_", index_name).upper()
     login = [os.environ.get(f"{prefix}_{part}", "") for part in ("USERNAME", "PASSWORD")]
-    parts = urlsplit(url)
+    parts = urlsplit(checked(url))
     if not any(login) or "@" in parts.netloc:
         return url
     quoted = ":".join(quote(part, safe="") for part in login)

@@ -2,25 +2,27 @@
 
 import hashlib
 import io
-import tarfile
-import tempfile
 import zipfile
-import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import IO, TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 from jaxbake.errors import OutsideTrouble
 from jaxbake.files import sha256_of
 from jaxbake.limits import METADATA, TooLarge, join_limited, read_limited
-from jaxbake.net.addresses import local_path, redact
-from jaxbake.net.http import opened, require_success
+from jaxbake.net.addresses import local_path
+from jaxbake.net.answers import can_start, states_its_end, total_size, wrong_answer
+from jaxbake.net.http import fetch, require_success
+from jaxbake.net.retry import TransientFailure
+from jaxbake.sources.listing import Link
 from jaxbake.sources.source_metadata import SourceMetadata, read_source_metadata
+from jaxbake.sources.whole_files import AS_STORED, DAMAGE, IF_DAMAGED, WholeFiles
 
 if TYPE_CHECKING:
     import httpx
 
 _BLOCK = 256 * 1024
-_AS_STORED = {"Accept-Encoding": "identity"}
 _NEEDED = (
     "metadata-version",
     "name",
@@ -31,78 +33,81 @@ _NEEDED = (
 )
 
 
-def read_metadata(client: "httpx.Client", url: str) -> str:
+def read_metadata(files: WholeFiles, link: Link) -> str:
     """The fields that a resolver needs: from the side file, by ranges, or from the whole wheel."""
-    parts = urlsplit(url)
-    try:
-        if path := local_path(url):
-            with path.open("rb") as file:
-                return _metadata_in(file)
-        # Mirrors often serve the side file without announcing it.
-        side_file = parts._replace(path=parts.path + ".metadata").geturl()
-        with opened(client, side_file, tries=2) as response:  # some answer 500 if they lack it
-            chunks = response.iter_bytes() if response.is_success else ()
-            if b"Metadata-Version:" in (side := join_limited(chunks, METADATA, "METADATA"))[:4096]:
-                return _needed_fields(side)
-        with opened(client, url, _AS_STORED | {"Range": "bytes=0-0"}) as response:
-            require_success(response, url)
-            if response.status_code != 206:
-                with tempfile.TemporaryFile() as whole:
-                    whole.writelines(response.iter_bytes())
-                    return _metadata_in(whole)
-        ranges = _RemoteFile(client, url, _total_size(response) or 0)
-        return _metadata_in(io.BufferedReader(ranges, _BLOCK))
-    except (OSError, zipfile.BadZipFile, zlib.error, EOFError, TooLarge) as error:
-        raise _unreadable(url, error) from None
+    if not local_path(link.url):
+        with _reading(link):
+            if fields := _side_file(files.client, link):
+                return fields
+            if size := _probe(files.client, link, needs_ranges=True):
+                ranges = _RemoteFile(files.client, link.url, size)
+                return _metadata_in(io.BufferedReader(ranges, _BLOCK))
+    path = files.path(link)
+    with _reading(link), path.open("rb") as file:
+        return _metadata_in(file)
 
 
-def read_source(client: "httpx.Client", url: str) -> SourceMetadata:
+def read_source(files: WholeFiles, link: Link) -> SourceMetadata:
     """The whole archive is read: its side file is PKG-INFO, which often lists no requirements."""
+    path = files.path(link)
+    with _reading(link), path.open("rb") as file:
+        return read_source_metadata(file)
+
+
+def read_size(files: WholeFiles, link: Link) -> int:
+    return _probe(files.client, link, needs_ranges=False) or files.path(link).stat().st_size
+
+
+def read_hash_and_size(files: WholeFiles, link: Link) -> tuple[str, int]:
+    path = files.path(link)
+    with _reading(link):
+        return sha256_of(path) if local_path(link.url) else path.name, path.stat().st_size
+
+
+def _side_file(client: "httpx.Client", link: Link) -> str | None:
+    """Mirrors often serve it without announcing it, and some answer 500 if they lack it."""
+
+    def read(response: "httpx.Response") -> str | None:
+        chunks = response.iter_bytes() if response.is_success else ()
+        if b"Metadata-Version:" not in (side := join_limited(chunks, METADATA, "METADATA"))[:4096]:
+            return None
+        # A cut one would parse, with fewer requirements.
+        sha256 = hashlib.sha256(side).hexdigest()
+        is_whole = (
+            sha256 == link.metadata_sha256 if link.metadata_sha256 else states_its_end(response)
+        )
+        return _needed_fields(side) if is_whole else None
+
+    parts = urlsplit(link.url)
     try:
-        if path := local_path(url):
-            with path.open("rb") as file:
-                return read_source_metadata(file)
-        with opened(client, url, _AS_STORED) as response, tempfile.TemporaryFile() as whole:
-            require_success(response, url)
-            whole.writelines(response.iter_bytes())
-            whole.seek(0)
-            return read_source_metadata(whole)
-    except (OSError, zipfile.BadZipFile, tarfile.TarError, zlib.error, EOFError, TooLarge) as error:
-        raise _unreadable(url, error) from None
+        return fetch(client, parts._replace(path=parts.path + ".metadata").geturl(), read, tries=2)
+    except TransientFailure as failure:
+        if failure.has_answered:
+            return None
+        raise
 
 
-def read_size(client: "httpx.Client", url: str) -> int:
-    with opened(client, url, _AS_STORED | {"Range": "bytes=0-0"}) as response:
-        require_success(response, url)
-        return _total_size(response) or sum(map(len, response.iter_bytes()))
+def _probe(client: "httpx.Client", link: Link, needs_ranges: bool) -> int | None:
+    """The file's size, from a request for its first byte."""
+
+    def read(response: "httpx.Response") -> int | None:
+        require_success(response, link.url)
+        if not can_start(link.file, next(response.iter_bytes(), b"")):
+            raise wrong_answer(link.url, "that file", IF_DAMAGED)
+        return total_size(response) if response.status_code == 206 or not needs_ranges else None
+
+    return fetch(client, link.url, read, AS_STORED | {"Range": "bytes=0-0"})
 
 
-def read_hash_and_size(client: "httpx.Client", url: str) -> tuple[str, int]:
-    if path := local_path(url):
-        try:
-            return sha256_of(path), path.stat().st_size
-        except OSError as error:
-            raise _unreadable(url, error) from None
-    digest, size = hashlib.sha256(), 0
-    with opened(client, url, _AS_STORED) as response:
-        require_success(response, url)
-        for chunk in response.iter_bytes():
-            digest.update(chunk)
-            size += len(chunk)
-    return digest.hexdigest(), size
-
-
-def _unreadable(url: str, error: Exception) -> OutsideTrouble:
-    cause = error.cause.rstrip(".") if isinstance(error, TooLarge) else error
-    return OutsideTrouble(
-        f"The file {redact(url)} cannot be read: {cause}.", "Replace or remove it at that source."
-    )
-
-
-def _total_size(response: "httpx.Response") -> int | None:
-    header = "Content-Range" if response.status_code == 206 else "Content-Length"
-    total = response.headers.get(header, "").rpartition("/")[2]
-    return int(total) if total.isdigit() else None
+@contextmanager
+def _reading(link: Link) -> Iterator[None]:
+    try:
+        yield
+    except (*DAMAGE, TooLarge) as error:
+        cause = error.cause.rstrip(".") if isinstance(error, TooLarge) else error
+        raise OutsideTrouble(
+            f"The file {link.url} cannot be read: {cause}.", "Replace or remove it at that source."
+        ) from None
 
 
 def _metadata_in(file: IO[bytes]) -> str:
@@ -142,12 +147,16 @@ class _RemoteFile(io.RawIOBase):
         end = min(self._position + len(buffer), self._size)
         if end <= self._position:
             return 0
-        wanted = _AS_STORED | {"Range": f"bytes={self._position}-{end - 1}"}
-        with opened(self._client, self._url, wanted) as response:
+
+        def read(response: "httpx.Response") -> bytes:
             require_success(response, self._url)
-            if response.status_code != 206:
-                raise OSError("its server stopped answering range requests")
-            data = response.read()[: len(buffer)]
+            is_ours = response.status_code == 206 and total_size(response) in (self._size, None)
+            if not is_ours or not response.read():
+                raise wrong_answer(self._url, "the part of the file that was asked for")
+            return response.content[: len(buffer)]
+
+        wanted = AS_STORED | {"Range": f"bytes={self._position}-{end - 1}"}
+        data = fetch(self._client, self._url, read, wanted)
         buffer[: len(data)] = data
         self._position += len(data)
         return len(data)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 
 import kubernetes_validate
@@ -52,6 +53,23 @@ def test_the_kubernetes_job_is_valid_and_names_the_digest(shelf, job, flags, sel
     assert pod["containers"][0]["command"][-2:] == ["--fingerprint", IMAGE.fingerprint]
     # Any other would hide the image's own value from the check that judges it.
     assert [each["name"] for each in pod["containers"][0]["env"]] == ["NVIDIA_DISABLE_REQUIRE"]
+
+
+@pytest.mark.skipif(not shutil.which("kubectl"), reason="kubectl's own parser is the judge")
+def test_kubectl_reads_each_value_as_text(shelf, job):
+    words = ["y", "N", "off", "Null", "09", "0o7", "0x1F", "1e3", "1_0", "1.10", "2025-01-02"]
+    flags = [f"--node-selector={word}={word}" for word in words]
+    text = job("kubernetes", "--namespace", "n", "--pull-secret", "1e3", *flags).stdout
+    command = ["kubectl", "label", "--local", "--filename=-", "--output=json", "a=b"]
+    # Some builds ask a cluster for its version first. It must not be the developer's.
+    command += [
+        f"--kubeconfig={os.devnull}",
+        f"--server=http://{shelf.repository.partition('/')[0]}",
+    ]
+    read = json.loads(subprocess.check_output(command, input=text, text=True))
+    pod = read["spec"]["template"]["spec"]
+    assert pod["nodeSelector"] == {word: word for word in words}
+    assert (read["metadata"]["namespace"], pod["imagePullSecrets"]) == ("n", [{"name": "1e3"}])
 
 
 @pytest.mark.parametrize("runtime", ["apptainer", "pyxis"])

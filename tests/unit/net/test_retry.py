@@ -13,11 +13,12 @@ from jaxbake.assemble import downloads
 from jaxbake.errors import OutsideTrouble
 from jaxbake.lock.model import Wheel
 from jaxbake.net import retry
-from jaxbake.net.http import http_client, opened, require_success
+from jaxbake.net.http import fetch, http_client, require_success
 from jaxbake.net.retry import BRIEF, PATIENT, TransientFailure, retrying, seconds_asked
 from jaxbake.oci.registry.repository import Repository
 from jaxbake.progress import Progress
-from jaxbake.sources.wheel_files import read_metadata
+from jaxbake.sources.client import IndexClient
+from jaxbake.sources.listing import Link
 from support.registry import free_port
 from support.registry_front import serving
 from support.wheels import make_wheel
@@ -29,9 +30,12 @@ FILE = Wheel(
 
 
 def read_page(host, _):
-    with http_client() as client, opened(client, f"http://{host}/simple/a/") as response:
+    def read(response):
         require_success(response, host)
-        assert response.read() == BODY
+        return response.read()
+
+    with http_client() as client:
+        assert fetch(client, f"http://{host}/simple/a/", read) == BODY
 
 
 def download_wheel(host, monkeypatch):
@@ -101,15 +105,16 @@ def test_a_mirror_that_fails_on_side_files_costs_one_short_wait(waits, tmp_path)
     def mirror(request):
         return (500, {}, b"") if request.path.endswith(".metadata") else (200, {}, wheel)
 
-    with serving(mirror) as server, http_client() as client:
-        assert "Requires-Dist: numpy" in read_metadata(client, f"http://{server.host}/a.whl")
+    with serving(mirror) as server, IndexClient() as sources:
+        link = Link("a.whl", f"http://{server.host}/a.whl")
+        assert "Requires-Dist: numpy" in sources.metadata(link)
     assert len(waits) == 1
 
 
-def test_only_a_long_wait_is_announced_and_without_the_login(waits, caplog):
+def test_only_a_long_wait_is_announced(waits, caplog):
     caplog.set_level(logging.DEBUG, "stamina")
     with busy("", "60") as server:
-        read_page(f"me:hunter2@{server.host}", None)
+        read_page(server.host, None)
     assert caplog.messages == [
         f"Trying again in 60 s: http://{server.host}/simple/a/ answered 429 Too Many Requests."
     ]

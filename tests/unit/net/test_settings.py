@@ -1,7 +1,6 @@
 import pytest
 
 from jaxbake.errors import BadInput
-from jaxbake.net.addresses import redact
 from jaxbake.net.http import http_client
 from jaxbake.net.settings import network_settings
 
@@ -25,16 +24,3 @@ def test_a_bad_setting_is_bad_input(monkeypatch, name, value, complaint):
     monkeypatch.setenv(name, value)
     with pytest.raises(BadInput, match=complaint):
         http_client()
-
-
-@pytest.mark.parametrize(
-    "url",
-    [
-        "https://me:p@ss@host.test/a",
-        "https://token@host.test/a",
-        "https://host.test/t/tk-123/a",
-        "https://host.test/a?X-Amz-Signature=abc",
-    ],
-)
-def test_redact(url):
-    assert redact(f"GET {url} failed") == "GET https://host.test/a failed"

@@ -78,10 +78,18 @@ def test_a_failing_index_is_trouble_and_no_refusal(index, status):
         planned()
 
 
-def test_a_failure_that_only_the_resolver_meets_is_trouble_too(index):
+def test_a_failure_that_only_the_resolver_meets_is_trouble_too(index, waits):
     (index.folder / "scipy-9.0-py3-none-any.whl").write_text("not a zip")
-    with pytest.raises(OutsideTrouble, match=r"scipy-9\.0.* cannot be read"):
+    with pytest.raises(OutsideTrouble, match=r"(?s)scipy-9\.0.* the file is damaged"):
         planned()
+
+
+@pytest.mark.parametrize("where", ["/simple/ninja/", "/files/scipy"])
+def test_a_maintenance_page_that_only_uv_meets_is_no_refusal(index, waits, where):
+    index.add("acme", "1.0", ["ninja"])
+    index.spoil = lambda path: "maintenance page" if path.startswith(where) else None
+    with pytest.raises(OutsideTrouble, match="under maintenance"):
+        planned(packages=["acme"])
 
 
 def test_a_failing_conda_mirror_is_trouble(index, tmp_path, monkeypatch):

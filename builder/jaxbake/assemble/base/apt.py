@@ -10,7 +10,6 @@ from pathlib import Path
 
 from jaxbake.assemble.base.apt_settings import FOLDER, MIRROR_VARIABLE, apt_files
 from jaxbake.errors import BadInput, JaxbakeError, OutsideTrouble
-from jaxbake.net.addresses import redact
 from jaxbake.oci.image import Image
 from jaxbake.runtime.errors import DiskFull, is_disk_full, runtime_trouble
 from jaxbake.runtime.model import Job, Outcome, Runtime, StoredImage
@@ -45,7 +44,7 @@ def unknown_packages(output: str) -> BadInput | None:
 
 
 def _failure(outcome: Outcome) -> JaxbakeError:
-    output = redact(outcome.output)
+    output = outcome.output
     complaints = "\n".join(re.findall(r"(?m)^[WE]: .*", output)[:8])
     if outcome.status == _NO_APT:
         return BadInput(

@@ -12,7 +12,6 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from jaxbake.errors import BadInput
-from jaxbake.net.addresses import redact
 from jaxbake.net.config_files import docker_config
 from jaxbake.net.settings import network_settings
 
@@ -51,7 +50,7 @@ def _named_mirrors() -> Iterator[tuple[str, str]]:
     for address in os.environ.get(MIRROR_VARIABLE, "").split():
         if not re.match(r"https?://[^/]", address):
             raise BadInput(
-                f"{MIRROR_VARIABLE} holds {redact(address)!r}, which is no address.",
+                f"{MIRROR_VARIABLE} holds {address!r}, which is no address.",
                 "Give http:// or https:// addresses as in sources.list, with spaces between.",
             )
         yield from ((address.rstrip("/"), ending) for ending in _SUITE_ENDINGS)

@@ -16,7 +16,6 @@ from pathlib import Path, PurePosixPath
 
 from jaxbake.cache.leases import exclusive, scratch_dir
 from jaxbake.errors import BadInput, OutsideTrouble
-from jaxbake.net.addresses import redact
 from jaxbake.oci.image import Image, Layer
 from jaxbake.platforms import AMD64, Platform
 from jaxbake.progress import Progress
@@ -99,7 +98,7 @@ def download_packages(
     if fetched.returncode:
         said = (updated.stderr.splitlines()[:2] + fetched.stderr.splitlines()[:3]) or ["no reason"]
         raise OutsideTrouble(
-            "apt could not download the packages of the base:\n" + redact("\n".join(said)),
+            "apt could not download the packages of the base:\n" + "\n".join(said),
             "Check the network and free disk: `apt-get update` must work on this host.",
         )
     return sorted((folder / "debs").glob("*.deb"))

@@ -14,6 +14,7 @@ from jaxbake.formats import parse_json
 from jaxbake.limits import SETTINGS, read_limited
 from jaxbake.net.config_files import docker_folder
 from jaxbake.oci.references import DOCKER_HUB
+from jaxbake.redaction import remember
 
 _DOCKER_HUB_KEY = "https://index.docker.io/v1/"
 _NOT_FOUND = b"credentials not found in native keychain"  # every helper's words, by the protocol
@@ -23,6 +24,9 @@ _NOT_FOUND = b"credentials not found in native keychain"  # every helper's words
 class Login:
     user: str | None  # None: the secret is an identity token
     secret: str = field(repr=False)
+
+    def __post_init__(self) -> None:
+        remember(self.secret, self.user)
 
     @property
     def basic(self) -> str:

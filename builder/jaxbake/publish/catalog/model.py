@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import AwareDatetime, BaseModel, Field, ValidationError
 
@@ -11,8 +11,8 @@ from jaxbake.errors import BadInput, first_fault
 from jaxbake.formats import parse_json
 from jaxbake.limits import CATALOG, join_limited, read_limited
 from jaxbake.lists import Many
-from jaxbake.net.addresses import local_path, redact
-from jaxbake.net.http import http_client, opened, require_success
+from jaxbake.net.addresses import local_path
+from jaxbake.net.http import fetch, http_client, require_success
 from jaxbake.oci.references import TAG
 from jaxbake.oci.registry.documents import Digest
 from jaxbake.text import as_text
@@ -72,16 +72,15 @@ def read_catalog(location: str) -> Catalog:
     """From the file, the folder or page that it lies beside, or the URL of any of them."""
     is_remote = location.startswith(("http://", "https://"))
     content = _download(location) if is_remote else _read(local_path(location) or Path(location))
-    name = redact(location)
     try:
         return Catalog.model_validate_json(as_text(content))
     except ValidationError as error:
         with suppress(ValueError, TypeError, KeyError):
             if (version := parse_json(content)["version"]) > 1:
                 raise BadInput(
-                    f"{name} is a catalog of version {version}.", "Upgrade jaxbake to read it."
+                    f"{location} is a catalog of version {version}.", "Upgrade jaxbake to read it."
                 ) from None
-        raise BadInput(f"{name} is not a catalog: {first_fault(error)}.", _WAY_OUT) from None
+        raise BadInput(f"{location} is not a catalog: {first_fault(error)}.", _WAY_OUT) from None
 
 
 def _read(path: Path) -> bytes:
@@ -95,6 +94,10 @@ def _read(path: Path) -> bytes:
 def _download(url: str) -> bytes:
     if url.endswith(("/", "/index.html")):
         url = url.removesuffix("index.html") + CATALOG_FILE
-    with http_client() as client, opened(client, url) as response:
+
+    def read(response: Any) -> bytes:
         require_success(response, url)
-        return join_limited(response.iter_bytes(), CATALOG, redact(url))
+        return join_limited(response.iter_bytes(), CATALOG, url)
+
+    with http_client() as client:
+        return fetch(client, url, read)

@@ -22,7 +22,6 @@ from jaxbake.compat.lookup import jaxlib_builds
 from jaxbake.compat.versions import minor_of, numbers
 from jaxbake.errors import OutsideTrouble
 from jaxbake.matrix import AUTO, Cell, specifier
-from jaxbake.net.addresses import redact
 from jaxbake.resolve.base import BaseSystem
 from jaxbake.resolve.refusal import Refusal, refusal
 from jaxbake.resolve.session import PlanSession
@@ -35,7 +34,7 @@ def jax_choices(
     """Each admitted release's build for the cell's CUDA, newest first."""
     releases = session.finder.releases(target, "jax")
     if not releases:
-        sources = ", ".join(redact(source.url) for source in target.routes.main) or "none"
+        sources = ", ".join(source.url for source in target.routes.main) or "none"
         raise OutsideTrouble(
             f"Your sources of wheels ({sources}) hold no jax at all.",
             "Check the index in your pip or uv settings: its address usually ends in /simple.",

@@ -12,19 +12,23 @@ from urllib.parse import unquote, urlsplit
 
 from jaxbake.cache.leases import hold_cache
 from jaxbake.cache.memo import Once, remembered
-from jaxbake.errors import OutsideTrouble
+from jaxbake.errors import OutsideTrouble, from_os_error
 from jaxbake.lock.model import CondaPackage, Lock, Python
 from jaxbake.matrix import Cell, specifier
-from jaxbake.net.addresses import is_on_this_machine, without_login
+from jaxbake.net.addresses import is_on_this_machine, local_path, without_login
+from jaxbake.net.answers import wrong_answer
 from jaxbake.net.http import netrc_logins, unreachable
+from jaxbake.net.retry import BRIEF, retrying
 from jaxbake.net.settings import network_settings
 from jaxbake.places import cache_dir
+from jaxbake.redaction import without_conda_token
 from jaxbake.resolve.conda.c_compiler import c_compiler_specs
-from jaxbake.resolve.processes import Processes
+from jaxbake.resolve.processes import Processes, disk_failure_in
 from jaxbake.sources.client import IndexClient
 from jaxbake.sources.listing import Link
 from jaxbake.sources.settings import conda_channel
 
+_SILENCE = 30.0  # after so many seconds of failing, the solver gets no third try
 _SOLUTION_AGE = 24 * 3600.0
 # NCCL opens libibverbs by name, and the loader then tries the lib folder of Python's own prefix.
 _BESIDE_PYTHON = ["rdma-core"]
@@ -88,30 +92,45 @@ class CondaChannel:
         if address.username:
             login = unquote(address.username), unquote(address.password or "")
         token = login and base64.b64encode(":".join(login).encode()).decode()
+        plain = without_login(channel)
         whole = query | {
-            "channel": without_login(channel),
+            # rattler writes the channel's address into its cache, and not that of a mirror.
+            "channel": without_conda_token(plain),
+            "mirror": plain,
             "host": address.hostname,
             "headers": {"Authorization": f"Basic {token}"} if token else None,
             "cache": str(cache_dir() / "metadata" / "conda"),
             "timeout": 600,
+            "refetch": False,
         }
         hold_cache()
+        tries = 1 if local_path(channel) else BRIEF
+        rows = retrying(lambda: self._run_solver(channel, whole), tries, longest_silence=_SILENCE)
+        for row in rows:
+            url = f"{channel}/{row['subdir']}/{row['file']}"
+            link = Link(row["file"], url, row["sha256"], row["size"])
+            row["sha256"], row["size"] = self._client.hash_and_size(link)
+        return rows
+
+    def _run_solver(self, channel: str, query: dict[str, Any]) -> list[dict[str, Any]]:
         command = [sys.executable, "-P", str(_SOLVER)]
-        result = self._processes.run(command, self._environment, json.dumps(whole))
+        result = self._processes.run(command, self._environment, json.dumps(query))
         if result.returncode:
             raise OutsideTrouble(
                 f"The conda solver stopped: {result.stderr.strip()[-300:] or result.returncode}",
                 "Check the free disk and memory.",
             )
         reply = json.loads(result.stdout)
-        if "failure" in reply:
-            raise unreachable(channel, " ".join(reply["failure"].split()))
-        rows: list[dict[str, Any]] = reply["packages"]
-        for row in rows:
-            url = f"{channel}/{row['subdir']}/{row['file']}"
-            link = Link(row["file"], url, row["sha256"], row["size"])
-            row["sha256"], row["size"] = self._client.hash_and_size(link)
-        return rows
+        if "failure" not in reply:
+            return list(reply["packages"])
+        query["refetch"] = True  # rattler caches repodata before it reads it
+        reason = " ".join(reply["failure"].split())
+        if disk := disk_failure_in(reason, query["cache"]):
+            raise from_os_error(disk)
+        if "certificate" in reason.lower():
+            raise unreachable(channel, reason)
+        advice = "If it lasts, check the channel and proxy in your conda settings."
+        raise wrong_answer(channel, f"usable repodata ({reason})", advice, has_answered=False)
 
     @cached_property
     def _environment(self) -> dict[str, str]:

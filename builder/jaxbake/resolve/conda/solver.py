@@ -20,12 +20,13 @@ from rattler import (
     MatchSpec,
     PackageName,
     RepoDataRecord,
+    SourceConfig,
     Version,
     solve,
 )
 from rattler.exceptions import SolverError
 from rattler.networking import Client
-from rattler.networking.middleware import AddHeadersMiddleware
+from rattler.networking.middleware import AddHeadersMiddleware, MirrorMiddleware
 
 # Old builds of Python depend on pip. The image gets it as a locked wheel instead.
 _INSTALLED_AS_WHEEL = "pip"
@@ -36,12 +37,23 @@ class _Query:
         def login(host: str, path: str) -> dict[str, str] | None:
             return query["headers"] if host == query["host"] else None
 
-        client = Client([AddHeadersMiddleware(login)], timeout=query["timeout"])
-        self._gateway = Gateway(cache_dir=Path(query["cache"]), client=client)
+        steps: list[Any] = [AddHeadersMiddleware(login)]
+        if query["mirror"] != query["channel"]:
+            steps.insert(0, MirrorMiddleware({f"{query['channel']}/": [f"{query['mirror']}/"]}))
+        config = SourceConfig(cache_action="no-cache" if query["refetch"] else "cache-or-fetch")
+        client = Client(steps, timeout=query["timeout"])
+        self._gateway = Gateway(Path(query["cache"]), default_config=config, client=client)
         self._channels = [Channel(query["channel"])]
         self._query, self._subdirs = query, query["subdirs"]
 
     async def answer(self) -> list[RepoDataRecord]:
+        records = await self._look()
+        # Any JSON object passes for repodata without packages, a maintenance notice too.
+        if not records and not await self._records(["python"], recursive=False):
+            raise LookupError("it has no python")
+        return records
+
+    async def _look(self) -> list[RepoDataRecord]:
         if "minor" in self._query:
             return await self._python()
         if "specs" in self._query:

@@ -9,7 +9,6 @@ from packaging.utils import canonicalize_name
 
 from jaxbake.compat import Finding
 from jaxbake.compat.versions import minor_of
-from jaxbake.net.addresses import redact
 from jaxbake.resolve.refusal import Refusal
 from jaxbake.resolve.session import PlanSession
 from jaxbake.resolve.wheels.finder import BUILT_PER_CUDA, Distribution, WheelTarget
@@ -146,7 +145,7 @@ class Conflict(Refusal):
         if not has_release:
             newest = ", ".join([str(v) for v in releases if not v.is_prerelease][:4]) or "none"
             if (source := files[0][0]) in target.routes.added:
-                url = redact(source.url)
+                url = source.url
                 lack = f"{name} is taken only from {url}, which has no {name}{wanted}"
                 return lack, f"Remove {name} there, or choose one of its releases: {newest}.", False
             lack = f"your sources have no wheel of {name}{wanted} that is not yanked"

@@ -8,7 +8,6 @@ from packaging.utils import canonicalize_name
 from jaxbake.compat import Finding
 from jaxbake.errors import OutsideTrouble
 from jaxbake.lock.model import Environment, SourceBuild, Wheel
-from jaxbake.net.addresses import redact
 from jaxbake.resolve.environment.from_source import build_tools, metadata_of_source
 from jaxbake.resolve.environment.request import Request, Resolved
 from jaxbake.resolve.refusal import sentence
@@ -70,7 +69,7 @@ def environment_warnings(request: Request, resolution: Resolution) -> Iterator[F
         if rival := _shadowed_source(finder, target, dist):
             why = " because `packages` names it" if name in target.named else ""
             message = (
-                f"{name} comes from {redact(dist.source.url)}{why}, "
+                f"{name} comes from {dist.source.url}{why}, "
                 f"though {rival} has a package of that name too."
             )
             fix = "If you meant the other, remove it from the source that won."
@@ -99,7 +98,7 @@ def _shadowed_source(finder: Finder, target: WheelTarget, dist: Distribution) ->
     for source in routes.added:
         with suppress(OutsideTrouble):  # the lock needs nothing from it
             if source != dist.source and finder.listed(target, [source], name):
-                return redact(source.url)
+                return source.url
     return None
 
 

@@ -12,8 +12,8 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from jaxbake.cache.memo import Once
-from jaxbake.errors import OutsideTrouble
-from jaxbake.resolve.processes import Processes
+from jaxbake.errors import OutsideTrouble, from_os_error
+from jaxbake.resolve.processes import Processes, disk_failure_in
 from jaxbake.resolve.wheels.budget import Budget
 from jaxbake.resolve.wheels.finder import Distribution, Finder, WheelTarget
 from jaxbake.resolve.wheels.proxy import IndexProxy
@@ -124,6 +124,8 @@ class Resolver:
             return None
         if endpoint.failures:
             raise endpoint.failures[0]
+        if disk := disk_failure_in(result.stderr, self._processes.folder):
+            raise from_os_error(disk)
         words = " ".join(result.stderr.replace(endpoint.url, "").split())[-400:]
         raise OutsideTrouble(
             f"uv stopped without an answer: {words or f'exit code {result.returncode}'}",

@@ -1,0 +1,111 @@
+"""The commands, and the one place where a failure becomes a message and an exit code."""
+
+import importlib
+import os
+import sys
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperGroup
+
+from jaxbake.cli.console import guard_streams, print_error, print_json, say
+from jaxbake.errors import INTERRUPTED, JaxbakeError, from_os_error
+from jaxbake.redaction import redact, remember_address
+
+_TRACEBACK = "JAXBAKE_TRACEBACK"
+# Each is a function of that name in the module of that name.
+COMMANDS = (
+    "doctor",
+    "pick",
+    "init",
+    "plan",
+    "lock",
+    "build",
+    "verify",
+    "push",
+    "attest",
+    "promote",
+    "ci-matrix",
+    "changes",
+    "job",
+    "catalog",
+    "cache",
+    "facts",
+)
+
+
+def prepare(arguments: Sequence[str], was_interrupted: Callable[[], bool]) -> Callable[[], None]:
+    """Import the command, and return what runs it."""
+    guard_streams()
+    for argument in arguments:
+        remember_address(argument)
+    app = typer.Typer(
+        cls=_Commands, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
+    )
+    app.callback()(_jaxbake)
+    # Importing only the command that runs keeps the quick ones quick.
+    for name in [name for name in COMMANDS if name in arguments[:1]] or COMMANDS:
+        word = name.replace("-", "_")
+        app.command(name)(getattr(importlib.import_module(f"jaxbake.cli.{word}"), word))
+
+    def run() -> None:
+        try:
+            app(list(arguments), prog_name="jaxbake")
+        except BaseException as error:
+            # A library may turn the interruption into an exception of its own.
+            if was_interrupted() or isinstance(error, _Interrupted):
+                failure = JaxbakeError(
+                    "Interrupted.", "What was finished is kept for the next run."
+                )
+                failure.exit_code = INTERRUPTED
+            elif isinstance(error, JaxbakeError | OSError) and not os.environ.get(_TRACEBACK):
+                failure = error if isinstance(error, JaxbakeError) else from_os_error(error)
+            else:
+                raise
+            with suppress(OSError):
+                print_error(failure)
+            if "--json" in arguments:
+                with suppress(OSError):  # the first failure is the one to report
+                    print_json({"error": failure.cause, "fix": failure.way_out})
+            sys.exit(failure.exit_code)
+
+    return run
+
+
+class _Interrupted(BaseException):
+    """Carries a KeyboardInterrupt past typer, which would exit without a word."""
+
+
+class _Commands(TyperGroup):
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            return super().invoke(ctx)
+        except KeyboardInterrupt:
+            raise _Interrupted from None
+        except Exception as error:
+            # typer folds a usage error into a box, where no secret could be recognised.
+            if isinstance(message := vars(error).get("message"), str):
+                vars(error)["message"] = redact(message)
+            raise
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        say(f"jaxbake {version('jaxbake')}")
+        raise typer.Exit
+
+
+def _jaxbake(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Locked, verified container images in which JAX and PyTorch work on your GPUs.
+
+    Exit codes: 0 fine; 1 a check failed or a cell was refused; 2 bad input;
+    3 trouble outside (daemon, network, disk, credentials); 130 interrupted.
+    """
