@@ -13,7 +13,7 @@ from types import SimpleNamespace
 
 from jaxbake.assemble import records
 from jaxbake.cache.memo import remembered
-from jaxbake.cli import doctor
+from jaxbake.cli import attest, doctor
 from jaxbake.errors import JaxbakeError
 from jaxbake.lock.inputs import inputs_checksum
 from jaxbake.lock.store import read_lock
@@ -34,6 +34,7 @@ from jaxbake.sources.settings import conda_channel, index_settings
 from jaxbake.sources.wheel_files import read_metadata, read_source
 from jaxbake.sources.whole_files import WholeFiles
 from jaxbake.spec.labels import lock_checksum
+from jaxbake.verify.store import standing_report
 from support.entries import cell_from_entry
 from support.small_project import ROOT, default_lock
 
@@ -96,6 +97,8 @@ READERS = {
     ".docker/config.json": config_files.docker_config,
     "auth.json": lambda: find_login("example.org"),
     f"state/builds/{lock_checksum(default_lock())}/a.json": _records,
+    "report.log": lambda: attest._read("report.log"),
+    "state/reports/1/gpu.json": lambda: standing_report("sha256:1"),
     "out/index.json": _export,
     MEMO: lambda: remembered("test", "", lambda: "computed"),
     "links.html": _links,

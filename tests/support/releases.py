@@ -4,7 +4,7 @@ import gzip
 import io
 import json
 import tarfile
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from jaxbake.oci.image import Layer
 from jaxbake.oci.manifest import CONFIG_TYPE, LAYER_TYPE, Blob, PackedImage, digest_of
@@ -52,7 +52,7 @@ class _AnyLock:
 @dataclass(frozen=True)
 class MadeUpImage:
     layers: tuple[bytes, ...]  # the content of each one's only file
-    labels: dict
+    labels: dict = field(hash=False)
     steps: int = 1
     packing: int = 1  # gzip's level: another gives another digest to the same contents
 
@@ -97,7 +97,7 @@ class MadeUpImage:
                 for content, packed in zip(self.layers, oci.layers, strict=True)
             ),
             lambda _: oci.config.path.read_bytes(),
-            id=oci.config.digest,
+            id=oci.digest,
         )
 
     def push(self, repository, folder, *tags):

@@ -20,7 +20,7 @@ from support.small_project import ROOT, default_lock
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs a cap on memory")
 
 WHEEL, SDIST = "a-1-py3-none-any.whl", "a-1.tar.gz"
-[RECORD] = [file for file in READERS if file.startswith("state/")]
+[RECORD] = [file for file in READERS if file.startswith("state/builds/")]
 DEEP, GAP = "[" * 100_000, " " * 200_000
 DOTTED = "a" + ".a" * 100_000 + " = 1"
 UV_LOCK = 'version = 1\n[[package]]\nname = "a"\nversion = "1"\nsource = {virtual = "."}\n'
@@ -84,6 +84,7 @@ LIMITS = {
     **dict.fromkeys([".netrc", ".docker/config.json", "auth.json"], 1),
     **dict.fromkeys(["uv.lock", "pins.txt", "more.txt"], 20),
     **{"lock.json": 5, "paste.txt": 10, "catalog.json": 34, "out/index.json": 34},
+    **dict.fromkeys(["report.log", "state/reports/1/gpu.json"], 16),
 }
 # Anything but a regular file is passed over there.
 REGULAR = {".python-version": 1, "templates/Dockerfile.j2": 1, "images/.gitattributes": 1}
@@ -121,6 +122,9 @@ CASES = [
     ("lock.json", json.dumps(WRONG_WHEELS), "is damaged at main.wheels.0"),
     ("catalog.json", DEEP, "is not a catalog"),
     ("catalog.json", '{"repository": "a", "images": [' + "{}," * 500_000 + "{}]}", "images.0"),
+    ("report.log", '{"level": "failed", "checks": [' + "{}," * 500_000 + "{}]}", "is damaged at"),
+    *[("report.log", text * 100_000, "no whole report") for text in ("{\n", '{"\\', "0: ")],
+    ("state/reports/1/gpu.json", DEEP, "is damaged"),
     ("out/index.json", DEEP, "is damaged"),
     ("auth.json", DEEP, "is damaged"),
     (".docker/config.json", DEEP, "^{}$"),

@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 from pydantic import AwareDatetime, BaseModel, BeforeValidator, ConfigDict, Field
 
 from jaxbake.compat.versions import below
+from jaxbake.lists import Many
 
 Level = Literal["failed", "inspected", "verified"]
 SIMULATED = "simulated"  # begins the name of every check on a simulated GPU
@@ -86,12 +87,12 @@ class Report(_Part):
     cell: str | None = None
     driver: str | None = None  # the kernel's
     driver_library: str | None = Field(default=None, exclude_if=lambda it: it is None)  # libcuda's
-    gpus: tuple[FoundGpu, ...] = ()
+    gpus: Many[FoundGpu] = ()
     trouble: str | None = None  # why the run is no verdict on the image
     partial: bool = False
     finished: AwareDatetime | None = None
     found: Found = Found()
-    checks: tuple[Check, ...]
+    checks: Many[Check]
 
     def is_same(self, other: "Report") -> bool:
         """Whether the two are stored alike."""
