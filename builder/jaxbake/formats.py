@@ -14,6 +14,7 @@ from typing import Any
 from jaxbake.text import as_text
 
 _MOST_INI_LINES = 10_000
+_MOST_VALUES = 1_000_000  # each takes far more memory than its text
 _MOST_ALIASES = 20
 _MOST_LEVELS = 50
 _KEY_PART = r"""(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')"""
@@ -27,16 +28,21 @@ def with_short_gaps(text: str) -> str:
     return _LONG_GAP.sub(r"\1", text)
 
 
+def json_text(content: bytes) -> str:
+    """For a model that parses JSON itself."""
+    return _few_values(as_text(content))
+
+
 def parse_json(content: bytes) -> Any:
     with _nesting():
-        return json.loads(as_text(content))
+        return json.loads(json_text(content))
 
 
 def parse_toml(text: str) -> dict[str, Any]:
     if _DEEP_KEY.search(text):
         raise ValueError(_TOO_DEEP)
     with _nesting():
-        return tomllib.loads(text)
+        return tomllib.loads(_few_values(text))
 
 
 def parse_ini(text: str) -> configparser.RawConfigParser:
@@ -68,6 +74,12 @@ def parse_yaml(text: str) -> Any:
         mark = getattr(error, "problem_mark", None)
         place = f"line {mark.line + 1}" if mark else "it"
         raise ValueError(f"{place} is not valid YAML") from error
+
+
+def _few_values(text: str) -> str:
+    if sum(map(text.count, ",[{")) > _MOST_VALUES:
+        raise ValueError(f"it has over {_MOST_VALUES:,} values")
+    return text
 
 
 @contextmanager

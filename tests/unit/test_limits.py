@@ -89,7 +89,7 @@ LIMITS = {
 # Anything but a regular file is passed over there.
 REGULAR = {".python-version": 1, "templates/Dockerfile.j2": 1, "images/.gitattributes": 1}
 REGULAR |= {"links.html": 64}
-WRONG_WHEELS = default_lock().model_dump(mode="json") | {"main": {"wheels": [{}] * 500_000}}
+WRONG_WHEELS = default_lock().model_dump(mode="json") | {"main": {"wheels": [{}] * 400_000}}
 CASES = [
     *[(file, huge, over(size)) for file, size in (LIMITS | REGULAR).items()],
     *[(file, endless, over(size)) for file, size in LIMITS.items()],
@@ -118,10 +118,15 @@ CASES = [
     ("more.txt", "a; " + "(" * 50_000, "is not a requirement"),
     *[("uv.lock", UV_LOCK + text, "nested too deeply") for text in (DOTTED, f"b = {DEEP}")],
     ("uv.lock", UV_LOCK + UV_LOCK.partition("\n")[2] * 100, "over 100 releases"),
+    ("pins.txt", "\n" * 1_000_001, "over the limit of 1,000,000 lines"),
+    *[
+        (f, "[]," * 600_000, "over 1,000,000 values")
+        for f in ("uv.lock", "lock.json", "catalog.json")
+    ],
     ("lock.json", DEEP, "is damaged: it is nested too deeply"),
     ("lock.json", json.dumps(WRONG_WHEELS), "is damaged at main.wheels.0"),
     ("catalog.json", DEEP, "is not a catalog"),
-    ("catalog.json", '{"repository": "a", "images": [' + "{}," * 500_000 + "{}]}", "images.0"),
+    ("catalog.json", '{"repository": "a", "images": [' + "{}," * 400_000 + "{}]}", "images.0"),
     ("report.log", '{"level": "failed", "checks": [' + "{}," * 500_000 + "{}]}", "is damaged at"),
     *[("report.log", text * 100_000, "no whole report") for text in ("{\n", '{"\\', "0: ")],
     ("state/reports/1/gpu.json", DEEP, "is damaged"),

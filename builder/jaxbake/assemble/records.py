@@ -4,15 +4,15 @@ import hashlib
 from pathlib import Path
 from typing import Literal
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
 from jaxbake.files import write_atomically
+from jaxbake.formats import json_text
 from jaxbake.limits import RECORD, TooLarge, read_limited
 from jaxbake.lock.model import Lock
 from jaxbake.places import state_dir
 from jaxbake.runtime.model import ImageStore, StoredImage
 from jaxbake.spec.labels import lock_checksum
-from jaxbake.text import as_text
 
 
 class BuildRecord(BaseModel, frozen=True):
@@ -36,8 +36,8 @@ def built_images(store: ImageStore, lock: Lock) -> list[tuple[BuildRecord, Store
     built = []
     for path in sorted(_folder(lock).glob("*.json"), key=lambda path: -path.stat().st_mtime):
         try:
-            record = BuildRecord.model_validate_json(as_text(read_limited(path, RECORD)))
-        except (ValidationError, TooLarge):
+            record = BuildRecord.model_validate_json(json_text(read_limited(path, RECORD)))
+        except (ValueError, TooLarge):
             continue  # building again makes a new one
         if image := store.find(record.image_id):
             built.append((record, image))

@@ -27,7 +27,8 @@ _COMMENT = re.compile(r"(^|\s)#.*")
 _HASH = re.compile(r"\s--hash[=\s]\S+")
 _MOST_FILES = 200
 _LONGEST_PATH = 1_000
-_MOST_LINES = 20_000
+_MOST_LINES = 1_000_000
+_MOST_REQUIREMENTS = 20_000
 _LONGEST_LINE = 100_000  # a pin has a hash for each of its wheels
 
 
@@ -44,7 +45,7 @@ class FileSet:
 
     def __init__(self) -> None:
         self._walked: set[tuple[Path, bool]] = set()
-        self._files = self._bytes = self._lines = 0
+        self._files = self._bytes = self._requirements = 0
 
     def read(self, path: Path, where: str) -> bytes:
         self._files += 1
@@ -63,6 +64,8 @@ class FileSet:
         self._bytes += len(content)
         if self._bytes > PROJECT:
             raise TooLarge(f"{path}, with the files before it,", PROJECT)
+        if max(content.count(b"\n"), content.count(b"\r")) > _MOST_LINES:
+            raise BadInput(f"{path} is over the limit of {_MOST_LINES:,} lines.", PROJECT.way_out)
         return content
 
     def walk(
@@ -86,10 +89,12 @@ class FileSet:
         return self.walk(path, line.where, installs, parents)
 
     def _count(self, place: str, text: str) -> None:
-        self._lines += 1
+        self._requirements += 1
         way_out = "Name a file that lists requirements, one to a line."
-        if self._lines > _MOST_LINES:
-            raise BadInput(f"{place}: over the limit of {_MOST_LINES:,} requirements.", way_out)
+        if self._requirements > _MOST_REQUIREMENTS:
+            raise BadInput(
+                f"{place}: over the limit of {_MOST_REQUIREMENTS:,} requirements.", way_out
+            )
         if len(text) > _LONGEST_LINE:
             raise BadInput(f"{place}: over the limit of {_LONGEST_LINE:,} characters.", way_out)
 

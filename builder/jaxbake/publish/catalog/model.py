@@ -8,14 +8,13 @@ from pydantic import AwareDatetime, BaseModel, Field, ValidationError
 
 from jaxbake.compat import Envelope
 from jaxbake.errors import BadInput, first_fault
-from jaxbake.formats import parse_json
+from jaxbake.formats import json_text, parse_json
 from jaxbake.limits import CATALOG, join_limited, read_limited
 from jaxbake.lists import Many
 from jaxbake.net.addresses import local_path
 from jaxbake.net.http import fetch, http_client, require_success
 from jaxbake.oci.references import TAG
 from jaxbake.oci.registry.documents import Digest
-from jaxbake.text import as_text
 from jaxbake.verify.report import Found, driver_in_words
 
 CATALOG_FILE = "catalog.json"
@@ -73,7 +72,7 @@ def read_catalog(location: str) -> Catalog:
     is_remote = location.startswith(("http://", "https://"))
     content = _download(location) if is_remote else _read(local_path(location) or Path(location))
     try:
-        return Catalog.model_validate_json(as_text(content))
+        return Catalog.model_validate_json(json_text(content))
     except ValidationError as error:
         with suppress(ValueError, TypeError, KeyError):
             if (version := parse_json(content)["version"]) > 1:
@@ -81,6 +80,8 @@ def read_catalog(location: str) -> Catalog:
                     f"{location} is a catalog of version {version}.", "Upgrade jaxbake to read it."
                 ) from None
         raise BadInput(f"{location} is not a catalog: {first_fault(error)}.", _WAY_OUT) from None
+    except ValueError as error:
+        raise BadInput(f"{location} is not a catalog: {error}.", _WAY_OUT) from None
 
 
 def _read(path: Path) -> bytes:
