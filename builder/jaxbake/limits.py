@@ -26,6 +26,7 @@ PROJECT = SizeLimit(20, "Name a uv.lock or a requirements file: none is so large
 LOCK = SizeLimit(5, "Restore it from version control, or delete it and run `jaxbake lock`.")
 TEMPLATE = SizeLimit(1, "Keep large content in a file of its own, which the template copies.")
 SETTINGS = SizeLimit(1, "Mend or move that file: no settings are so long.")
+HOST_FILE = SizeLimit(16, "Check the setting that names that file.")
 REPORT = SizeLimit(16, "Give the report alone, or the part of the log that holds it.")
 RECEIPT = SizeLimit(8, "Give the output of `jaxbake verify --json` as it was printed.")
 CATALOG = SizeLimit(34, "Name the catalog.json that `jaxbake catalog` wrote.")
@@ -55,6 +56,14 @@ def read_limited(source: Path | IO[bytes], limit: int, name: str = "") -> bytes:
             return read_limited(file, limit, name)
     # One call: at a terminal, a second would wait for another Ctrl-D.
     return join_limited([source.read(limit + 1)], limit, name or "The input")
+
+
+def read_record(path: Path) -> bytes:
+    """A file that jaxbake can make again. One that is too large is damaged, and reads as empty."""
+    try:
+        return read_limited(path, RECORD)
+    except TooLarge:
+        return b""
 
 
 def join_limited(chunks: Iterable[bytes], limit: int, name: str) -> bytes:

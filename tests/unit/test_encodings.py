@@ -8,7 +8,7 @@ from jaxbake.lock.store import dump_lock
 from support.readers import READERS, in_little_memory
 from support.small_project import ROOT, default_lock
 
-[RECORD] = [file for file in READERS if file.startswith("state/")]
+[RECORD] = [file for file in READERS if file.startswith("state/builds")]
 INDEX = "https://example.org/simple"
 LOGIN = json.dumps({"auths": {"example.org": {"auth": "bWU6cHc="}}}, indent=2)
 # The file -> its text, and a word that shows that it was read.

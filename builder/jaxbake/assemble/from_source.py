@@ -17,6 +17,7 @@ from jaxbake.cache.leases import scratch_dir
 from jaxbake.cache.stamps import admit
 from jaxbake.errors import BadInput, CheckFailed, JaxbakeError, OutsideTrouble
 from jaxbake.files import sha256_of, write_atomically
+from jaxbake.limits import read_record
 from jaxbake.lock.model import Environment, Lock, SourceBuild, Wheel
 from jaxbake.matrix import Cell
 from jaxbake.oci.image import Image
@@ -101,7 +102,7 @@ class SourceWheels:
 
     def cached(self) -> Lock | None:
         try:
-            built = _BUILT.validate_json(self.memo.read_bytes())
+            built = _BUILT.validate_json(read_record(self.memo))
         except (OSError, ValueError):
             return None
         return None if missing_files(chain(*built.values())) else self._with(built)

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from jaxbake.files import write_atomically
 from jaxbake.formats import json_text
-from jaxbake.limits import RECORD, TooLarge, read_limited
+from jaxbake.limits import read_record
 from jaxbake.lock.model import Lock
 from jaxbake.places import state_dir
 from jaxbake.runtime.model import ImageStore, StoredImage
@@ -36,8 +36,8 @@ def built_images(store: ImageStore, lock: Lock) -> list[tuple[BuildRecord, Store
     built = []
     for path in sorted(_folder(lock).glob("*.json"), key=lambda path: -path.stat().st_mtime):
         try:
-            record = BuildRecord.model_validate_json(json_text(read_limited(path, RECORD)))
-        except (ValueError, TooLarge):
+            record = BuildRecord.model_validate_json(json_text(read_record(path)))
+        except ValueError:
             continue  # building again makes a new one
         if image := store.find(record.image_id):
             built.append((record, image))

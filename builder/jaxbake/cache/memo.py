@@ -12,7 +12,7 @@ from typing import Any, Generic, TypeVar
 
 from jaxbake.errors import JaxbakeError
 from jaxbake.files import write_atomically
-from jaxbake.limits import RECORD, TooLarge, read_limited
+from jaxbake.limits import read_record
 from jaxbake.places import cache_dir
 
 T = TypeVar("T")
@@ -51,9 +51,9 @@ def remembered(
 ) -> Any:
     """A JSON value from the cache if it is young enough, else computed and stored."""
     path = cache_dir() / "metadata" / f"{kind}-v1" / hashlib.sha256(key.encode()).hexdigest()
-    with suppress(OSError, ValueError, RecursionError, TooLarge):
+    with suppress(OSError, ValueError, RecursionError):
         if 0 <= time.time() - path.stat().st_mtime < max_age:
-            return json.loads(read_limited(path, RECORD))
+            return json.loads(read_record(path))
     value = compute()
     if not may_store(value):
         return value

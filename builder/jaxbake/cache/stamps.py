@@ -9,6 +9,7 @@ from pathlib import Path
 
 from jaxbake.cache.leases import gate, hold_cache
 from jaxbake.files import sha256_of, write_atomically
+from jaxbake.limits import read_record
 
 DOWNLOADS, BLOBS, INDEX = "downloads", "blobs", "index"  # the folders whose entries have stamps
 STAMP = ".stamp"
@@ -33,7 +34,7 @@ def is_sound(entry: Path, thorough: bool = False) -> bool:
         return False
     with suppress(FileNotFoundError):
         state = _state(entry)
-        if not thorough and stamp_of(entry).read_bytes() == state:
+        if not thorough and read_record(stamp_of(entry)) == state:
             return True
         sound = sha256_of(entry) == entry.name
         write_atomically(stamp_of(entry), state if sound else b"")

@@ -10,6 +10,7 @@ from pydantic import BaseModel, Field, ValidationError
 from jaxbake.cache.leases import scratch_dir
 from jaxbake.cache.stamps import BLOBS, INDEX, admit, is_sound, keep
 from jaxbake.files import write_atomically
+from jaxbake.limits import read_record
 from jaxbake.oci.compression import DamagedStream, GzipWriter, Sink, inflate_file
 from jaxbake.oci.manifest import CONFIG_TYPE, LAYER_TYPE, Blob, digest_of
 from jaxbake.places import cache_dir
@@ -113,7 +114,7 @@ def find_config(name: str) -> Blob | None:
 
 
 def _read_index(name: str) -> bytes:
-    return _index_path(name).read_bytes() if keep(_index_path(name)) else b""
+    return read_record(_index_path(name)) if keep(_index_path(name)) else b""
 
 
 def _blob_path(digest: str) -> Path:

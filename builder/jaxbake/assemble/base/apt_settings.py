@@ -12,8 +12,10 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from jaxbake.errors import BadInput
+from jaxbake.limits import HOST_FILE, read_limited
 from jaxbake.net.config_files import docker_config
 from jaxbake.net.settings import network_settings
+from jaxbake.text import as_text
 
 FOLDER = "/jaxbake-apt"
 MIRROR_VARIABLE = "JAXBAKE_APT_MIRROR"
@@ -111,7 +113,7 @@ def _joined(files: Iterable[Path]) -> str:
     texts = []
     for file in files:
         with suppress(OSError):  # absent, or for root alone
-            texts.append(file.read_text(errors="replace") + "\n")
+            texts.append(as_text(read_limited(file, HOST_FILE)) + "\n")
     return "".join(dict.fromkeys(texts))
 
 

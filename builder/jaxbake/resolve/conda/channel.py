@@ -13,6 +13,7 @@ from urllib.parse import unquote, urlsplit
 from jaxbake.cache.leases import hold_cache
 from jaxbake.cache.memo import Once, remembered
 from jaxbake.errors import OutsideTrouble, from_os_error
+from jaxbake.limits import HOST_FILE, read_limited
 from jaxbake.lock.model import CondaPackage, Lock, Python
 from jaxbake.matrix import Cell, specifier
 from jaxbake.net.addresses import is_on_this_machine, local_path, without_login
@@ -27,6 +28,7 @@ from jaxbake.resolve.processes import Processes, disk_failure_in
 from jaxbake.sources.client import IndexClient
 from jaxbake.sources.listing import Link
 from jaxbake.sources.settings import conda_channel
+from jaxbake.text import as_text
 
 _SILENCE = 30.0  # after so many seconds of failing, the solver gets no third try
 _SOLUTION_AGE = 24 * 3600.0
@@ -138,7 +140,8 @@ class CondaChannel:
         if bundles := [path for path in settings.certificates if path.is_file()]:
             if system := ssl.get_default_verify_paths().cafile:
                 bundles.append(Path(system))
-            text = "\n".join(path.read_text(errors="replace") for path in dict.fromkeys(bundles))
+            contents = (read_limited(path, HOST_FILE) for path in dict.fromkeys(bundles))
+            text = "\n".join(map(as_text, contents))
             env["SSL_CERT_FILE"] = str(self._processes.write(text))
         if settings.proxy:
             env |= {"HTTPS_PROXY": settings.proxy, "HTTP_PROXY": settings.proxy}
