@@ -1,19 +1,19 @@
 """Writing files so that nobody sees half of one, and no failure leaves one."""
 
 import hashlib
-import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from jaxbake.errors import writing
+from jaxbake.leftovers import scratch_path
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a scratch path that takes the place of `path` if the block ends well."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f".{secrets.token_hex(6)}.part")
+    scratch = scratch_path(path.parent)
     try:
         with writing(path):
             yield scratch

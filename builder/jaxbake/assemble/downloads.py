@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Iterable, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor, as_completed
+from concurrent.futures import Future, as_completed
 from itertools import chain
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -25,6 +25,7 @@ from jaxbake.oci.compression import read_chunks
 from jaxbake.pins.reading import own_addresses
 from jaxbake.places import cache_dir
 from jaxbake.progress import Advance, Progress
+from jaxbake.threads import Workers, side_by_side
 
 _SIDE_BY_SIDE = 4
 
@@ -40,8 +41,7 @@ def locked_wheels(lock: Lock) -> list[Wheel]:
 def missing_files(files: Iterable[LockedFile]) -> list[LockedFile]:
     """Those that the cache lacks, in the same order. A damaged entry counts as lacking."""
     distinct = list({file.sha256: file for file in files}.values())
-    with ThreadPoolExecutor(_SIDE_BY_SIDE) as pool:
-        sound = list(pool.map(is_sound, map(cached_path, distinct)))
+    sound = side_by_side(is_sound, [cached_path(file) for file in distinct], _SIDE_BY_SIDE)
     return [file for file, ok in zip(distinct, sound, strict=True) if not ok]
 
 
@@ -63,7 +63,7 @@ class Downloads:
         self.done = Tally(sum(file.size for file in files))
         self._stop = stop
         self._jobs: dict[str, Future[None]] = {}
-        self._pool = ThreadPoolExecutor(_SIDE_BY_SIDE)
+        self._pool = Workers(_SIDE_BY_SIDE)
         urls = {file.sha256: conda_url(file) for file in files if isinstance(file, CondaPackage)}
         wheels = [file for file in files if isinstance(file, Wheel)]
         own = own_addresses(cell) if any(wheel.source == "project" for wheel in wheels) else {}

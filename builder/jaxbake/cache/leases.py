@@ -1,28 +1,18 @@
-"""Leases: which jaxbake processes are using the cache, even if one was killed; and mutexes.
+"""Sharing the cache with other runs: the gate, scratch folders and mutexes."""
 
-Each has a scratch folder with a locked file in it. The system drops the lock when the process
-ends, however it ends.
-"""
-
-import atexit
-import shutil
 import tempfile
-import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 from jaxbake.errors import writing
+from jaxbake.leftovers import sweep
+from jaxbake.owner import own_lease
 from jaxbake.places import cache_dir
 
-SCRATCH = "scratch"
 GATE = "gate"
-LEASE_PREFIX = "jaxbake-"
-_LEASE = ".lease"
-_SINCE = ".since"  # the start time has its own file, since trying a lock may touch the lease
 
-_own: dict[Path, Path] = {}
-_taking = threading.Lock()
+_announced: set[Path] = set()
 
 
 @contextmanager
@@ -37,22 +27,11 @@ def gate() -> Iterator[None]:
 
 def hold_cache() -> Path:
     """Keep pruning away from what this process uses from now on. Returns its scratch folder."""
-    from filelock import FileLock
-
-    parent = cache_dir() / SCRATCH
-    with _taking:
-        if parent not in _own or not _own[parent].is_dir():
-            with gate():
-                parent.mkdir(exist_ok=True)
-                remove_stale_scratch()
-                folder = Path(tempfile.mkdtemp(prefix=LEASE_PREFIX, dir=parent))
-                lease = FileLock(folder / _LEASE, thread_local=False)
-                lease.acquire()
-                (folder / _SINCE).touch()
-            atexit.register(shutil.rmtree, folder, ignore_errors=True)
-            atexit.register(lease.release)
-            _own[parent] = folder
-        return _own[parent]
+    if (lease := own_lease()) not in _announced:
+        with gate():  # a pruning that began without seeing the lease has ended
+            sweep()
+        _announced.add(lease)
+    return lease
 
 
 @contextmanager
@@ -81,25 +60,3 @@ def exclusive(name: str, while_waiting: Callable[[], None] = lambda: None) -> It
         yield
     finally:
         mutex.release()
-
-
-def remove_stale_scratch() -> None:
-    """Remove the scratch folders of killed processes. The caller holds the gate."""
-    for folder in set((cache_dir() / SCRATCH).glob(f"{LEASE_PREFIX}*")) - set(live_leases()):
-        shutil.rmtree(folder, ignore_errors=True)
-
-
-def live_leases() -> dict[Path, float]:
-    """Scratch folder -> start time, for each running process. The caller holds the gate."""
-    from filelock import FileLock, Timeout
-
-    live = {}
-    for folder in (cache_dir() / SCRATCH).glob(f"{LEASE_PREFIX}*"):
-        with suppress(FileNotFoundError, NotADirectoryError):  # its owner has just ended
-            since = (folder / _SINCE).stat().st_mtime
-            try:
-                with FileLock(folder / _LEASE, timeout=0):
-                    pass
-            except Timeout:
-                live[folder] = since
-    return live

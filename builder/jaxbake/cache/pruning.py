@@ -9,15 +9,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from jaxbake.cache.leases import (
-    GATE,
-    LEASE_PREFIX,
-    SCRATCH,
-    gate,
-    live_leases,
-    remove_stale_scratch,
-)
+from jaxbake.cache.leases import GATE, gate
 from jaxbake.cache.stamps import BLOBS, DOWNLOADS, INDEX, STAMP, is_sound, stamp_of
+from jaxbake.leftovers import sweep
+from jaxbake.owner import LEASE_PREFIX, SCRATCH, live_leases
 from jaxbake.places import cache_dir
 
 FOREIGN = "not jaxbake's"
@@ -31,7 +26,7 @@ _KINDS = {
     "mutexes": "scratch",
 }
 _STAMPED = (DOWNLOADS, BLOBS, INDEX)
-_ENTRY_NAME = re.compile(r"[0-9a-f]{64}(\.part)?(\.stamp)?|\.[0-9a-f]+\.part")
+_ENTRY_NAME = re.compile(r"[0-9a-f]{64}(\.part)?(\.stamp)?|\.[0-9a-f-]+\.part")
 _METADATA = re.compile(r"metadata/(conda|[\w.-]+-v\d+)/|pushed/[^/]+/[0-9a-f]{64}$")
 _DAY = 86400
 
@@ -67,7 +62,7 @@ def prune_cache(keep_days: float | None = None, keep_bytes: int | None = None) -
         return Pruned(0, 0)
     with gate():
         before = sum(cache_sizes().values())
-        remove_stale_scratch()
+        sweep()
         running_since = min(live_leases().values(), default=math.inf)
         own = [entry for entry in _stored() if entry.kind != FOREIGN and entry.folder != SCRATCH]
         left, in_use = sum(entry.size for entry in own), 0

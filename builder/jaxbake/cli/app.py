@@ -12,6 +12,7 @@ from typer.core import TyperGroup
 
 from jaxbake.cli.console import guard_streams, print_error, print_json, say
 from jaxbake.errors import INTERRUPTED, JaxbakeError, from_os_error
+from jaxbake.leftovers import sweep
 from jaxbake.redaction import redact, remember_address
 
 _TRACEBACK = "JAXBAKE_TRACEBACK"
@@ -81,6 +82,7 @@ class _Interrupted(BaseException):
 class _Commands(TyperGroup):
     def invoke(self, ctx: Any) -> Any:
         try:
+            sweep()
             return super().invoke(ctx)
         except KeyboardInterrupt:
             raise _Interrupted from None

@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Container
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 
@@ -22,6 +21,7 @@ from jaxbake.publish.sbom import attach_sbom, is_own_build, make_sbom, sbom_tag
 from jaxbake.publish.tags import earned_tags, is_immutable, is_release
 from jaxbake.runtime.model import Runtime, StoredImage
 from jaxbake.spec.names import CANDIDATE
+from jaxbake.threads import Workers
 from jaxbake.verify.evidence import has_passed
 from jaxbake.verify.report import Report
 from jaxbake.verify.store import gpu_failures
@@ -93,7 +93,7 @@ class Publisher:
             has_sbom = repository.has_manifest(sbom_tag(manifest.digest))
         with (
             self.progress.step(f"Pushing to {self.repository}", size) as advance,
-            ThreadPoolExecutor(1) as background,
+            Workers(1) as background,
         ):
             sbom = None if has_sbom else background.submit(self._sbom, image)
             sent = upload_blobs(repository, blobs, advance)

@@ -12,6 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from jaxbake.errors import DISK_ERRORS, OutsideTrouble, writing
+from jaxbake.leftovers import owned_children, scratch_path
 from jaxbake.places import PLAN_PREFIX
 
 
@@ -24,13 +25,20 @@ def disk_failure_in(message: str, place: Path | str) -> OSError | None:
 
 class Processes:
     def __init__(self) -> None:
-        self.folder = Path(tempfile.mkdtemp(prefix=PLAN_PREFIX))
+        self.folder = scratch_path(Path(tempfile.gettempdir()), PLAN_PREFIX)
+        self.folder.mkdir(mode=0o700)
         self._children: set[subprocess.Popen[str]] = set()
         self._guard = threading.Lock()
         self._closed = False
 
     def run(
         self, command: Sequence[str], env: Mapping[str, str], stdin: str = ""
+    ) -> subprocess.CompletedProcess[str]:
+        with owned_children() as marks:
+            return self._run(command, {**env, **marks}, stdin)
+
+    def _run(
+        self, command: Sequence[str], env: Mapping[str, str], stdin: str
     ) -> subprocess.CompletedProcess[str]:
         with self._guard:
             self._require_open()

@@ -7,4 +7,6 @@ from jaxbake.runtime.model import Runtime
 
 
 def open_runtime(progress: Progress | None = None) -> Runtime:
-    return DockerRuntime(connect(), progress or Progress())
+    runtime = DockerRuntime(connect(), progress or Progress())
+    runtime.store.temporary.sweep()
+    return runtime

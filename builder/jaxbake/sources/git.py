@@ -12,6 +12,7 @@ from urllib.parse import parse_qs, unquote, urlsplit
 from jaxbake.cache.leases import hold_cache, scratch_dir
 from jaxbake.errors import BadInput, OutsideTrouble
 from jaxbake.files import replacing
+from jaxbake.leftovers import owned_children
 from jaxbake.net.addresses import checked, without_login
 from jaxbake.places import cache_dir
 from jaxbake.redaction import redact
@@ -93,17 +94,18 @@ def _check_out(repository: GitSource, folder: Path) -> str:
 def _git(repository: GitSource, folder: Path, *arguments: str) -> subprocess.CompletedProcess[str]:
     variables = {k: v for k, v in os.environ.items() if k not in _OF_ANOTHER_REPOSITORY}
     try:
-        return subprocess.run(
-            ["git", *_login_options(repository.url), *arguments],
-            cwd=folder,
-            env=variables | _UNATTENDED,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            encoding="utf-8",
-            errors="replace",
-            timeout=_SECONDS,
-            check=False,
-        )
+        with owned_children() as marks:
+            return subprocess.run(
+                ["git", *_login_options(repository.url), *arguments],
+                cwd=folder,
+                env=variables | _UNATTENDED | marks,
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                encoding="utf-8",
+                errors="replace",
+                timeout=_SECONDS,
+                check=False,
+            )
     except FileNotFoundError:
         raise _trouble(repository, "git is not installed") from None
     except subprocess.TimeoutExpired:

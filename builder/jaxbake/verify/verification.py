@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 
 from jaxbake.compat import Gpu
@@ -11,6 +10,7 @@ from jaxbake.platforms import PLATFORMS
 from jaxbake.progress import Progress
 from jaxbake.runtime.model import GpuAccess, Runtime, StoredImage
 from jaxbake.spec.labels import CELL_LABEL
+from jaxbake.threads import Workers
 from jaxbake.verify.evidence import setups_of
 from jaxbake.verify.machines import asked_machine, claimed_machines, has_gpu_of, outranks
 from jaxbake.verify.report import Check, Report
@@ -81,7 +81,7 @@ def _side_by_side(
 ) -> tuple[Report, list[Check]]:
     real = gpu_report(image.fingerprint)
     try:
-        with ThreadPoolExecutor(1) as pool:
+        with Workers(1) as pool:
             simulation = pool.submit(_simulated, runtime, image, machines, real)
             try:
                 report = run_verifier(runtime, image, None)

@@ -16,6 +16,7 @@ from pathlib import Path, PurePosixPath
 
 from jaxbake.cache.leases import exclusive, scratch_dir
 from jaxbake.errors import BadInput, OutsideTrouble
+from jaxbake.leftovers import owned_children
 from jaxbake.oci.image import Image, Layer
 from jaxbake.platforms import AMD64, Platform
 from jaxbake.progress import Progress
@@ -90,8 +91,9 @@ def download_packages(
 
     def apt(*words: str) -> subprocess.CompletedProcess[str]:
         command = ["apt-get", "--config-file", str(folder / "apt.conf"), "-qq", *words]
-        environment = os.environ | {"LC_ALL": "C"}
-        return subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
+        with owned_children() as marks:
+            env = os.environ | marks | {"LC_ALL": "C"}
+            return subprocess.run(command, env=env, capture_output=True, text=True, check=False)
 
     updated = apt("update")  # may fail on a third party's source that is not needed
     fetched = apt("install", "--download-only", *packages)

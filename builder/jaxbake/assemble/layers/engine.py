@@ -4,7 +4,7 @@ import os
 import shutil
 import threading
 from collections.abc import Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from concurrent.futures import FIRST_COMPLETED, Future, wait
 from itertools import takewhile
 from pathlib import Path
 from typing import Any
@@ -23,6 +23,7 @@ from jaxbake.progress import Progress, format_size
 from jaxbake.runtime.model import Runtime
 from jaxbake.spec.image import ImageSpec
 from jaxbake.spec.layers import LayerContext, LayerSpec
+from jaxbake.threads import Workers
 
 _WRITERS = min(os.cpu_count() or 1, 8) + 1  # one of them mostly waits for a container
 _BATCH_BYTES = 1_000_000_000  # Docker holds a batch twice while it loads it
@@ -53,8 +54,8 @@ class LayerEngine:
         with (
             scratch_dir() as folder,
             Downloads(missing, cell, self.stop) as downloads,
-            ThreadPoolExecutor(_WRITERS) as writers,
-            ThreadPoolExecutor(1) as stager,
+            Workers(_WRITERS) as writers,
+            Workers(1) as stager,
         ):
             try:
                 context = EngineContext(
@@ -133,7 +134,9 @@ class LayerEngine:
     def _partial(self, count: int) -> Image:
         """The base and the first layers, without the base's user, working folder and volumes."""
         config = {"Env": self.base.config.get("Env") or [], "Labels": self.base.labels}
-        return self.base.append((job.result() for job in self.jobs[:count]), config)
+        layers = [job.result() for job in self.jobs[:count]]
+        self._check_stop()  # after Ctrl-C a writer may outlast the runtime's clean-up
+        return self.base.append(layers, config)
 
     def _check_stop(self) -> None:
         if self.stop.is_set():

@@ -35,6 +35,7 @@ class RegistryClient:
         self._realm = self.transport.secure_url
         self._tokens: dict[Scopes, tuple[str, float]] = {}  # header, and when to renew it
         self._refusals: dict[Scopes, Refused] = {}
+        self._broken_helper: OutsideTrouble | None = None
         self._renewing = threading.Lock()
 
     @cached_property
@@ -90,7 +91,16 @@ class RegistryClient:
 
     @cached_property
     def _login(self) -> Login | None:
-        return find_login(self.registry)
+        try:
+            return find_login(self.registry)
+        except OutsideTrouble as trouble:  # a broken helper matters only if a login is needed
+            self._broken_helper = trouble
+            return None
+
+    def _has_login(self) -> bool:
+        if self._login is None and self._broken_helper:
+            raise self._broken_helper
+        return self._login is not None
 
     def _authorization(self, scopes: Scopes) -> str | None:
         with self._renewing:
@@ -132,7 +142,7 @@ class RegistryClient:
         )
 
     def _failure(self, call: Call, answer: Answer, is_login: bool = False) -> OutsideTrouble:
-        return failure_of(self.registry, call, answer, lambda: self._login is not None, is_login)
+        return failure_of(self.registry, call, answer, self._has_login, is_login)
 
 
 def _authorized(call: Call, header: str | None) -> Call:

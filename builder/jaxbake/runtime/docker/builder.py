@@ -2,48 +2,60 @@
 
 import os
 import re
-import time
 from collections import deque
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing
 from typing import Any
 
 import docker
 import requests
-from docker.errors import APIError
 
 from jaxbake.oci.tar import file_entries, stream_tar
 from jaxbake.progress import Progress
-from jaxbake.runtime.docker.daemon import FAILURES, daemon_errors
+from jaxbake.runtime.docker.daemon import daemon_errors
 from jaxbake.runtime.docker.store import DockerStore
+from jaxbake.runtime.docker.temporary import Temporaries
 from jaxbake.runtime.errors import BuildFailed, DiskFull, is_disk_full, runtime_trouble
 from jaxbake.runtime.model import DockerfileBuild, StoredImage
 
 # Docker keeps these build arguments out of the image's history.
 _PROXY_VARIABLE = re.compile(r"(https?|no)_proxy|(HTTPS?|NO)_PROXY")
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
-_CLEANUP_TRIES = 10
+# Each in Docker's words, then in Podman's.
+_STEP = re.compile(r"(?:Step \d+/\d+ :|(?:\[\d+/\d+\] )?STEP \d+(?:/\d+)?:) (\w+)")
+_MADE = re.compile(r"-?--> ([0-9a-f]{11,12})")
+_PODMANS_STATUS = re.compile(r"while running runtime: exit status (\d+)")
 
 
 def build_dockerfile(store: DockerStore, build: DockerfileBuild, progress: Progress) -> StoredImage:
-    log, entries = _BuildLog(progress), file_entries(build.context)
+    log, entries = _BuildLog(store.temporary, progress), file_entries(build.context)
 
     def context() -> Iterator[bytes]:
         for chunk in stream_tar(entries):
             yield chunk
             advance(len(chunk))
 
-    def discard() -> None:
-        log.result = ""
-        log.remove_leftovers(store.client)
+    try:
+        with daemon_errors("building"), ExitStack() as connection:
+            size = sum(entry.size for entry in entries)
+            with progress.step("Sending the files to Docker", size) as advance:
+                events = _start(store.client, build, context(), connection)
+            stage = f" the {build.target} stage" if build.target else ""
+            with progress.step(f"Building{stage}"):
+                result = log.follow(events)
+    except BaseException:
+        store.temporary.remove_steps(log.made, log.container)
+        raise
+    return store.get(result)
 
-    with daemon_errors("building"), ExitStack() as cleanup:
-        cleanup.callback(log.remove_leftovers, store.client)
-        with progress.step("Sending the files to Docker", sum(e.size for e in entries)) as advance:
-            events = _start(store.client, build, context(), cleanup)
-        with progress.step(f"Building the {build.target} stage" if build.target else "Building"):
-            store.temporary.images[log.follow(events)] = discard
-    return store.get(log.result)
+
+def may_pull(build: DockerfileBuild) -> bool:
+    """Whether the Dockerfile names any image but the base and its own stages."""
+    content = build.context[build.dockerfile]
+    text = (content if isinstance(content, bytes) else content.read_bytes()).decode("latin-1")
+    named = re.findall(r"(?im)(?:^\s*FROM\s+|\bfrom=)([^\s,]+)", text)
+    stages = re.findall(r"(?im)^\s*FROM\s.*\sAS\s+(\S+)", text)
+    return bool(build.base.config.get("OnBuild") or set(named) - {"$BASE", "${BASE}", *stages})
 
 
 def _start(
@@ -79,84 +91,57 @@ def _start(
 
 
 class _BuildLog:
-    """Reads the builder's output, and knows from it what the build has made."""
+    """Reads the builder's output, and claims each image as soon as a step has made it."""
 
-    def __init__(self, progress: Progress) -> None:
-        self.progress = progress
+    def __init__(self, temporary: Temporaries, progress: Progress) -> None:
+        self.temporary, self.progress = temporary, progress
         self.lines: deque[str] = deque(maxlen=30)
         self.made: list[str] = []
-        self.containers: list[str] = []
-        self.step = ""
-        self.result = ""
-        self.is_copying = False
+        self.container: str | None = None
+        self._top = ""  # the image that the next step builds on
+        self._only_names_a_base = False
 
     def follow(self, events: Iterable[dict[str, Any]]) -> str:
-        last_stage = ""
+        last_stage = result = ""
         for event in events:
             if "error" in event:
-                self.is_copying = False
-                output = "\n".join([event["error"], *self.lines])
-                if is_disk_full(output):
-                    raise DiskFull("building")
-                raise BuildFailed(output, event.get("errorDetail", {}).get("code"))
+                self.temporary.end_copy()
+                raise self._failure(event)
             last_stage = event.get("aux", {}).get("ID", last_stage)
             for line in _COLOUR.sub("", event.get("stream", "")).splitlines():
                 self._read(line.strip())
                 if line.startswith("Successfully built"):
-                    self.result = last_stage
-        if not self.result:
+                    result = last_stage
+        if not result:
             raise runtime_trouble("building", "its output ended before the image was done")
-        return self.result
+        return result
 
-    def remove_leftovers(self, client: docker.DockerClient) -> None:
-        """The builder keeps the `fetch` stage, and all of a failed build: gigabytes, unnamed."""
-        with suppress(*FAILURES):
-            for container in self.containers[-1:]:
-                with suppress(APIError):
-                    client.api.remove_container(container, force=True)
-            # Hanging up does not stop a COPY, and its image is known only by its parent.
-            for _ in range(_CLEANUP_TRIES if self.is_copying and self.made else 0):
-                if not any(leaf.startswith(self.made[-1], 7) for leaf in self._leaves(client)):
-                    break
-                time.sleep(1)
-            for _ in range(_CLEANUP_TRIES):
-                held = [image for image in self._leaves(client) if not _remove(client, image)]
-                if not held:
-                    break
-                time.sleep(1)  # a cancelled step holds its image for a moment
-            for image in reversed(self.made):  # Docker keeps those that the result is made from
-                if not self.result.startswith(f"sha256:{image}"):
-                    _remove(client, image)
-
-    def _leaves(self, client: docker.DockerClient) -> list[str]:
-        """This build's unwanted images that no other is made from."""
-        made = tuple(f"sha256:{short}" for short in self.made)
-        return [
-            image["Id"]
-            for image in client.api.images(filters={"dangling": True})
-            if image["Id"] != self.result
-            and (image["Id"].startswith(made) or image.get("ParentId", "").startswith(made))
-        ]
+    def _failure(self, event: dict[str, Any]) -> Exception:
+        output = "\n".join([event["error"], *self.lines])
+        if is_disk_full(output):
+            return DiskFull("building")
+        said = _PODMANS_STATUS.search(event["error"])
+        return BuildFailed(
+            output, int(said[1]) if said else event.get("errorDetail", {}).get("code")
+        )
 
     def _read(self, line: str) -> None:
         if running := re.fullmatch(r"---> Running in ([0-9a-f]{12})", line):
-            self.containers.append(running[1])
-        elif made := re.fullmatch(r"---> ([0-9a-f]{12})", line):
-            self.is_copying = False
-            if " : FROM " not in self.step:
-                self.made.append(made[1])
-        elif re.match(r"Step \d+/\d+ : ", line):
-            self.step, self.is_copying = line, " : COPY " in line
+            self.container, self._only_names_a_base = running[1], False  # as for an ONBUILD
+        elif made := _MADE.fullmatch(line):
+            self._top = made[1]
+            if not self._only_names_a_base:
+                self.made.append(self._top)
+                self.temporary.add_step(self._top)
+            self.temporary.end_copy()
+        elif step := _STEP.match(line):
+            instruction = step[1].upper()
+            self._only_names_a_base = instruction == "FROM"
             self.lines.clear()
-            if re.search(r" : (RUN|COPY) ", line):
+            # Podman, whose lines start otherwise, does stop a COPY.
+            if instruction in ("COPY", "ADD") and self._top in self.made and line[:4] == "Step":
+                self.temporary.begin_copy(self._top)
+            if instruction in ("RUN", "COPY"):
                 self.progress.detail(line[:100])
         elif line and "intermediate container" not in line:
             self.lines.append(line)
-
-
-def _remove(client: docker.DockerClient, image: str) -> bool:
-    try:
-        client.api.remove_image(image, noprune=True)  # pruning would take a base with no tag
-    except APIError as error:
-        return error.status_code == 404
-    return True

@@ -2,10 +2,8 @@
 
 import re
 from collections.abc import Iterable
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any, cast
-from uuid import uuid4
 
 import docker
 import requests
@@ -17,9 +15,10 @@ from jaxbake.errors import OutsideTrouble
 from jaxbake.oci.image import Image
 from jaxbake.oci.tar import file_entries, stream_tar
 from jaxbake.progress import Progress
-from jaxbake.runtime.docker.builder import build_dockerfile
-from jaxbake.runtime.docker.daemon import FAILURES, daemon_errors
+from jaxbake.runtime.docker.builder import build_dockerfile, may_pull
+from jaxbake.runtime.docker.daemon import daemon_errors
 from jaxbake.runtime.docker.gpu import find_gpu_access
+from jaxbake.runtime.docker.logins import Logins
 from jaxbake.runtime.docker.store import DockerStore
 from jaxbake.runtime.model import (
     GPU_ENVIRONMENT,
@@ -40,7 +39,8 @@ class DockerRuntime:
     def __init__(self, client: docker.DockerClient, progress: Progress) -> None:
         self.client, self.progress = client, progress
         self.store = DockerStore(client, progress)
-        self._running: set[str] = set()
+        self._logins = Logins(progress)
+        self._logins.serve(client)
 
     def cannot(self, job: Job) -> str | None:
         if job.read_only and (job.files or job.archive):
@@ -56,6 +56,7 @@ class DockerRuntime:
             return self._run(image, job)
 
     def build(self, build: DockerfileBuild) -> StoredImage:
+        self._logins.build_may_pull = may_pull(build)
         return build_dockerfile(self.store, build, self.progress)
 
     def find_gpu(self, image: Image) -> GpuAccess | None:
@@ -63,17 +64,14 @@ class DockerRuntime:
 
     def interrupt(self) -> None:
         self.store.loader.interrupted.set()
-        for name in list(self._running):
-            self._remove(name)
+        self.store.temporary.remove_containers()
 
     def clean_up(self) -> None:
         self.store.clean_up()
 
     def _run(self, image: Image, job: Job) -> Outcome:
         image_id = self.store.id_of(image)
-        name = f"jaxbake-{uuid4().hex[:12]}"  # known even if `create` is interrupted
-        self._running.add(name)
-        try:
+        with self.store.temporary.container_name() as name:
             container = self.client.containers.create(image_id, name=name, **_options(image, job))
             self.store.loader.check_interrupted()
             _put_files(container, job)
@@ -88,19 +86,12 @@ class DockerRuntime:
                 return outcome
             changed = self.store.get(self.store.temporary.commit(container, image))
             return replace(outcome, image=changed)
-        finally:
-            self._remove(name)
-
-    def _remove(self, name: str) -> None:
-        with suppress(*FAILURES):
-            self.client.api.remove_container(name, force=True, v=True)
-        self._running.discard(name)
 
 
 def _options(image: Image, job: Job) -> dict[str, Any]:
     # The default runtime may be NVIDIA's, which hands over what the image's variables ask for.
     environment = dict(GPU_ENVIRONMENT) if job.gpu else {_VISIBLE: "void"}
-    if f"{_VISIBLE}=" not in "".join(image.config.get("Env") or ()):
+    if not _asks_for_gpus(image):
         # The image asks for nothing. The checks must see that, and a commit cannot unset it.
         del environment[_VISIBLE]
     return {
@@ -114,6 +105,13 @@ def _options(image: Image, job: Job) -> dict[str, Any]:
         **({"tmpfs": {"/tmp": "rw,exec,mode=1777"}, "shm_size": "1g"} if job.tmp else {}),
         **(job.gpu.options if job.gpu else {}),
     }
+
+
+def _asks_for_gpus(image: Image) -> bool:
+    """NVIDIA's toolkit takes CUDA_VERSION with no requirement for an old image that wants all."""
+    given = dict(pair.partition("=")[::2] for pair in image.config.get("Env") or ())
+    is_legacy = given.get("CUDA_VERSION") and not given.get("NVIDIA_REQUIRE_CUDA")
+    return _VISIBLE in given or bool(is_legacy)
 
 
 def _put_files(container: Container, job: Job) -> None:

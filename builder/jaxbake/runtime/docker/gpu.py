@@ -10,11 +10,12 @@ from jaxbake.errors import OutsideTrouble
 from jaxbake.runtime.docker.daemon import daemon_errors
 from jaxbake.runtime.model import GpuAccess, Job, Outcome
 
-# How Docker says that it has no device driver for a request.
-_NO_DEVICE_DRIVER = (
+# How an engine says that it has no device driver for a request, or WSL that it has no GPU.
+_NO_GPU = (
     "could not select device driver",
     "unresolvable cdi devices",
     "no known gpu vendor found",
+    "wsl environment detected but no adapters were found",
 )
 _HAS_DEVICE = ("/bin/sh", "-c", "test -e /dev/nvidiactl || test -e /dev/dxg")  # the last is WSL's
 # This is a question about the machine, so an image's wrong variables must not decide it.
@@ -27,6 +28,9 @@ DEVICE_REQUEST = GpuAccess(
 CDI = GpuAccess(
     "--device nvidia.com/gpu=all",
     {"device_requests": [DeviceRequest(driver="cdi", device_ids=["nvidia.com/gpu=all"])]},
+)
+_ABSENT = GpuAccess(
+    "", {"device_requests": [DeviceRequest(driver="cdi", device_ids=["jaxbake.invalid/no=ne"])]}
 )
 NVIDIA_RUNTIME = GpuAccess("--runtime nvidia", {"runtime": "nvidia"})
 
@@ -41,10 +45,12 @@ def find_gpu_access(client: docker.DockerClient, run: Callable[[Job], Outcome]) 
                 outcome = run(Job(_DOING, _HAS_DEVICE, environment=_ASKS_FOR_ALL, gpu=way))
                 if outcome.status == 0:
                     return way
+                if outcome.status == 1 and _is_ignored(client, way, run):
+                    continue
                 said = outcome.stderr.strip() or "the container has no GPU"
             except APIError as error:
                 said = str(error.explanation).strip()
-            if not any(sign in said.lower() for sign in _NO_DEVICE_DRIVER):
+            if not any(sign in said.lower() for sign in _NO_GPU):
                 errors.append(f"`docker run {way.flag}` fails: {said}")
     if errors:
         raise OutsideTrouble(
@@ -53,3 +59,15 @@ def find_gpu_access(client: docker.DockerClient, run: Callable[[Job], Outcome]) 
             "or pass --no-gpu to run only the checks that need none.",
         )
     return None
+
+
+def _is_ignored(client: docker.DockerClient, way: GpuAccess, run: Callable[[Job], Outcome]) -> bool:
+    """Podman's socket drops the requests that it does not know: all but CDI, and once that too."""
+    if not any("Podman" in part["Name"] for part in client.version().get("Components") or ()):
+        return False
+    try:
+        if way == CDI:
+            run(Job(_DOING, _HAS_DEVICE, gpu=_ABSENT))
+    except APIError:
+        return False
+    return True

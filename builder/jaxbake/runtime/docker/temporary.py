@@ -1,71 +1,189 @@
-"""The images and containers that a run makes on its way, and their removal."""
+"""The containers and images that a run makes on its way, and their removal.
+
+Labels pass to child images, so only an image that nothing is built on is marked by one. A container
+has the mark in its name, a committed image in a tag, and a Dockerfile's steps are claimed.
+"""
 
 import functools
-import hashlib
-import socket
-from collections.abc import Callable
-from contextlib import suppress
-from uuid import uuid4
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
 
 import docker
 from docker.errors import APIError
 from docker.models.containers import Container
 
-from jaxbake.cache.leases import gate, hold_cache, live_leases
+from jaxbake import leftovers, owner
 from jaxbake.oci.image import Image
-from jaxbake.places import cache_dir
+from jaxbake.owner import Claim
 from jaxbake.runtime.docker.daemon import FAILURES
+from jaxbake.threads import tidy_up
 
-PARTIAL_LABEL = "jaxbake.partial"  # on staged images, and through them on their containers
+PARTIAL_LABEL = "jaxbake.partial"
+_COMMITTED = "jaxbake-partial"  # a repository
+_CONTAINER = "jaxbake-"
+# Kinds of claim. The first only keeps the lease, which may be the proof that its owner has died.
+_MARKED, _STEP, _COPYING = "marked", "step", "copying"
+_LONGEST_COPY = 600
+_TRIES, _PAUSE = 50, 0.2
 
 
 class Temporaries:
     def __init__(self, client: docker.DockerClient) -> None:
         self.client = client
-        self.images: dict[str, Callable[[], None]] = {}  # image id -> what removes it
+        self._mark = owner.mark()
+        self._containers: set[str] = set()
+        self._claims: list[Claim] = []
+        self._kept: set[str] = set()
+
+    @contextmanager
+    def container_name(self) -> Iterator[str]:
+        """The container of this name is gone afterwards, even if `create` was interrupted."""
+        claim = self._claim(_MARKED, name := _CONTAINER + owner.mark())
+        self._containers.add(name)
+
+        def remove() -> None:
+            if self._remove_container(name):
+                claim.settle()
+            self._containers.discard(name)
+
+        try:
+            yield name
+        finally:
+            tidy_up(remove)
+
+    def remove_containers(self) -> None:
+        tidy_up(lambda: [self._remove_container(name) for name in list(self._containers)])
 
     def marked(self, image: Image) -> Image:
         """The same layers, as an image that `remove` finds once it is loaded."""
-        labels = {**image.labels, PARTIAL_LABEL: self._owner}
+        self._claims.append(self._claim(_MARKED, self._mark))
+        labels = {**image.labels, PARTIAL_LABEL: self._mark}
         return image.append((), {**image.config, "Labels": labels})
 
     def commit(self, container: Container, parent: Image) -> str:
         """With the parent's settings: Docker would keep the job's."""
+        self._claims.append(self._claim(_MARKED, self._mark))
         kept = {name: parent.config.get(name) or [] for name in ("Env", "Entrypoint", "Cmd")}
-        image_id = str(container.commit(conf=kept | {"User": parent.config.get("User")}).id)
-        self.images[image_id] = lambda: self.client.api.remove_image(image_id, noprune=True)
-        return image_id
+        settings = kept | {"User": parent.config.get("User")}
+        tag = f"{self._mark}.{container.short_id}"
+        return str(container.commit(_COMMITTED, tag, conf=settings).id)
+
+    def add_step(self, short_id: str) -> None:
+        """An image that a Dockerfile's step has made. All that is built on it counts too."""
+        self._claims.append(self._claim(_STEP, short_id))
+
+    def begin_copy(self, short_id: str) -> None:
+        """Hanging up does not stop a COPY onto this step, whose image only its parent shows."""
+        self._claims.append(self._claim(_COPYING, short_id))
+
+    def end_copy(self) -> None:
+        for claim in [claim for claim in self._claims if claim.kind.startswith(_COPYING)]:
+            claim.settle()
+            self._claims.remove(claim)
 
     def keep(self, image_id: str) -> None:
-        self.images.pop(image_id, None)
+        self._kept.add(image_id)
 
     def remove(self) -> None:
-        while self.images:
-            with suppress(*FAILURES):  # an image that was built on it may still need it
-                self.images.popitem()[1]()
-        with suppress(*FAILURES):
-            self._remove_partial_images()
+        """What cannot be removed now stays claimed, for the next run."""
+        claims, self._claims = self._claims, []
 
-    def _remove_partial_images(self) -> None:
-        """This run's and those of killed runs, whose layers this one may have reused."""
-        with gate():
-            running = {folder.name for folder in live_leases()}
+        def remove_own() -> None:
+            with suppress(*FAILURES):
+                for _ in range(_TRIES):
+                    if self._remove_images(claims, lambda mark: self._mark in mark):
+                        return
+                    time.sleep(_PAUSE)  # a cancelled step holds its image for a moment
+
+        if claims:
+            tidy_up(remove_own)
+
+    def remove_steps(self, short_ids: Iterable[str], container: str | None) -> None:
+        """Those of a build that has failed: gigabytes, which the next cell may need."""
+        ids = set(short_ids)
+        failed = Temporaries(self.client)
+        failed._claims = [claim for claim in self._claims if claim.value in ids]
+        self._claims = [claim for claim in self._claims if claim.value not in ids]
+        if container:
+            tidy_up(lambda: self._remove_container(container))
+        failed.remove()
+
+    def sweep(self) -> None:
+        """Remove what runs that died have left in this daemon."""
+        with suppress(*FAILURES, OSError):
+            found = (claim for lease in owner.dead_leases() for claim in owner.claims_in(lease))
+            claims = [claim for claim in found if claim.kind.endswith(f" {self._daemon}")]
+            listed = self.client.api.containers(all=True, filters={"name": _CONTAINER})
+            left = [it["Id"] for it in listed if any(map(owner.is_abandoned, it["Names"]))]
+            if all([self._remove_container(container) for container in left]):  # noqa: C419
+                self._remove_images(claims, owner.is_abandoned)
+        leftovers.sweep()
+
+    def _remove_images(self, claims: list[Claim], is_left: Callable[[str], bool]) -> bool:
+        """Returns whether all are gone, and has then settled the claims."""
         api = self.client.api
-        for image in api.images(filters={"label": PARTIAL_LABEL}):
-            owner = image["Labels"][PARTIAL_LABEL]
-            cache, _, lease = owner.rpartition("/")[0].partition("/")
-            if owner == self._owner or (cache == _this_cache() and lease not in running):
-                for left in api.containers(all=True, filters={"label": f"{PARTIAL_LABEL}={owner}"}):
-                    with suppress(APIError):
-                        api.remove_container(left["Id"], force=True, v=True)
-                with suppress(APIError):
-                    api.remove_image(image["Id"])
+        done = [self._remove_steps(claims)]
+        committed = sorted(api.images(_COMMITTED), key=lambda image: -image["Created"])
+        for image in (image for image in committed if image["Id"] not in self._kept):
+            done += [self._remove_image(tag) for tag in _tags(image) if is_left(tag)]
+        for image in api.images(all=True, filters={"label": PARTIAL_LABEL}):
+            if is_left(image["Labels"][PARTIAL_LABEL]) and image["Id"] not in self._kept:
+                done.append(self._remove_image(image["Id"]))
+        if all(done):
+            for claim in claims:
+                claim.settle()
+        return all(done)
+
+    def _remove_steps(self, claims: list[Claim]) -> bool:
+        steps = tuple(f"sha256:{it.value}" for it in claims if it.kind.startswith(_STEP))
+        if not steps:
+            return True
+        images = {image["Id"]: image for image in self.client.api.images(all=True)}
+        lines = {image_id: _lineage(images, image_id) for image_id in images}
+        parents = {parent[7:19] for line in lines.values() for parent in line[1:]}
+        for claim in (claim for claim in claims if claim.kind.startswith(_COPYING)):
+            exists = any(image_id.startswith(claim.value, 7) for image_id in images)
+            if exists and claim.value not in parents and time.time() - claim.made < _LONGEST_COPY:
+                return False
+        wanted = [it for it in images if it in self._kept or _tags(images[it])]
+        needed = {ancestor for image_id in wanted for ancestor in lines[image_id]}
+        ours = [it for it in images.keys() - needed if any(a.startswith(steps) for a in lines[it])]
+        return all(map(self._remove_image, sorted(ours, key=lambda it: -len(lines[it]))))
+
+    def _remove_image(self, reference: str) -> bool:
+        try:
+            self.client.api.remove_image(reference, noprune=True)  # a base may have no tag
+        except APIError as error:
+            return error.status_code == 404
+        return True
+
+    def _remove_container(self, name: str) -> bool:
+        try:
+            self.client.api.remove_container(name, force=True, v=True)
+        except FAILURES as error:
+            return isinstance(error, APIError) and error.status_code in (404, 409)  # or going
+        return True
+
+    def _claim(self, kind: str, value: str) -> Claim:
+        return owner.claim(f"{kind} {self._daemon}", value)
 
     @functools.cached_property
-    def _owner(self) -> str:
-        return f"{_this_cache()}/{hold_cache().name}/{uuid4().hex}"
+    def _daemon(self) -> str:
+        info = self.client.info()  # Podman gives a new ID in every answer
+        return f"{info.get('Name')}:{info.get('DockerRootDir')}"
 
 
-def _this_cache() -> str:
-    """A daemon may serve other users and machines, whose leases cannot be seen from here."""
-    return hashlib.sha256(f"{socket.gethostname()} {cache_dir()}".encode()).hexdigest()[:16]
+def _tags(image: dict[str, Any]) -> list[str]:
+    return [tag for tag in image.get("RepoTags") or () if tag != "<none>:<none>"]
+
+
+def _lineage(images: dict[str, dict[str, Any]], image_id: str) -> list[str]:
+    """The image, its parent, and so on. Podman names a parent without `sha256:`."""
+    line = [image_id]
+    while parent := images.get(line[-1], {}).get("ParentId"):
+        if (parent := f"sha256:{parent.removeprefix('sha256:')}") in line:
+            break
+        line.append(parent)
+    return line

@@ -12,6 +12,7 @@ from jaxbake.cache.leases import hold_cache, scratch_dir
 from jaxbake.compat import cuda_versions
 from jaxbake.errors import JaxbakeError
 from jaxbake.files import replacing
+from jaxbake.leftovers import owned_children
 from jaxbake.lock.model import Wheel
 from jaxbake.matrix import Cell
 from jaxbake.platforms import Platform
@@ -75,7 +76,10 @@ def compile_library(
 
 def _run(command: Sequence[str | Path], folder: Path) -> None:
     # Clang reads CPATH and its kin, which are meant for the host's own compiler.
-    done = subprocess.run(command, cwd=folder, env={}, capture_output=True, text=True, check=False)
+    with owned_children() as env:
+        done = subprocess.run(
+            command, cwd=folder, env=env, capture_output=True, text=True, check=False
+        )
     if done.returncode:
         said = done.stderr.strip()[-600:] or f"status {done.returncode}"
         raise CannotSimulate(f"the simulator did not compile: {said}")
