@@ -14,10 +14,12 @@ import tarfile
 from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 
+from jaxbake.assemble.base.root_layer import write_root_layer
 from jaxbake.cache.leases import exclusive, scratch_dir
 from jaxbake.errors import BadInput, OutsideTrouble
 from jaxbake.leftovers import owned_children
 from jaxbake.oci.image import Image, Layer
+from jaxbake.oci.tar import EPOCH
 from jaxbake.platforms import AMD64, Platform
 from jaxbake.progress import Progress
 from jaxbake.render.cell_files import BOOTSTRAP_IMAGE
@@ -73,7 +75,8 @@ def bootstrap_base(runtime: Runtime, target: Platform, progress: Progress) -> St
             with progress.step(f"Making a {system} base"):
                 _unpack(download_packages(folder, _PACKAGES, target), folder / "rough.tar")
                 rough = empty.append([Layer.of_tar(folder / "rough.tar", system)])
-                _install(runtime, rough, folder / "root.tar")
+                _install(runtime, rough, folder / "exported.tar")
+                write_root_layer(folder / "exported.tar", folder / "root.tar")
             made = empty.append([Layer.of_tar(folder / "root.tar", system)], config)
             image = runtime.store.load(made)
         runtime.store.tag(image, BOOTSTRAP_IMAGE)
@@ -109,7 +112,8 @@ def download_packages(
 def _install(runtime: Runtime, rough: Image, root: Path) -> None:
     """The whole file system becomes the base's one layer, so that the packages' copies go."""
     script = ["/bin/sh", "-c", _SECOND_STAGE.read_text()]
-    job = Job("making the base", script, 900, outputs={"/": root})
+    dated = {"SOURCE_DATE_EPOCH": str(EPOCH)}  # /etc/shadow would hold today's date
+    job = Job("making the base", script, 900, dated, outputs={"/": root})
     try:
         outcome = runtime.run(rough, job)
     finally:
