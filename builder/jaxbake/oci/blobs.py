@@ -11,8 +11,9 @@ from jaxbake.cache.leases import scratch_dir
 from jaxbake.cache.stamps import BLOBS, INDEX, admit, is_sound, keep
 from jaxbake.files import write_atomically
 from jaxbake.limits import read_record
-from jaxbake.oci.compression import DamagedStream, GzipWriter, Sink, inflate_file
+from jaxbake.oci.compression import DamagedStream, GzipWriter, Sink
 from jaxbake.oci.manifest import CONFIG_TYPE, LAYER_TYPE, Blob, digest_of
+from jaxbake.oci.unpacking import layer_type, tar_chunks
 from jaxbake.places import cache_dir
 
 _DIGEST = r"^sha256:[0-9a-f]{64}$"
@@ -29,10 +30,11 @@ class _Indexed(BaseModel, frozen=True):
 class CachedLayer(_Indexed, frozen=True):
     diff_id: str = Field(pattern=_DIGEST)  # of the tar inside
     plain_size: int
+    media_type: str = LAYER_TYPE
 
     @property
     def blob(self) -> Blob:
-        return Blob(self.digest, self.path.stat().st_size, LAYER_TYPE, self.path)
+        return Blob(self.digest, self.path.stat().st_size, self.media_type, self.path)
 
 
 def store_layer(
@@ -50,8 +52,20 @@ def store_layer(
             plain_size=writer.plain_size,
         )
         admit(folder / "layer", layer.path)
-    for name in filter(None, (layer.diff_id, key)):
-        write_atomically(_index_path(name), layer.model_dump_json().encode())
+    for name in filter(None, (layer.diff_id, key, f"blob {layer.digest}")):
+        index_layer(layer, name)
+    return layer
+
+
+def index_layer(layer: CachedLayer, name: str) -> None:
+    write_atomically(_index_path(name), layer.model_dump_json(exclude_defaults=True).encode())
+
+
+def layer_in(digest: str) -> CachedLayer:
+    """What a blob of the cache holds, which is read through once. Raises DamagedStream."""
+    with suppress(ValidationError):
+        return CachedLayer.model_validate_json(_read_index(f"blob {digest}"))
+    index_layer(layer := _read_through(digest), f"blob {digest}")
     return layer
 
 
@@ -66,25 +80,22 @@ def store_tar(chunks: Iterable[bytes]) -> Blob:
 def find_layer(name: str) -> CachedLayer | None:
     """By key or diff id. A damaged one counts as missing."""
     with suppress(ValidationError):
-        layer = CachedLayer.model_validate_json(_read_index(name))
+        layer = CachedLayer.model_validate_json(text := _read_index(name))
         if is_sound(layer.path):
             # An export finds the blob by its diff id, and must find this very one.
-            if _read_index(layer.diff_id) != (text := layer.model_dump_json().encode()):
-                write_atomically(_index_path(layer.diff_id), text)
+            if _read_index(layer.diff_id) != text:
+                index_layer(layer, layer.diff_id)
+            if not _read_index(by_blob := f"blob {layer.digest}"):
+                index_layer(layer, by_blob)
             return layer
     return None
 
 
 def drop_if_damaged(layer: CachedLayer) -> bool:
     """Read the layer through, trusting no stamp. Returns whether it had to go."""
-    plain, size = hashlib.sha256(), 0
     with suppress(DamagedStream):
-        if is_sound(layer.path, thorough=True):
-            for chunk in inflate_file(layer.path):
-                plain.update(chunk)
-                size += len(chunk)
-            if ("sha256:" + plain.hexdigest(), size) == (layer.diff_id, layer.plain_size):
-                return False
+        if is_sound(layer.path, thorough=True) and _read_through(layer.digest) == layer:
+            return False
     layer.path.unlink(missing_ok=True)
     return True
 
@@ -98,9 +109,18 @@ def obtain_blob(digest: str, write: Callable[[Path], object]) -> Path:
     return path
 
 
+def store_document(content: bytes) -> str:
+    obtain_blob(digest := digest_of(content), lambda path: path.write_bytes(content))
+    return digest
+
+
+def find_document(digest: str) -> bytes | None:
+    path = _blob_path(digest)
+    return path.read_bytes() if is_sound(path, thorough=True) else None
+
+
 def store_config(content: bytes, name: str) -> Blob:
-    indexed = _Indexed(digest=digest_of(content))
-    obtain_blob(indexed.digest, lambda path: path.write_bytes(content))
+    indexed = _Indexed(digest=store_document(content))
     write_atomically(_index_path(f"config {name}"), indexed.model_dump_json().encode())
     return Blob(indexed.digest, len(content), CONFIG_TYPE, indexed.path)
 
@@ -111,6 +131,15 @@ def find_config(name: str) -> Blob | None:
         if is_sound(indexed.path, thorough=True):
             return Blob(indexed.digest, indexed.path.stat().st_size, CONFIG_TYPE, indexed.path)
     return None
+
+
+def _read_through(digest: str) -> CachedLayer:
+    path, plain, size = _blob_path(digest), hashlib.sha256(), 0
+    for chunk in tar_chunks(path):
+        plain.update(chunk)
+        size += len(chunk)
+    diff_id = "sha256:" + plain.hexdigest()
+    return CachedLayer(digest=digest, diff_id=diff_id, plain_size=size, media_type=layer_type(path))
 
 
 def _read_index(name: str) -> bytes:

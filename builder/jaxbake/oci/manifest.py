@@ -9,7 +9,8 @@ from pathlib import Path
 MANIFEST_TYPE = "application/vnd.oci.image.manifest.v1+json"
 INDEX_TYPE = "application/vnd.oci.image.index.v1+json"
 CONFIG_TYPE = "application/vnd.oci.image.config.v1+json"
-LAYER_TYPE = "application/vnd.oci.image.layer.v1.tar+gzip"
+PLAIN_LAYER_TYPE = "application/vnd.oci.image.layer.v1.tar"
+LAYER_TYPE, ZSTD_LAYER_TYPE = f"{PLAIN_LAYER_TYPE}+gzip", f"{PLAIN_LAYER_TYPE}+zstd"
 
 
 @dataclass(frozen=True)

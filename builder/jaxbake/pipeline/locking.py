@@ -2,9 +2,10 @@
 
 import functools
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 
-from jaxbake.errors import BadInput
+from jaxbake.errors import BadInput, OutsideTrouble
 from jaxbake.lock.model import Base, Lock
 from jaxbake.matrix import BOOTSTRAP, Cell, Matrix
 from jaxbake.places import is_installed
@@ -56,6 +57,14 @@ def check_writable(matrix: Matrix) -> None:
 
 
 def _registry_digest(reference: str) -> str:
-    from jaxbake.runtime.choice import open_runtime  # slow, and only `--pin-base` needs it
+    """The daemon may have a mirror, a proxy or an exemption from TLS that jaxbake lacks."""
+    # Slow to import, and only `--pin-base` needs them.
+    from jaxbake.oci.registry.pulling import current_digest
+    from jaxbake.runtime.choice import open_runtime
 
-    return open_runtime().store.registry_digest(reference)
+    try:
+        return current_digest(reference)
+    except OutsideTrouble as trouble:
+        with suppress(OutsideTrouble):
+            return open_runtime().store.registry_digest(reference)
+        raise trouble from None

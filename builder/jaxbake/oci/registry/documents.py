@@ -35,6 +35,10 @@ class Descriptor(BaseModel, frozen=True):
     platform: Annotated[dict[str, Any], OR_EMPTY_MAP] = {}
     annotations: Annotated[dict[str, str], OR_EMPTY_MAP] = {}
 
+    @property
+    def platform_name(self) -> str:
+        return f"{self.platform.get('os')}/{self.platform.get('architecture')}"
+
 
 class Contents(BaseModel, frozen=True):
     """A manifest, or an index of manifests."""
@@ -46,6 +50,11 @@ class Contents(BaseModel, frozen=True):
     manifests: Annotated[list[Descriptor], OR_EMPTY_LIST] = []
     subject: Descriptor | None = None
     annotations: Annotated[dict[str, str], OR_EMPTY_MAP] = {}
+
+    @property
+    def images(self) -> list[Descriptor]:
+        """Of an index. BuildKit's also lists attestations, of the platform "unknown"."""
+        return [each for each in self.manifests if each.platform.get("os") != "unknown"]
 
 
 @dataclass(frozen=True)

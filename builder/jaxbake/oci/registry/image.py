@@ -1,27 +1,50 @@
 """An image as a registry holds it."""
 
 import functools
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Annotated, Any
+from pathlib import Path
+from typing import Annotated, Any, Protocol
 
 from pydantic import BaseModel, Field
 
-from jaxbake.oci.blobs import obtain_blob
+from jaxbake.oci.blobs import layer_in, obtain_blob
+from jaxbake.oci.compression import DamagedStream
 from jaxbake.oci.image import Image, Layer
-from jaxbake.oci.manifest import CONFIG_TYPE, LAYER_TYPE, Blob
-from jaxbake.oci.registry.documents import OR_EMPTY_LIST, OR_EMPTY_MAP, Malformed, Manifest, parse
+from jaxbake.oci.manifest import CONFIG_TYPE, Blob
+from jaxbake.oci.registry.documents import (
+    OR_EMPTY_LIST,
+    OR_EMPTY_MAP,
+    Descriptor,
+    Malformed,
+    Manifest,
+    parse,
+)
 from jaxbake.oci.registry.repository import Repository
-from jaxbake.progress import Progress
+from jaxbake.progress import Advance, Progress
 
 _CONFIG_TYPES = (CONFIG_TYPE, "application/vnd.docker.container.image.v1+json")
 
 
+class Source(Protocol):
+    """A `Repository`, or a cache in front of one."""
+
+    full_name: str
+
+    def manifest(self, reference: str) -> Manifest | None: ...
+
+    def document(self, blob: Descriptor) -> bytes: ...
+
+    def download(self, blob: Descriptor, target: Path, advance: Advance) -> None: ...
+
+
 @dataclass(frozen=True, kw_only=True)
 class RemoteImage(Image):
-    """Its layers can be fetched while its repository is open."""
+    """Unless `pull_image` gave it, its layers can be fetched only while its repository is open."""
 
     repository: str
     manifest: Manifest  # what its tags point at, which may be an index
+    own_manifest: Manifest  # the one that lists its layers
     size: int  # compressed
     steps: int  # in its history
 
@@ -55,13 +78,17 @@ def find_remote(repository: Repository, reference: str) -> RemoteImage | None:
     return image_of(repository, manifest) if manifest else None
 
 
-def image_of(repository: Repository, manifest: Manifest) -> RemoteImage | None:
-    """None for what is not one image: an artifact, or an index of several platforms."""
-    contents = manifest.contents
-    # BuildKit wraps an image in an index, beside attestations of the platform "unknown".
-    images = [each for each in contents.manifests if each.platform.get("os") != "unknown"]
-    if len(images) == 1 and (inner := repository.manifest(images[0].digest)):
-        contents = inner.contents
+def image_of(
+    repository: Source, manifest: Manifest, platform: str | None = None
+) -> RemoteImage | None:
+    """None for an artifact, and for an index of several images unless one is for `platform`."""
+    images = manifest.contents.images
+    if platform and len(images) > 1:
+        # The least variant runs everywhere: amd64 before amd64/v3.
+        matching = [each for each in images if each.platform_name == platform]
+        images = sorted(matching, key=lambda each: str(each.platform.get("variant", "")))[:1]
+    own_manifest = (len(images) == 1 and repository.manifest(images[0].digest)) or manifest
+    contents = own_manifest.contents
     if contents.config is None or contents.config.media_type not in _CONFIG_TYPES:
         return None
     what = f"The configuration of {repository.full_name}@{manifest.digest}"
@@ -72,10 +99,16 @@ def image_of(repository: Repository, manifest: Manifest) -> RemoteImage | None:
         if len(contents.layers) != len(config.rootfs.diff_ids):
             raise Malformed(f"{what} lists other layers than its manifest.", "Push it again.")
         layer = contents.layers[index]
-        with progress.step(f"Pulling {layer.digest[:19]}", layer.size) as advance:
-            path = obtain_blob(layer.digest, lambda to: repository.download(layer, to, advance))
-        kind = LAYER_TYPE if layer.media_type.endswith("gzip") else layer.media_type
-        return Blob(layer.digest, layer.size, kind, path)
+
+        def download(target: Path) -> None:
+            with progress.step(f"Pulling {layer.digest[:19]}", layer.size) as advance:
+                repository.download(layer, target, advance)
+
+        obtain_blob(layer.digest, download)
+        with suppress(DamagedStream):
+            if (cached := layer_in(layer.digest)).diff_id == config.rootfs.diff_ids[index]:
+                return cached.blob
+        raise Malformed(f"{what} names another tar than {layer.digest} holds.", "Push it again.")
 
     return RemoteImage(
         platform=f"{config.os}/{config.architecture}",
@@ -87,6 +120,7 @@ def image_of(repository: Repository, manifest: Manifest) -> RemoteImage | None:
         fetch_config=lambda _: document,
         repository=repository.full_name,
         manifest=manifest,
+        own_manifest=own_manifest,
         size=sum(layer.size for layer in contents.layers),
         steps=len(config.history),
     )
