@@ -54,8 +54,15 @@ def serving(answer, address="127.0.0.1"):
     server = Server(answer)
 
     class Handler(BaseHTTPRequestHandler):
+        def handle(self):
+            if self.rfile.peek(1).startswith(b"\x16"):  # engines try TLS, and expect Go's answer
+                self.wfile.write(b"HTTP/1.1 400 Bad Request\r\n\r\n")
+            else:
+                super().handle()
+
         def respond(self):
-            request = Request(self.command, self.path, dict(self.headers))
+            joined = {name: ", ".join(self.headers.get_all(name)) for name in self.headers}
+            request = Request(self.command, self.path, joined)
             server.requests.append(request)
             size = int(self.headers.get("Content-Length", 0))
             if server.cuts and server.cuts(request):

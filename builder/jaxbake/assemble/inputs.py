@@ -7,6 +7,7 @@ from enum import StrEnum
 from jaxbake.assemble.base.choice import BaseImage
 from jaxbake.lock.model import Lock
 from jaxbake.matrix import Cell
+from jaxbake.oci.registry.origins import BASE_DIGEST_LABEL
 from jaxbake.render.cell_files import cell_files, recipe_checksum, script_files
 from jaxbake.render.stages import system_steps
 from jaxbake.spec.labels import ALIAS_LABEL, FALLBACK_LABEL, RECIPE_LABEL
@@ -40,7 +41,7 @@ class BuildInputs:
         """The labels that come from the build, not from the lock."""
         return {
             "org.opencontainers.image.base.name": self.base.name,
-            "org.opencontainers.image.base.digest": self.base.digest,
+            BASE_DIGEST_LABEL: self.base.digest,
             ALIAS_LABEL: self.alias,
             RECIPE_LABEL: recipe_checksum(self.lock, self.cell.folder),
             FALLBACK_LABEL: str(self.base.is_fallback).lower(),

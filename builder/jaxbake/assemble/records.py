@@ -1,6 +1,7 @@
 """Which image each lock was last built into. Labels cannot say: child images inherit them."""
 
 import hashlib
+from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
@@ -11,6 +12,7 @@ from jaxbake.formats import json_text
 from jaxbake.limits import read_record
 from jaxbake.lock.model import Lock
 from jaxbake.places import state_dir
+from jaxbake.runtime.errors import IncompleteImage
 from jaxbake.runtime.model import ImageStore, StoredImage
 from jaxbake.spec.labels import lock_checksum
 
@@ -35,12 +37,10 @@ def built_images(store: ImageStore, lock: Lock) -> list[tuple[BuildRecord, Store
     """The builds of this lock that the store still has, one for each base, newest first."""
     built = []
     for path in sorted(_folder(lock).glob("*.json"), key=lambda path: -path.stat().st_mtime):
-        try:
+        with suppress(ValueError, IncompleteImage):  # building again makes a new one
             record = BuildRecord.model_validate_json(json_text(read_record(path)))
-        except ValueError:
-            continue  # building again makes a new one
-        if image := store.find(record.image_id):
-            built.append((record, image))
+            if image := store.find(record.image_id):
+                built.append((record, image))
     return built
 
 

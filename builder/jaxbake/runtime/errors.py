@@ -19,6 +19,16 @@ class DamagedLayer(OutsideTrouble):
     """A cached layer had changed unseen. It has been dropped, so building again mends it."""
 
 
+class IncompleteImage(OutsideTrouble):
+    def __init__(self, name: str, unmended: str) -> None:
+        super().__init__(
+            f"Docker's containerd image store lacks a blob of {name}: a pull skips a layer that "
+            f"another image has under another digest. {unmended}",
+            "Remove this image and those on the same base with `docker rmi`, then pull or build it "
+            "again. Or load it from a whole archive with `docker load`.",
+        )
+
+
 class BuildFailed(OutsideTrouble):
     """A step of a Dockerfile ended with `status`, which is None if it did not run a command."""
 

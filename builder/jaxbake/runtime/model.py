@@ -22,8 +22,8 @@ GPU_ENVIRONMENT = {
 class StoredImage(Image):
     id: str  # a handle in this store only
     tags: tuple[str, ...] = ()
-    digests: tuple[str, ...] = ()  # repository@digest, where it was pulled or pushed
-    size: int = 0
+    digests: tuple[str, ...] = ()  # repository@digest; some stores make one up for every tag
+    size: int = 0  # unpacked
 
 
 @dataclass(frozen=True)
@@ -89,6 +89,9 @@ class ImageStore(Protocol):
 
     def pull(self, reference: str, platform: Platform) -> StoredImage:
         """The image that is there already, if it is of that platform."""
+
+    def origin(self, image: StoredImage, reference: str) -> str | None:
+        """repository@digest, if it was pulled or pushed. `reference` is what it was found by."""
 
     def registry_digest(self, reference: str) -> str:
         """What the registry serves under this reference now."""

@@ -4,6 +4,7 @@ import pytest
 
 from jaxbake.progress import Progress
 from jaxbake.runtime.choice import open_runtime
+from jaxbake.runtime.docker.kinds import StoreKind
 
 
 class Notes(Progress):
@@ -19,8 +20,8 @@ def docker(progress, _):
 
 
 def docker_sending_whole_images(progress, monkeypatch):
-    """As with the containerd image store. The classic one reads the same archives."""
-    monkeypatch.setattr("jaxbake.runtime.docker.loading.Loader.is_incremental", False)
+    """As with Podman. The classic image store reads the same archives."""
+    monkeypatch.setattr("jaxbake.runtime.docker.store.store_kind", lambda _: StoreKind.PODMAN)
     return open_runtime(progress)
 
 

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from jaxbake.assemble.base.bootstrap import bootstrap_base, host_system
 from jaxbake.matrix.cell import BOOTSTRAP
 from jaxbake.oci.references import Reference
+from jaxbake.oci.registry.origins import remember_origin, with_base_blobs
 from jaxbake.platforms import Platform
 from jaxbake.progress import Progress
 from jaxbake.runtime.errors import RegistryUnreachable
-from jaxbake.runtime.model import Runtime, StoredImage
+from jaxbake.runtime.model import ImageStore, Runtime, StoredImage
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,7 @@ def obtain_base(
 ) -> BaseImage:
     if reference != BOOTSTRAP:
         try:
-            return _described(runtime.store.pull(reference, platform), reference)
+            return _named_base(runtime.store, reference, platform)
         except RegistryUnreachable as error:
             if not may_fall_back or host_system() is None:
                 raise
@@ -34,11 +35,17 @@ def obtain_base(
                 f"release; BASE=bootstrap builds one that can.\n{error.cause}"
             )
     image = bootstrap_base(runtime, platform, progress)
-    return _described(image, f"{BOOTSTRAP}:{host_system()}", reference != BOOTSTRAP)
+    name = f"{BOOTSTRAP}:{host_system()}"
+    return BaseImage(image, name, image.fingerprint, reference != BOOTSTRAP)
 
 
-def _described(image: StoredImage, name: str, is_fallback: bool = False) -> BaseImage:
-    digests = filter(
-        None, (Reference.parse(each, "base").digest for each in (name, *image.digests))
-    )
-    return BaseImage(image, name, next(digests, image.fingerprint), is_fallback)
+def _named_base(store: ImageStore, reference: str, platform: Platform) -> BaseImage:
+    image, named = store.pull(reference, platform), Reference.parse(reference, "base")
+    origin = store.origin(image, reference)
+    if named.digest:
+        origin = f"{named.repository}@{named.digest}"
+    if origin is None:
+        return BaseImage(image, reference, image.fingerprint)
+    remember_origin(image, origin)
+    digest = origin.rpartition("@")[2]
+    return BaseImage(with_base_blobs(image, digest), reference, digest)

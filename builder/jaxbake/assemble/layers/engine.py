@@ -46,7 +46,10 @@ class LayerEngine:
         ]
         known = [layer.diff_id for layer in takewhile(bool, cached) if layer]
         self.held = max(0, runtime.store.held([*base.diff_ids, *known]) - len(base.layers))
-        self.done = Tally(sum(it.weight for it in [*self.unwritten, *spec.layers[self.held :]]))
+        # Any other store is sent the whole image afterwards, in a step of its own.
+        self.first_staged = self.held if runtime.store.is_incremental else len(spec.layers)
+        to_stage = spec.layers[self.first_staged :]
+        self.done = Tally(sum(it.weight for it in [*self.unwritten, *to_stage]))
 
     def build(self, cell: Cell, probe: BaseProbe) -> Image:
         missing = missing_files(file for layer in self.unwritten for file in layer.downloads)
@@ -68,7 +71,8 @@ class LayerEngine:
                 if missing:
                     with downloads.done.shown(self.progress, "Downloading"):
                         _await(downloads.jobs, jobs)
-                with self.done.shown(self.progress, "Writing and loading layers"):
+                doing = "Writing and loading" if self.runtime.store.is_incremental else "Writing"
+                with self.done.shown(self.progress, f"{doing} layers"):
                     _await([*self.jobs, staging], jobs)
             except BaseException:
                 self.stop.set()
@@ -112,7 +116,7 @@ class LayerEngine:
 
     def _stage(self) -> None:
         """Hand the runtime what is finished, in batches, while later layers are being written."""
-        start = self.held
+        start = self.first_staged
         while start < len(self.jobs):
             self.jobs[start].result()
             end = start + 1

@@ -26,8 +26,10 @@ def system_image(runtime: Runtime, inputs: BuildInputs, progress: Progress) -> I
     with exclusive(key):
         if system := _cached(key, base):
             return system
-        built = build_system_stage(runtime, inputs, progress).pack(progress)
-        store_config(built.config.path.read_bytes(), key)
+        built = build_system_stage(runtime, inputs, progress)
+        store_config(built.config_file(progress), key)
+        for layer in reversed(built.layers[shared_layers(built.diff_ids, base.diff_ids) :]):
+            layer.fetch(progress)
         if system := _cached(key, base):
             return system
     raise OutsideTrouble(

@@ -5,6 +5,7 @@ import re
 import threading
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import Any
 
 import docker
 from docker.errors import APIError, NotFound
@@ -13,11 +14,14 @@ from jaxbake.errors import BadInput, OutsideTrouble
 from jaxbake.oci.blobs import store_config
 from jaxbake.oci.image import Image, Layer
 from jaxbake.oci.references import Reference, is_image_id
-from jaxbake.platforms import Platform
+from jaxbake.oci.registry.origins import with_base_blobs
+from jaxbake.platforms import DEFAULT_PLATFORM, Platform
 from jaxbake.progress import Progress
+from jaxbake.runtime.docker.contents import Contents
 from jaxbake.runtime.docker.daemon import daemon_errors
+from jaxbake.runtime.docker.kinds import StoreKind, store_kind
 from jaxbake.runtime.docker.loading import Loader
-from jaxbake.runtime.docker.saving import saved_config, saved_layer
+from jaxbake.runtime.docker.saving import diff_ids_of, inspect_image
 from jaxbake.runtime.docker.temporary import Temporaries
 from jaxbake.runtime.errors import RegistryUnreachable, runtime_trouble
 from jaxbake.runtime.model import StoredImage
@@ -26,13 +30,16 @@ from jaxbake.runtime.model import StoredImage
 _NO_CONNECTION = re.compile(
     "(?i)dial tcp|no such host|tls handshake timeout|proxyconnect"
     "|while waiting for connection|while awaiting headers"
+    "|^(connection refused|network is unreachable|no route to host|i/o timeout)$"  # Podman
 )
 
 
 class DockerStore:
     def __init__(self, client: docker.DockerClient, progress: Progress) -> None:
         self.client, self.progress = client, progress
-        self.loader = Loader(client, progress)
+        self.kind = store_kind(client)
+        self.loader = Loader(client, self.kind, progress)
+        self.contents = Contents(client, self.kind)
         self.temporary = Temporaries(client)
         self._staged: dict[str, str] = {}  # fingerprint -> image id
         self._staging = threading.Lock()
@@ -45,28 +52,28 @@ class DockerStore:
     def reads_tars(self) -> bool:
         return self.loader.is_incremental and self.loader.is_local
 
-    def find(self, reference: str) -> StoredImage | None:
-        with daemon_errors(f"looking for {reference}"):
-            try:
-                found = self.client.images.get(reference).attrs
-            except NotFound:
-                return None
-        image_id, diff_ids = found["Id"], found["RootFS"].get("Layers") or []
-        return StoredImage(
+    def find(self, reference: str, platform: Platform = DEFAULT_PLATFORM) -> StoredImage | None:
+        found = inspect_image(self.client, reference)
+        if found and not found.get("Os"):  # the containerd store lacks a blob of it
+            self.contents.make_readable(found["Id"], platform, self.progress)
+            found = inspect_image(self.client, reference)
+        if not found:
+            return None
+        image_id, diff_ids = found["Id"], diff_ids_of(found)
+        image = StoredImage(
             platform=f"{found['Os']}/{found['Architecture']}",
             config=found.get("Config") or {},
             layers=tuple(
-                Layer(
-                    diff_id, functools.partial(saved_layer, self.client, image_id, diff_ids[:top])
-                )
+                Layer(diff_id, functools.partial(self.contents.layer, image_id, diff_ids[:top]))
                 for top, diff_id in enumerate(diff_ids, start=1)
             ),
-            fetch_config=functools.partial(saved_config, self.client, image_id),
+            fetch_config=functools.partial(self.contents.config, image_id),
             id=image_id,
-            tags=tuple(found.get("RepoTags") or ()),
-            digests=tuple(found.get("RepoDigests") or ()),
-            size=found.get("Size") or 0,
+            tags=tuple(map(_familiar, found.get("RepoTags") or ())),
+            digests=tuple(map(_familiar, found.get("RepoDigests") or ())),
+            size=self._unpacked_size(found),
         )
+        return with_base_blobs(image)
 
     def get(self, reference: str) -> StoredImage:
         if (image := self.find(reference)) is None:
@@ -74,7 +81,7 @@ class DockerStore:
         return image
 
     def pull(self, reference: str, platform: Platform) -> StoredImage:
-        if (image := self.find(reference)) and image.platform == platform.oci:
+        if (image := self.find(reference, platform)) and image.platform == platform.oci:
             return image
         if is_image_id(reference):  # which no registry knows
             raise BadInput(
@@ -92,7 +99,11 @@ class DockerStore:
                         self.progress.detail(said.strip())
             except APIError as error:
                 raise registry_trouble(doing, str(error.explanation)) from error
-        return self.get(reference)
+        self.contents.pulled.add((image := self.get(reference)).id)
+        return image
+
+    def origin(self, image: StoredImage, reference: str) -> str | None:
+        return self.contents.origin(image, reference, self.progress) or None
 
     def registry_digest(self, reference: str) -> str:
         with daemon_errors(doing := f"asking for the digest of {reference}"):
@@ -122,8 +133,7 @@ class DockerStore:
         if isinstance(image, StoredImage):
             self.temporary.keep(image.id)
             return image
-        with self.progress.step("Loading the image into Docker"):
-            image_id = self.loader.load(image)
+        image_id = self.loader.load(image, self.progress)
         store_config(image.config_file(self.progress), image_id)  # else a push would save it all
         return self.get(image_id)
 
@@ -139,7 +149,21 @@ class DockerStore:
     def clean_up(self) -> None:
         self.temporary.remove()
         self._staged.clear()
-        self.loader = Loader(self.client, self.progress)
+        self.loader = Loader(self.client, self.kind, self.progress)
+
+    def _unpacked_size(self, found: dict[str, Any]) -> int:
+        """The containerd store's own figure is that of the blobs, or includes them."""
+        if self.kind == StoreKind.CONTAINERD:
+            # It refuses a history that does not fit the layers.
+            with daemon_errors("measuring the image"), suppress(APIError):
+                steps = self.client.images.prepare_model(found).history()
+                return sum(step["Size"] for step in steps or ())
+        return found.get("Size") or 0
+
+
+def _familiar(name: str) -> str:
+    """As Docker shows it. Podman spells out Docker Hub."""
+    return re.sub(r"^docker\.io/(library/(?=[^/]+$))?", "", name)
 
 
 def registry_trouble(doing: str, said: str) -> OutsideTrouble:
