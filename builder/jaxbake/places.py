@@ -7,7 +7,7 @@ from pathlib import Path
 CACHE_VARIABLE, STATE_VARIABLE = "JAXBAKE_CACHE", "JAXBAKE_STATE"
 PLAN_PREFIX = "jaxbake-plan-"  # of the one folder that jaxbake makes in the temporary one
 _PACKAGE = Path(__file__).resolve().parent
-_NOWHERE = Path(os.devnull)
+_NOWHERE = Path("/nonexistent")
 
 
 class NoHome(OSError):
@@ -36,9 +36,9 @@ def state_dir() -> Path:
 
 
 def home() -> Path:
-    """For reading settings. A user without a home gets a place in which no file can be."""
+    """For reading settings. Without a home that the user may enter, one that does not exist."""
     found = expanded("~")
-    return found if found.is_absolute() else _NOWHERE
+    return found if found.is_absolute() and os.access(found, os.X_OK) else _NOWHERE
 
 
 def expanded(path: str) -> Path:
@@ -64,6 +64,8 @@ def folder_holding(path: Path) -> str | None:
 def _user_dir(override: str, xdg: str, under_home: str) -> Path:
     if chosen := os.environ.get(override):
         return expanded(chosen).absolute()
-    if not os.environ.get(xdg) and home() == _NOWHERE:
+    if shared := os.environ.get(xdg):
+        return Path(shared) / "jaxbake"
+    if not (own := expanded("~")).is_absolute():
         raise NoHome
-    return Path(os.environ.get(xdg) or home() / under_home) / "jaxbake"
+    return own / under_home / "jaxbake"

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from jaxbake.errors import BadInput
 from jaxbake.limits import OWN_WHEEL, read_limited
-from jaxbake.places import shipped_dir
+from jaxbake.places import expanded, shipped_dir
 from jaxbake.render.own_wheel import holds_own_code, own_wheel
 from jaxbake.render.workflows import ACTION_FOLDER
 from jaxbake.text import quoted
@@ -47,7 +47,7 @@ def given_install(source: str) -> Install:
     """One of SOURCES. A file is held to the running jaxbake; a URL is taken on the user's word."""
     if _PINNED_URL.fullmatch(source):
         return Install(f"jaxbake @ {source}")
-    wheel = Path(source).expanduser()
+    wheel = expanded(source)
     if "://" in source or not re.fullmatch(_WHEEL, wheel.name, re.ASCII):
         raise BadInput(
             f"{quoted(source)} does not name one jaxbake that a runner gets without a login.",

@@ -12,6 +12,7 @@ import pytest
 
 from jaxbake.errors import from_os_error, writing
 from jaxbake.files import replacing
+from jaxbake.oci.registry.logins import find_login
 from support.index import Index
 from support.world import fill_index, isolate, make_channel
 
@@ -109,6 +110,13 @@ def test_a_broken_connection_is_not_blamed_on_the_file():
     with pytest.raises(OSError) as raised, writing("file"):
         raise ConnectionResetError(errno.ECONNRESET, "Connection reset")
     assert raised.value.filename is None
+
+
+def test_a_user_without_a_home_has_no_registry_login(monkeypatch):
+    monkeypatch.delenv("HOME")
+    monkeypatch.delenv("DOCKER_CONFIG", raising=False)
+    monkeypatch.setattr("pwd.getpwuid", {}.__getitem__)
+    assert find_login("registry.test") is None
 
 
 def test_no_home_is_needed_once_the_two_folders_are_set(tmp_path):

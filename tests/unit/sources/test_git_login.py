@@ -22,7 +22,9 @@ def test_a_login_reaches_the_server_and_no_file(index, home, password):
     address = index.root.replace("//", f"//me:{password}@")
     (folder := home / "checkout").mkdir()
 
-    assert git._check_out(git.parse_git_source(f"git+{address}/.git@{commit}", ""), folder) == commit
+    assert (
+        git._check_out(git.parse_git_source(f"git+{address}/.git@{commit}", ""), folder) == commit
+    )
     assert not any(b"s3cret" in file.read_bytes() for file in folder.rglob("*") if file.is_file())
 
 

@@ -18,6 +18,7 @@ from jaxbake.oci.references import Reference
 from jaxbake.oci.registry.failures import failure_of
 from jaxbake.oci.registry.logins import Login, find_login
 from jaxbake.oci.registry.transport import Answer, Call, Refused, Transport, linked, same_origin
+from jaxbake.redaction import remember
 
 Scopes = tuple[str, ...]
 _PARAMETER = re.compile(r'(\w+)\s*=\s*(?:"([^"]*)"|([^\s,]*))')
@@ -135,6 +136,7 @@ class RegistryClient:
             grant = json.loads(answer.body)
             lifetime = float(grant.get("expires_in") or _DEFAULT_LIFETIME)
             if re.fullmatch(r"[!-~]+", token := grant.get("token") or grant["access_token"]):
+                remember(token)
                 return f"Bearer {token}", asked_at + 0.75 * lifetime
         raise Refused(
             f"The token service of {self.registry} sent no token.",
