@@ -22,9 +22,13 @@ from jaxbake.cli import github
 from jaxbake.cli.console import console, print_document, print_json, say, say_quickly
 from jaxbake.cli.main import main
 from jaxbake.cli.progress import TerminalProgress
+from jaxbake.errors import BadInput
 from jaxbake.net.http import netrc_logins
 from jaxbake.oci.registry.logins import find_login
 from jaxbake.redaction import redact
+from jaxbake.sources.client import IndexClient
+from jaxbake.sources.git import parse_git_source
+from jaxbake.sources.settings import conda_channel
 from support.index import Index
 from support.world import isolate
 
@@ -145,6 +149,29 @@ def test_a_password_that_is_not_encoded_is_called_so(
     code, _, errors = run("plan")
     assert code == 2
     assert "address of 127.0.0.1" in errors and "percent-encode the password" in errors
+
+
+@pytest.mark.parametrize("source", ["CONDA_CHANNEL_ALIAS", ".condarc", "git"])
+@settings(shared_fixtures, max_examples=int(os.environ.get("EXAMPLES", 10)))
+@given(password=passwords)
+def test_nor_does_a_conda_mirror_or_a_git_pin(fresh, refusing, monkeypatch, source, password):
+    fresh()
+    url = refusing.root.replace("//", f"//ci:{password}@") + "/t/tk-zq7zq7"
+    if source == ".condarc":
+        Path(source).write_text(json.dumps({"channels": [f"{url}/conda-forge"]}))
+    elif source != "git":
+        monkeypatch.setenv(source, url)
+
+    def facts():
+        if source == "git":  # git itself is not started, since it would look up any host
+            raise BadInput(f"Cannot fetch {parse_git_source(f'git+{url}/a@main', '').url} now.")
+        with IndexClient() as sources:
+            sources.check_reachable(conda_channel())
+
+    monkeypatch.setattr("jaxbake.cli.facts.facts", facts)
+    code, _, errors = run("facts")
+    assert code in (2, 3)
+    assert_clean(errors)
 
 
 def from_netrc(password):
