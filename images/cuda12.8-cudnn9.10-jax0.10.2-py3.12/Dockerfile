@@ -3,6 +3,8 @@
 ARG BASE=nvidia/cuda:12.8.1-base-ubuntu22.04
 
 FROM ${BASE} AS system
+# Where NVIDIA's runtime is the default, a RUN step would get the GPU and leave the driver's files.
+ENV NVIDIA_VISIBLE_DEVICES=void
 
 # This stage never ships, nor do its arguments.
 FROM system AS fetch
@@ -19,9 +21,9 @@ RUN sh /build/fetch/install.sh
 FROM system
 ARG BASE
 ENV PATH="/opt/python/bin:${PATH}" \
+    NVIDIA_VISIBLE_DEVICES="all" \
     PYTHONNOUSERSITE="1" \
     LD_LIBRARY_PATH="/usr/local/nvidia/lib:/usr/local/nvidia/lib64" \
-    NVIDIA_VISIBLE_DEVICES="all" \
     NVIDIA_DRIVER_CAPABILITIES="compute,utility" \
     NVIDIA_REQUIRE_CUDA="cuda>=12.1" \
     JAX_PLATFORMS="cuda,cpu" \

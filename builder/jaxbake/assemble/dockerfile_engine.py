@@ -12,13 +12,17 @@ from jaxbake.assemble.inputs import BuildInputs
 from jaxbake.cache.leases import scratch_dir
 from jaxbake.oci.tar import Files
 from jaxbake.progress import Progress, format_size
+from jaxbake.render.stages import without_gpu
 from jaxbake.runtime.errors import BuildFailed
 from jaxbake.runtime.model import DockerfileBuild, Runtime, StoredImage
 
 # At its peak a build holds the wheels once and their contents three times: in the `fetch`
 # stage's layer, in the last stage's container and in the layer made from that.
 _PEAK_BYTES_PER_WHEEL_BYTE = 7.5
-_APT_FIRST = re.compile(rb"AS system\nUSER root\n(#.*\n)*RUN apt-get install [^\n]*--no-download")
+_APT_FIRST = re.compile(
+    rb"AS system\n(#.*\n|ENV NVIDIA_VISIBLE_DEVICES=void\n)*USER root\n(#.*\n)*"
+    rb"RUN apt-get install [^\n]*--no-download"
+)
 
 
 def build_with_dockerfile(
@@ -60,6 +64,7 @@ def _build(
             base = install_packages(runtime, base, lock.apt)
     # Only apt uses the network, so no other build is given a proxy's password.
     network = bool(lock.apt) or needs_compiler(lock)
+    context = {**context, inputs.dockerfile: without_gpu(inputs.files[inputs.dockerfile])}
     try:
         return runtime.build(
             DockerfileBuild(context, inputs.dockerfile, base, labels, target, network)

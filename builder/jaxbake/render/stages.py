@@ -12,7 +12,9 @@ from jaxbake.spec.image import ImageSpec, stack_spec
 # so only a checksum shows an edit. Change it once the engine has been taught the same change.
 _KNOWN_STAGES = "3a7acb2ef4aa7b44"
 _SAMPLE = ImageSpec("path", {"name": "value"}, {"label": "value"}, command=("command",))
-_PLAIN_SYSTEM = re.compile(r"ARG BASE(=.*)?\nFROM \S+BASE} AS system")
+_NO_GPU = "ENV NVIDIA_VISIBLE_DEVICES=void"  # the last stage undoes it
+_PLAIN_SYSTEM = re.compile(rf"ARG BASE(=.*)?\nFROM \S+BASE}} AS system(\n{_NO_GPU})?")
+_SYSTEM_WITH_GPU = re.compile(rf"(?m)^FROM .* AS system\r?\n(?!(#.*\n)*{_NO_GPU})".encode())
 
 
 def system_steps(dockerfile: bytes, lock: Lock) -> list[str] | None:
@@ -25,6 +27,13 @@ def system_steps(dockerfile: bytes, lock: Lock) -> list[str] | None:
     if _PLAIN_SYSTEM.fullmatch("\n".join(system)):
         return []
     return [re.sub(r"^ARG BASE=.*", "ARG BASE", line) for line in system]
+
+
+def without_gpu(dockerfile: bytes) -> bytes:
+    """A project's own template may not keep the GPU from its RUN steps, as the shipped one does."""
+    if b'NVIDIA_VISIBLE_DEVICES="all"' not in dockerfile:  # nothing would undo it
+        return dockerfile
+    return _SYSTEM_WITH_GPU.sub(rf"\g<0>{_NO_GPU}\n".encode(), dockerfile)
 
 
 def later_stages_checksum(lock: Lock) -> str:

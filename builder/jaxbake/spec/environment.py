@@ -14,9 +14,9 @@ CONSTRAINTS = f"{OWN_FOLDER}/constraints.txt"
 
 def image_environment(lock: Lock) -> dict[str, str]:
     environment = {
+        "NVIDIA_VISIBLE_DEVICES": "all",  # first, as the Dockerfile's `system` stage puts it
         "PYTHONNOUSERSITE": "1",
         "LD_LIBRARY_PATH": DRIVER_FOLDERS,
-        "NVIDIA_VISIBLE_DEVICES": "all",
         "NVIDIA_DRIVER_CAPABILITIES": "compute,utility",
         "NVIDIA_REQUIRE_CUDA": f"cuda>={required_cuda(lock.envelope.driver)}",
         **_gpu_or_error(lock),

@@ -4,8 +4,12 @@ import pytest
 
 from jaxbake.render import stages
 from jaxbake.render.cell_files import TEMPLATE, cell_files
-from jaxbake.render.stages import later_stages_checksum, system_steps
+from jaxbake.render.stages import later_stages_checksum, system_steps, without_gpu
 from support.small_project import ROOT, default_lock
+
+
+def instructions(dockerfile):
+    return [line for line in dockerfile.splitlines() if not line.startswith(b"#")]
 
 
 def steps_in(project):
@@ -57,8 +61,18 @@ def test_in_a_clone_an_edit_of_the_shipped_template_counts_too(
     assert (None if steps is None else bool(steps)) is has_steps
 
 
-def test_a_projects_copy_of_the_first_template_gives_the_same_and_keeps_the_engine(tmp_path):
+def test_a_projects_copy_of_the_first_template_keeps_the_engine(tmp_path):
     (tmp_path / TEMPLATE).parent.mkdir()
     shutil.copy(ROOT / "tests/released/v1/Dockerfile.j2", tmp_path / TEMPLATE)
-    assert cell_files(default_lock(), tmp_path) == cell_files(default_lock(), ROOT)
+    first, shipped = (cell_files(default_lock(), it)["Dockerfile"] for it in (tmp_path, ROOT))
+    assert instructions(without_gpu(first)) == instructions(shipped) != instructions(first)
     assert steps_in(tmp_path) == []
+
+
+def test_the_gpu_is_kept_from_a_users_steps_only_where_the_last_stage_gives_it_back():
+    shipped = cell_files(default_lock(), ROOT)["Dockerfile"]
+    assert without_gpu(shipped) == shipped
+    early = shipped.replace(b" AS system\n", b" AS system\nRUN :\n")
+    assert b" AS system\nENV NVIDIA_VISIBLE_DEVICES=void\nRUN :\n" in without_gpu(early)
+    own = b"ARG BASE\nFROM ${BASE} AS system\nRUN :\n"
+    assert without_gpu(own) == own

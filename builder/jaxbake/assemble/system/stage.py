@@ -14,6 +14,8 @@ from jaxbake.places import cache_dir
 from jaxbake.progress import Progress
 from jaxbake.runtime.model import Runtime
 
+_RECIPE = "no GPU"  # a stage that was cached without this may hold a driver's files
+
 
 def system_image(runtime: Runtime, inputs: BuildInputs, progress: Progress) -> Image:
     """Its steps are run once and cached, so that cells with the same `apt` share layers."""
@@ -22,7 +24,7 @@ def system_image(runtime: Runtime, inputs: BuildInputs, progress: Progress) -> I
         return base
     reads_context = any(re.match(r"(?i)(COPY|ADD) ", step) for step in steps or ())
     decisive = [base.fingerprint, steps, sorted(inputs.files.items()) if reads_context else None]
-    key = hashlib.sha256(repr(decisive).encode()).hexdigest()
+    key = hashlib.sha256(repr([_RECIPE, decisive]).encode()).hexdigest()
     with exclusive(key):
         if system := _cached(key, base):
             return system
