@@ -13,6 +13,10 @@ from jaxbake.runtime.model import StoredImage
 NO_DRIVER = 'could not select device driver "" with capabilities: [[gpu]]'
 NO_CDI = "CDI device injection failed: unresolvable CDI devices nvidia.com/gpu=all"
 NO_LIBRARY = "error running hook #0: libnvidia-ml.so.1: no such file or directory"
+NO_ADAPTER = (  # Docker Desktop, in NVIDIA/nvidia-docker#1786
+    "nvidia-container-cli: initialization error: "
+    "WSL environment detected but no adapters were found: unknown"
+)
 BROKEN = "nvidia-container-cli: initialization error: nvml error: driver/library version mismatch"
 
 
@@ -47,6 +51,7 @@ def test_the_ways_are_tried_in_order(errors, flag):
 
 def test_only_a_missing_device_driver_means_no_gpu():
     assert find_gpu(daemon(NO_DRIVER, NO_CDI)) is None
+    assert find_gpu(daemon(NO_ADAPTER, NO_CDI, NO_ADAPTER)) is None
     for said in (BROKEN, NO_LIBRARY):
         with pytest.raises(OutsideTrouble, match=said):
             find_gpu(daemon(said, NO_CDI))

@@ -1,5 +1,6 @@
 """The logins that the SDK hands to the daemon, with no harm from a broken credential helper."""
 
+import warnings
 from typing import Any
 
 import docker
@@ -21,6 +22,7 @@ class Logins(AuthConfig):
         self._warned: set[str] = set()
 
     def serve(self, client: docker.DockerClient) -> None:
+        warnings.filterwarnings("ignore", "docker-credential-.* not installed")  # `_warn` says it
         vars(client.api)["_auth_configs"] = self  # the SDK has no public way
 
     def resolve_authconfig(self, registry: str | None = None) -> Any:

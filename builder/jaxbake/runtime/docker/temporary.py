@@ -26,7 +26,7 @@ _CONTAINER = "jaxbake-"
 # Kinds of claim. The first only keeps the lease, which may be the proof that its owner has died.
 _MARKED, _STEP, _COPYING = "marked", "step", "copying"
 _LONGEST_COPY = 600
-_TRIES, _PAUSE = 50, 0.2
+_OWN_TRIES, _SWEEPS_TRIES, _PAUSE = 50, 15, 0.2
 
 
 class Temporaries:
@@ -68,7 +68,9 @@ class Temporaries:
         kept = {name: parent.config.get(name) or [] for name in ("Env", "Entrypoint", "Cmd")}
         settings = kept | {"User": parent.config.get("User")}
         tag = f"{self._mark}.{container.short_id}"
-        return str(container.commit(_COMMITTED, tag, conf=settings).id)
+        image_id = str(container.commit(_COMMITTED, tag, conf=settings).id)
+        self.add_step(image_id[7:19])  # losing its tag does not remove an image with a child
+        return image_id
 
     def add_step(self, short_id: str) -> None:
         """An image that a Dockerfile's step has made. All that is built on it counts too."""
@@ -89,16 +91,8 @@ class Temporaries:
     def remove(self) -> None:
         """What cannot be removed now stays claimed, for the next run."""
         claims, self._claims = self._claims, []
-
-        def remove_own() -> None:
-            with suppress(*FAILURES):
-                for _ in range(_TRIES):
-                    if self._remove_images(claims, lambda mark: self._mark in mark):
-                        return
-                    time.sleep(_PAUSE)  # a cancelled step holds its image for a moment
-
         if claims:
-            tidy_up(remove_own)
+            tidy_up(lambda: self._clear(claims, lambda name: self._mark in name, _OWN_TRIES))
 
     def remove_steps(self, short_ids: Iterable[str], container: str | None) -> None:
         """Those of a build that has failed: gigabytes, which the next cell may need."""
@@ -118,16 +112,24 @@ class Temporaries:
             listed = self.client.api.containers(all=True, filters={"name": _CONTAINER})
             left = [it["Id"] for it in listed if any(map(owner.is_abandoned, it["Names"]))]
             if all([self._remove_container(container) for container in left]):  # noqa: C419
-                self._remove_images(claims, owner.is_abandoned)
+                self._clear(claims, owner.is_abandoned, _SWEEPS_TRIES if claims else 1)
         leftovers.sweep()
+
+    def _clear(self, claims: list[Claim], is_left: Callable[[str], bool], tries: int) -> None:
+        with suppress(*FAILURES):
+            for attempt in range(tries):
+                time.sleep(_PAUSE if attempt else 0)  # a cancelled step holds its image a moment
+                if self._remove_images(claims, is_left):
+                    return
 
     def _remove_images(self, claims: list[Claim], is_left: Callable[[str], bool]) -> bool:
         """Returns whether all are gone, and has then settled the claims."""
         api = self.client.api
-        done = [self._remove_steps(claims)]
+        done = []
         committed = sorted(api.images(_COMMITTED), key=lambda image: -image["Created"])
         for image in (image for image in committed if image["Id"] not in self._kept):
             done += [self._remove_image(tag) for tag in _tags(image) if is_left(tag)]
+        done.append(self._remove_steps(claims))
         for image in api.images(all=True, filters={"label": PARTIAL_LABEL}):
             if is_left(image["Labels"][PARTIAL_LABEL]) and image["Id"] not in self._kept:
                 done.append(self._remove_image(image["Id"]))
