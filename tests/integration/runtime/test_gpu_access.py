@@ -11,7 +11,6 @@ from jaxbake.render.cell_files import BOOTSTRAP_IMAGE, TEMPLATE
 from jaxbake.render.store import stored_locks, write_cell
 from jaxbake.runtime.choice import open_runtime
 from jaxbake.runtime.model import Job
-from support import stand_in_nvidia_runtime
 from support.bases import own_base
 from support.engines import docker_engine
 from support.images import get_image, run_in
@@ -20,6 +19,7 @@ from support.small_project import CELL, ROOT, SmallProject
 pytestmark = [pytest.mark.docker, pytest.mark.network, pytest.mark.exhaustive]
 
 NVIDIAS = "ENV NVIDIA_VISIBLE_DEVICES=all CUDA_VERSION=12.3.2 NVIDIA_REQUIRE_CUDA=cuda>=12.3"
+STAND_IN = "tests/support/stand_in_nvidia_runtime.py"
 WRAPPER = """#!/bin/sh
 case " $* " in *" create "*) exec {python} -I -S {script} {log} "$@";; esac
 exec runc "$@"
@@ -29,7 +29,7 @@ exec runc "$@"
 @pytest.fixture(scope="module")
 def nvidia_by_default(docker_client, bootstrap, tmp_path_factory):
     folder = tmp_path_factory.mktemp("nvidia")
-    wrapper, log, script = folder / "runtime", folder / "given", stand_in_nvidia_runtime.__file__
+    wrapper, log, script = folder / "runtime", folder / "given", ROOT / STAND_IN
     wrapper.write_text(WRAPPER.format(python=sys.executable, script=script, log=log))
     wrapper.chmod(0o755)
     settings = {"runtimes": {"nvidia": {"path": str(wrapper)}}, "default-runtime": "nvidia"}
