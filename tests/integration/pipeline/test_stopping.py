@@ -18,11 +18,12 @@ STOPS = [signal.SIGTERM, signal.SIGKILL]
 
 @pytest.fixture
 def project(base, tmp_path, monkeypatch):
+    project = SmallProject.create(tmp_path, {"name": "stopped"}, base=base, lean=True)
     cache = new_cache(tmp_path / "cache", default_lock().python.packages)
     monkeypatch.setenv("JAXBAKE_CACHE", cache)
     monkeypatch.setenv("JAXBAKE_STATE", str(tmp_path / "state"))
     monkeypatch.setenv("TMPDIR", str(tmp_path))
-    return SmallProject.create(tmp_path, {"name": "stopped"}, base=base, lean=True)
+    return project
 
 
 def stop_when(project, is_there, stop, *arguments, **variables):

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 from typing import Any, cast
 
 import docker
@@ -29,6 +30,7 @@ from jaxbake.runtime.model import (
     Outcome,
     StoredImage,
 )
+from jaxbake.threads import Workers
 
 # How runc and crun word a program that they cannot start. A GPU hook's errors have neither.
 _NOT_STARTED = re.compile(r'exec: "|executable file')
@@ -72,7 +74,9 @@ class DockerRuntime:
     def _run(self, image: Image, job: Job) -> Outcome:
         image_id = self.store.id_of(image)
         with self.store.temporary.container_name() as name:
-            container = self.client.containers.create(image_id, name=name, **_options(image, job))
+            create = partial(self.client.containers.create, name=name, **_options(image, job))
+            with Workers(1) as worker:  # Ctrl-C lets it finish: half a container cannot be removed
+                container = worker.submit(create, image_id).result()
             self.store.loader.check_interrupted()
             _put_files(container, job)
             outcome = _finish(container, job.seconds)

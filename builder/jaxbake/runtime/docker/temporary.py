@@ -39,7 +39,7 @@ class Temporaries:
 
     @contextmanager
     def container_name(self) -> Iterator[str]:
-        """The container of this name is gone afterwards, even if `create` was interrupted."""
+        """The container of this name is gone afterwards."""
         claim = self._claim(_MARKED, name := _CONTAINER + owner.mark())
         self._containers.add(name)
 
@@ -155,13 +155,16 @@ class Temporaries:
         return all(map(self._remove_image, sorted(ours, key=lambda it: -len(lines[it]))))
 
     def _remove_image(self, reference: str) -> bool:
+        """By force, since Podman keeps a cancelled build's containers. A base may have no tag."""
         try:
-            self.client.api.remove_image(reference, noprune=True)  # a base may have no tag
+            self.client.api.remove_image(reference, force=True, noprune=True)
         except APIError as error:
             return error.status_code == 404
         return True
 
     def _remove_container(self, name: str) -> bool:
+        with suppress(*FAILURES):  # Podman would give it ten seconds to end
+            self.client.api.kill(name)
         try:
             self.client.api.remove_container(name, force=True, v=True)
         except FAILURES as error:
