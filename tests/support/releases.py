@@ -5,6 +5,7 @@ import io
 import json
 import tarfile
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from jaxbake.oci.image import Layer
 from jaxbake.oci.manifest import CONFIG_TYPE, LAYER_TYPE, Blob, PackedImage, digest_of
@@ -66,7 +67,7 @@ class MadeUpImage:
             self, layers=self.layers + layers, labels=self.labels | labels, steps=self.steps + 1
         )
 
-    @property
+    @cached_property
     def fingerprint(self):
         return fingerprint([digest_of(_tar(each)) for each in self.layers], {"Labels": self.labels})
 

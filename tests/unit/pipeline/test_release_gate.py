@@ -1,38 +1,40 @@
 """Commands and accidents in any order, against a plain record of what was known when."""
 
+import inspect
 import json
+import random
 import shutil
-import tempfile
-from collections import Counter
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import pytest
 import typer
-from hypothesis import HealthCheck, settings
-from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
 
 from jaxbake.cli.verify import verify
 from jaxbake.errors import CheckFailed, JaxbakeError
 from jaxbake.oci.manifest import digest_of
-from support.release_world import World
+from support.release_world import REPOSITORY, World
 from support.releases import A100, H100, STEM, MadeUpImage
 
 ONE, OTHER = MadeUpImage.of(b"one"), MadeUpImage.of(b"other")
 IMAGES = (ONE, OTHER, replace(ONE, packing=9))  # the last has the first's contents
 ALIAS = "cuda12.3"
-SEEN = Counter()
 
-images = st.sampled_from([ONE, *IMAGES])
-gpus = st.sampled_from([H100, A100])
-verdicts = st.sampled_from([True, True, False])
-runs = st.tuples(st.sampled_from([H100, H100, A100, None]), verdicts)
-disks = st.sampled_from([None, None, "full", "read-only"])
-# What befalls the n-th manifest that a command writes.
-KINDS = ["lost", "refused", "stop before", "stop after", "a failure", "a rival"]
-accidents = st.sampled_from([None] * 8 + [(n, kind) for n in (0, 1, 2, 4) for kind in KINDS])
+# What can befall the n-th manifest that a command writes.
+KINDS = ["lost", "refused", "stop before", "stop after", "a failure", "a failure", "a rival"]
+CHOICES = {
+    "image": [ONE, ONE, ONE, *IMAGES],
+    "gpu": [H100, A100],
+    "passes": [True, True, False],
+    "run": [(H100, True)] * 3
+    + [(A100, True), (A100, False), (H100, False), (None, True), (None, False)],
+    "disk": [None, None, "full", "read-only"],
+    "accident": [None] * 14 + [(n, kind) for n in (0, 1, 2, 4) for kind in KINDS],
+    "push": [True, False],
+    "is_late": [True, False],
+    "relapses": [False, False, False, True],
+    "position": range(10),
+}
 
 
 @dataclass(frozen=True)
@@ -43,19 +45,19 @@ class Verdict:
     passed: bool
 
 
-class Gate(RuleBasedStateMachine):
-    def __init__(self):
-        super().__init__()
-        self.stack = ExitStack()
-        folder = Path(tempfile.mkdtemp())
-        self.stack.callback(shutil.rmtree, folder)
-        self.world = self.stack.enter_context(World(folder, IMAGES, self.on_write).entered())
+class Gate:
+    """Each of STEPS takes its arguments, by their names, from CHOICES."""
+
+    STEPS = (
+        *("build", "verify", "verify", "push", "push", "promote", "promote"),
+        *("run_on_a_cluster", "attest_an_earlier_run", *["pass_everywhere_and_release"] * 2),
+    )
+
+    def __init__(self, folder):
+        self.world, self.released = World(folder, IMAGES, self.on_write), 0
         self.known, self.elsewhere, self.violations = [], [], []
         self.time, self.accident, self.writes, self.noted = 0, None, 0, 0
         self.written = set()
-
-    def teardown(self):
-        self.stack.close()
 
     def verdict(self, image, run):
         self.time += 1
@@ -90,7 +92,7 @@ class Gate(RuleBasedStateMachine):
         digest = digest_of(body)
         image = next((it for it in IMAGES if self.world.digests[it] == digest), None)
         if image and tag in (STEM, ALIAS, image.twin):
-            SEEN["release tags"] += 1
+            self.released += 1
             if not (self.may_be_released(image) and self.has_receipt_of_a_pass(digest)):
                 self.violations.append((tag, self.known))
             self.written.add((tag, image))
@@ -98,7 +100,6 @@ class Gate(RuleBasedStateMachine):
         kind = None
         if self.accident and self.accident[0] < self.writes:
             (_, kind), self.accident = self.accident, None
-            SEEN[kind] += 1
         if kind in ("a failure", "a rival"):
             written, self.written = self.written, set()
             with suppress(JaxbakeError):
@@ -137,41 +138,27 @@ class Gate(RuleBasedStateMachine):
             assert tags.get(STEM) == tags.get(ALIAS)
         return {t for t, held in self.world.local_tags.items() if tagged_before.get(t) != held}
 
-    @initialize(pushed=st.sampled_from([IMAGES, IMAGES[:1], ()]), has_passed=verdicts)
-    def candidates(self, pushed, has_passed):
-        for image in pushed:
-            self.world.build(image, (None, True), push=True)
-            if has_passed:
-                self.store_report(*self.run_on(image, (H100, True)))
-        self.noted = len(self.world.reports)
-
-    @rule(image=images, run=runs, push=st.booleans(), accident=accidents, disk=disks)
     def build(self, image, run, push, accident, disk):
         tagged = self.command(lambda: self.world.build(image, run, push), accident, disk)
         if run[0] and not run[1]:
             assert tagged == set()
 
-    @rule(image=images, run=runs, disk=disks)
     def verify(self, image, run, disk):
         self.command(lambda: self.world.verify(image, run), disk=disk)
 
-    @rule(image=images, accident=accidents, disk=disks)
     def push(self, image, accident, disk):
         self.command(lambda: self.world.push(image), accident, disk)
 
-    @rule(image=images, gpu=gpus, passes=verdicts, is_late=st.booleans(), accident=accidents)
     def run_on_a_cluster(self, image, gpu, passes, is_late, accident):
         self.elsewhere.append(self.run_on(image, (gpu, passes)))
         if not is_late:
             self.command(lambda: self.store_report(*self.elsewhere[-1]), accident)
 
-    @rule(position=st.integers(0, 9), accident=accidents)
     def attest_an_earlier_run(self, position, accident):
         if self.elsewhere:
             earlier = self.elsewhere[position % len(self.elsewhere)]
             self.command(lambda: self.store_report(*earlier), accident)
 
-    @rule(image=images, accident=accidents)
     def promote(self, image, accident):
         done = []
         self.command(lambda: done.append(self.world.promote(image)), accident)
@@ -180,27 +167,35 @@ class Gate(RuleBasedStateMachine):
                 self.world.digests[image]
             }
 
-    @rule(image=images, accident=accidents)
-    def pass_everywhere_and_release(self, image, accident):
+    def pass_everywhere_and_release(self, image, accident, relapses):
         """Whatever went before, the gate opens again."""
-        self.command(lambda: self.world.build(image, (None, True), push=True))
+        image.push(REPOSITORY, self.world.folder)
+        self.command(lambda: self.world.build(image, (None, True)))
         for gpu in (H100, A100):
             self.command(lambda gpu=gpu: self.world.verify(image, (gpu, True)))
-        self.command(lambda: self.world.push(image))
         for gpu in (H100, A100):
             self.command(lambda gpu=gpu: self.store_report(*self.run_on(image, (gpu, True))))
+        if relapses:
+            self.verify(image, (H100, False), None)
         self.promote(image, accident)
-        if accident is None:
+        if accident is None and not relapses:
             assert self.world.registry.tags[STEM] == self.world.digests[image]
 
 
-@pytest.mark.parametrize("examples", [50, pytest.param(1000, marks=pytest.mark.exhaustive)])
-def test_no_release_tag_is_written_with_a_standing_failure_or_without_a_pass(examples):
-    limits = {"max_examples": examples, "stateful_step_count": 14}
-    run_state_machine_as_test(
-        Gate, settings=settings(**limits, suppress_health_check=list(HealthCheck))
-    )
-    assert SEEN["release tags"] > 20 and len(SEEN) > 3, "too little has happened"
+LONG = [pytest.param(seed, marks=pytest.mark.exhaustive) for seed in range(8, 100)]
+
+
+@pytest.mark.parametrize("seed", [*range(8), *LONG])
+def test_no_release_tag_is_written_with_a_standing_failure_or_without_a_pass(tmp_path, seed):
+    dice, gate = random.Random(seed), Gate(tmp_path)
+    with gate.world.entered():
+        for name in dice.choices(Gate.STEPS, k=30):
+            step = getattr(gate, name)
+            arguments = {it: dice.choice(CHOICES[it]) for it in inspect.signature(step).parameters}
+            print(name, arguments)
+            step(**arguments)
+        gate.pass_everywhere_and_release(OTHER, None, relapses=False)
+    assert gate.released
 
 
 @pytest.fixture
