@@ -53,6 +53,8 @@ def prepare(arguments: Sequence[str], was_interrupted: Callable[[], bool]) -> Ca
 
     def run() -> None:
         try:
+            if "cache" not in arguments[:1]:  # which shows what is left, and what pruning frees
+                sweep()
             app(list(arguments), prog_name="jaxbake")
         except BaseException as error:
             # A library may turn the interruption into an exception of its own.
@@ -82,7 +84,6 @@ class _Interrupted(BaseException):
 class _Commands(TyperGroup):
     def invoke(self, ctx: Any) -> Any:
         try:
-            sweep()
             return super().invoke(ctx)
         except KeyboardInterrupt:
             raise _Interrupted from None
