@@ -1,0 +1,1 @@
+"""The runtimes without a daemon: `rootless` and `apptainer`."""
