@@ -5,7 +5,7 @@ include templates/project.mk
 HELP_FILES += Makefile
 .PHONY: audit bench test test-real test-all pytest lint unit
 
-plan lock check build verify push cache attest promote catalog: .venv/has-jaxbake
+plan lock check build run images verify push cache attest promote catalog: .venv/has-jaxbake
 
 # Some tests run make, and must not inherit its jobs. Many start Python, which bytecode speeds up.
 PYTEST = MAKEFLAGS= PYTHONDONTWRITEBYTECODE= .venv/bin/pytest

@@ -1,24 +1,26 @@
 JAXBAKE ?= jaxbake
 HELP_FILES := $(lastword $(MAKEFILE_LIST))
 .DEFAULT_GOAL := help
-.PHONY: help plan lock check build verify push cache attest promote catalog
+.PHONY: help plan lock check build run images verify push cache attest promote catalog
 
 # The shell reads each value from the environment, so that none can become a command.
-export MATRIX CUDA CUDNN JAX TORCH PY FLAVOR ID BASE REPOSITORY IMAGE ENGINE OUTPUT REPORT
+export MATRIX CUDA CUDNN JAX TORCH PY FLAVOR ID BASE REPOSITORY IMAGE ENGINE OUTPUT REPORT RUNTIME
 option = $(if $(value $(1)),$(2)="$$$(1)")
 switch = $(if $(filter-out 0 no false,$($(1))),$(2))
 CELLS = $(call option,MATRIX,--matrix) $(call option,CUDA,--cuda) $(call option,CUDNN,--cudnn) \
 	$(call option,JAX,--jax) $(call option,TORCH,--torch) $(call option,PY,--python) \
 	$(call option,FLAVOR,--flavor) $(call option,ID,--id)
 PLACES = $(call option,BASE,--base) $(call option,REPOSITORY,--repository)
+IN = $(call option,RUNTIME,--runtime)
 GPU = $(call switch,REQUIRE_GPU,--require-gpu)
 
 ##Select cells with CUDA= CUDNN= JAX= TORCH= PY= FLAVOR= ID=, and pass other flags in ARGS=.
+##RUNTIME= is auto, docker, podman, apptainer or rootless.
 ##
 help: ## show this
 	@sed -n 's/^##//p; s/^\([a-z-]*\):.*## /  make \1\t/p' $(HELP_FILES) | expand -t 18
 
-plan: ## resolve and judge the cells; needs no Docker and writes nothing
+plan: ## resolve and judge the cells; writes nothing
 	@$(JAXBAKE) plan $(CELLS) $(ARGS)
 
 lock: ## write images/<id>/ (UPGRADE=1 moves the pins)
@@ -28,14 +30,20 @@ check: ## report drift between the matrix and images/, offline
 	@$(JAXBAKE) lock --check $(CELLS) $(ARGS)
 
 build: ## lock, build, verify and tag (BASE= REPOSITORY= ENGINE= OUTPUT= REQUIRE_GPU=1 PUSH=1)
-	@$(JAXBAKE) build $(CELLS) $(PLACES) $(GPU) $(call switch,PUSH,--push) \
+	@$(JAXBAKE) build $(CELLS) $(PLACES) $(IN) $(GPU) $(call switch,PUSH,--push) \
 		$(call option,ENGINE,--engine) $(call option,OUTPUT,--output) $(ARGS)
 
+run: ## start the last build, or IMAGE= (ARGS='-- python train.py')
+	@$(JAXBAKE) run $(CELLS) $(call option,IMAGE,--image) $(IN) $(ARGS)
+
+images: ## list the built images (PRUNE=1 removes the superseded ones)
+	@$(JAXBAKE) images $(IN) $(call switch,PRUNE,--prune) $(ARGS)
+
 verify: ## run the checks in IMAGE= (REQUIRE_GPU=1)
-	@$(JAXBAKE) verify $(if $(value IMAGE),"$$IMAGE") $(GPU) $(ARGS)
+	@$(JAXBAKE) verify $(if $(value IMAGE),"$$IMAGE") $(IN) $(GPU) $(ARGS)
 
 push: ## push the tags that built images have earned (REPOSITORY= BASE=)
-	@$(JAXBAKE) push $(CELLS) $(PLACES) $(ARGS)
+	@$(JAXBAKE) push $(CELLS) $(PLACES) $(IN) $(ARGS)
 
 attest: ## store the GPU report REPORT= beside the pushed IMAGE=
 	@$(JAXBAKE) attest $(if $(value IMAGE),"$$IMAGE") $(if $(value REPORT),"$$REPORT") $(ARGS)

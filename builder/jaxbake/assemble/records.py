@@ -33,6 +33,10 @@ def was_built(lock: Lock) -> bool:
     return _folder(lock).is_dir()
 
 
+def last_built(lock: Lock) -> float:
+    return max((path.stat().st_mtime for path in _folder(lock).rglob("*.json")), default=0)
+
+
 def built_images(store: ImageStore, lock: Lock) -> list[tuple[BuildRecord, StoredImage]]:
     """The builds of this lock that the store still has, one for each base, newest first."""
     built = []

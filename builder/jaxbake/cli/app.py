@@ -24,6 +24,7 @@ COMMANDS = (
     "plan",
     "lock",
     "build",
+    "run",
     "verify",
     "push",
     "attest",

@@ -43,6 +43,7 @@ def build(
     require_gpu: options.RequireGpu = False,
     no_gpu: options.NoGpu = False,
     push: Annotated[bool, typer.Option("--push", help="Push the tags that are earned.")] = False,
+    runtime_name: options.RuntimeName = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Lock the cells if they are stale, then build, verify and tag their images."""
@@ -57,7 +58,7 @@ def build(
         chosen = replace(chosen, terms=Terms(signing_key=signing_key()))
     chosen = replace(chosen, engine=engine, exports=bool(outputs))
     progress = choose_progress()
-    run = BuildRun(open_runtime(progress), matrix, chosen, progress)
+    run = BuildRun(open_runtime(progress, runtime_name), matrix, chosen, progress)
 
     results = []
     for cell in cells:
@@ -71,5 +72,5 @@ def build(
             print_faults(result.report)
     run.export(results, outputs)
     print_results(results, as_json)
-    print_next_steps(results, run.gpu, as_json)
+    print_next_steps(results, run.runtime.name, run.gpu, as_json)
     raise typer.Exit(max(result.exit_code for result in results))

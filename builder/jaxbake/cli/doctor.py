@@ -68,7 +68,8 @@ def doctor(
         typer.Option("--env", metavar="K=V", help="An environment variable; may be repeated."),
     ] = None,
     image: Annotated[
-        str | None, typer.Option("--image", metavar="REF", help="Inspect this local Docker image.")
+        str | None,
+        typer.Option("--image", metavar="REF", help="Inspect this image; pulled if need be."),
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON document.")] = False,
 ) -> None:

@@ -22,7 +22,7 @@ def lock(
         bool, typer.Option("--mend", help="Move the pins that a newer rule refuses, and no others.")
     ] = False,
     pin: Annotated[
-        bool, typer.Option("--pin-base", help="Record the base image's digest. Needs Docker.")
+        bool, typer.Option("--pin-base", help="Record the base image's digest.")
     ] = False,
     check: Annotated[
         bool, typer.Option("--check", help="Only report drift, offline; exit 1 if there is any.")

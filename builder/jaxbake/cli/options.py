@@ -13,6 +13,7 @@ from jaxbake.matrix import Cell, Matrix, Selectors, load_matrix, select
 from jaxbake.matrix.models import checked_base
 from jaxbake.oci.references import check_repository
 from jaxbake.places import shipped_dir
+from jaxbake.runtime import names
 
 # A field of `Selectors` -> the help of its option.
 _SELECTORS = {
@@ -40,6 +41,14 @@ RequireGpu = Annotated[
     bool, typer.Option("--require-gpu", help="Stop at once if containers cannot have a GPU.")
 ]
 NoGpu = Annotated[bool, typer.Option("--no-gpu", help="Run only the checks that need no GPU.")]
+RuntimeName = Annotated[
+    names.RuntimeName | None,
+    typer.Option(
+        "--runtime",
+        case_sensitive=False,
+        help="What runs containers. Default: $JAXBAKE_RUNTIME, else Docker where it answers.",
+    ),
+]
 PushedImage = Annotated[
     str, typer.Argument(metavar="REF", help="A pushed image: REPOSITORY@DIGEST or REPOSITORY:TAG.")
 ]

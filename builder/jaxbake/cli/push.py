@@ -35,6 +35,7 @@ def push(
     repository: options.Repository = None,
     sign: options.SigningKey = None,
     replace_parent: options.ReplaceParent = False,
+    runtime_name: options.RuntimeName = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Push the tags that built images have earned. Cells that are not built are left out."""
@@ -47,11 +48,11 @@ def push(
             )
         repository = check_repository(repository, "--repository")
         reference = check_reference(image, "IMAGE")
-        print_results([push_child(_publisher(repository, terms), reference)], as_json)
+        print_results([push_child(_publisher(repository, terms, runtime_name), reference)], as_json)
         return
     matrix, cells = options.selection(matrix_file, selectors)
     repository, base = options.repository(matrix, repository), options.base(base)
-    publisher = _publisher(repository, terms)
+    publisher = _publisher(repository, terms, runtime_name)
 
     results: list[Result] = []
     for cell in cells:
@@ -64,7 +65,7 @@ def push(
         on_base = f" on the base {base}" if base else ""
         raise BadInput(
             f"Nothing to push: no image is built{on_base} from the lock of {', '.join(unbuilt)}.",
-            "Run `jaxbake build` (or `make build`) with the same selectors first.",
+            "Run `jaxbake build` (or `make build`) with the same selectors and runtime first.",
         )
     if unbuilt:
         say(f"Not built, so not pushed: {', '.join(unbuilt)}", stderr=True)
@@ -72,7 +73,7 @@ def push(
     raise typer.Exit(max(result.exit_code for result in results))
 
 
-def _publisher(repository: str, terms: Terms) -> Publisher:
+def _publisher(repository: str, terms: Terms, runtime_name: str | None) -> Publisher:
     check_pushable(repository)
     progress = choose_progress()
-    return Publisher(open_runtime(progress), repository, terms, progress)
+    return Publisher(open_runtime(progress, runtime_name), repository, terms, progress)

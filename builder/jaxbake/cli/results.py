@@ -1,5 +1,10 @@
 """Showing reports, and what became of each cell."""
 
+import shlex
+import shutil
+import sys
+from pathlib import Path
+
 from rich.table import Table
 
 from jaxbake.cli import github
@@ -8,6 +13,7 @@ from jaxbake.oci.references import Reference
 from jaxbake.pipeline.results import Result
 from jaxbake.progress import format_size
 from jaxbake.runtime.model import GpuAccess
+from jaxbake.runtime.names import RuntimeName
 from jaxbake.verify.report import Report, driver_in_words
 
 _STYLES = {"passed": "green", "failed": "red", "skipped": "yellow"}
@@ -67,7 +73,9 @@ def print_results(results: list[Result], as_json: bool) -> None:
             say(f"pushed as {repository}@{result.digest}", stderr=as_json)
 
 
-def print_next_steps(results: list[Result], gpu: GpuAccess | None, as_json: bool) -> None:
+def print_next_steps(
+    results: list[Result], runtime: str, gpu: GpuAccess | None, as_json: bool
+) -> None:
     reports = [result.report for result in results if result.report and result.level == "inspected"]
     unrun = dict.fromkeys(
         check.name
@@ -85,9 +93,23 @@ def print_next_steps(results: list[Result], gpu: GpuAccess | None, as_json: bool
             stderr=as_json,
         )
     if first := next((result for result in results if result.tags), None):
-        tag, how = first.tags[0], gpu.flag if gpu else "-e JAX_PLATFORMS=cpu"
-        program = "import jax; print(jax.devices())"
-        say(f"\nTry it:\n  docker run --rm {how} {tag} python -c '{program}'", stderr=as_json)
+        start = _start(runtime, first.tags[0], gpu)
+        say(f"\nTry it:\n  {start} python -c 'import jax; print(jax.devices())'", stderr=as_json)
+
+
+def _start(runtime: str, tag: str, gpu: GpuAccess | None) -> str:
+    if runtime == RuntimeName.DOCKER:
+        return f"docker run --rm {gpu.flag if gpu else '-e JAX_PLATFORMS=cpu'} {tag}"
+    flags = f"--runtime {runtime} --image {tag}{'' if gpu else ' --no-gpu'}"
+    return f"{_own_command()} run {flags} --"
+
+
+def _own_command() -> str:
+    """In a clone, `make` calls a jaxbake that is not on PATH."""
+    script, on_path = Path(sys.executable).with_name("jaxbake"), shutil.which("jaxbake")
+    if not script.exists():
+        return shlex.join([sys.executable, "-m", "jaxbake"])
+    return "jaxbake" if on_path and script.samefile(on_path) else shlex.quote(str(script))
 
 
 def _summary(result: Result) -> str:

@@ -34,6 +34,7 @@ def verify(
         str | None,
         typer.Option(metavar="VERSION", help="For --simulate. Default: the oldest that fits."),
     ] = None,
+    runtime_name: options.RuntimeName = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Run the checks in an image and store the report."""
@@ -45,7 +46,7 @@ def verify(
     simulated = None if simulate is None else named_gpu(simulate, "--simulate")
     driver = None if driver is None else driver_version(driver, "--driver")
     check_reference(reference, "IMAGE")
-    runtime = open_runtime(progress := choose_progress())
+    runtime = open_runtime(progress := choose_progress(), runtime_name)
     image = runtime.store.pull(reference, AMD64)
     if simulated:
         report = simulate_image(runtime, image, simulated, driver, progress)

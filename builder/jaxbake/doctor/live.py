@@ -68,15 +68,14 @@ def probe_interpreter(python: str | None, variables: Mapping[str, str]) -> Evide
 def probe_image(reference: str, python: str | None, variables: Mapping[str, str]) -> Evidence:
     """It runs with no network, no mounts and not its entrypoint. The GPUs are this host's."""
     from jaxbake.oci.references import check_reference, is_image_id
+    from jaxbake.platforms import AMD64
     from jaxbake.runtime.choice import open_runtime
     from jaxbake.runtime.model import NOT_STARTED, Job
 
     if not is_image_id(reference):
         check_reference(reference, "--image")
     runtime = open_runtime()
-    image = runtime.store.find(reference)
-    if image is None:
-        raise BadInput(f"Docker has no image {reference}.", f"Run `docker pull {reference}` first.")
+    image = runtime.store.find(reference) or runtime.store.pull(reference, AMD64)
     said = ""
     for program in [python] if python else ["python", "python3"]:
         job = Job(

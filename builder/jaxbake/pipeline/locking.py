@@ -66,5 +66,5 @@ def _registry_digest(reference: str) -> str:
         return current_digest(reference)
     except OutsideTrouble as trouble:
         with suppress(OutsideTrouble):
-            return open_runtime().store.registry_digest(reference)
+            return open_runtime(name="docker").store.registry_digest(reference)
         raise trouble from None

@@ -42,7 +42,8 @@ def push_child(publisher: Publisher, reference: str) -> Result:
     image = publisher.runtime.store.find(reference)
     if image is None or CELL_LABEL not in image.labels:
         raise BadInput(
-            f"Docker has no image {reference} that comes from one of jaxbake's.",
+            f"The {publisher.runtime.name} runtime has no image {reference} that comes from one of "
+            "jaxbake's.",
             "Build it FROM such an image, then run `jaxbake verify` on it.",
         )
     report = standing_report(image.fingerprint)

@@ -1,12 +1,56 @@
-"""Which runtime a command uses."""
+"""Which runtime a command uses. Each is imported only when it is tried."""
 
+import os
+from collections.abc import Callable
+
+from jaxbake.errors import BadInput, OutsideTrouble
 from jaxbake.progress import Progress
-from jaxbake.runtime.docker.containers import DockerRuntime
-from jaxbake.runtime.docker.daemon import connect
 from jaxbake.runtime.model import Runtime
+from jaxbake.runtime.names import RuntimeName
+
+VARIABLE = "JAXBAKE_RUNTIME"
 
 
-def open_runtime(progress: Progress | None = None) -> Runtime:
-    runtime = DockerRuntime(connect(), progress or Progress())
-    runtime.store.temporary.sweep()
-    return runtime
+def open_runtime(progress: Progress | None = None, name: str | None = None) -> Runtime:
+    """Without a name, the one in JAXBAKE_RUNTIME, else the first that works here."""
+    progress = progress or Progress()
+    name = name or os.environ.get(VARIABLE, "").strip().lower() or RuntimeName.AUTO
+    if name in _OPENERS:
+        return _OPENERS[name](progress)
+    if name != RuntimeName.AUTO:
+        raise BadInput(f"{VARIABLE}={name} is no runtime.", f"Choose {', '.join(RuntimeName)}.")
+    troubles: dict[str, OutsideTrouble] = {}
+    for name, opener in _OPENERS.items():
+        try:
+            runtime = opener(progress)
+        except OutsideTrouble as trouble:
+            troubles[name] = trouble
+            continue
+        if troubles:
+            progress.note(f"Using the {name} runtime. {troubles[RuntimeName.DOCKER].cause}")
+        return runtime
+    raise OutsideTrouble(
+        "No runtime works here." + "".join(f"\n{n}: {it.cause}" for n, it in troubles.items()),
+        "\n".join(f"{name}: {it.way_out}" for name, it in troubles.items() if it.way_out),
+    )
+
+
+def _docker(progress: Progress) -> Runtime:
+    from jaxbake.runtime.docker.containers import DockerRuntime
+    from jaxbake.runtime.docker.daemon import connect
+
+    return DockerRuntime(connect(), progress).swept()
+
+
+def _podman(progress: Progress) -> Runtime:
+    from jaxbake.runtime.docker.containers import DockerRuntime
+    from jaxbake.runtime.docker.podman import start_podman
+
+    return DockerRuntime(start_podman(), progress, RuntimeName.PODMAN).swept()
+
+
+# In the order in which `auto` tries them. `rootless` is the fastest, and depends on no set-up.
+_OPENERS: dict[str, Callable[[Progress], Runtime]] = {
+    RuntimeName.DOCKER: _docker,
+    RuntimeName.PODMAN: _podman,
+}

@@ -6,8 +6,9 @@ from jaxbake.errors import OutsideTrouble
 class DiskFull(OutsideTrouble):
     def __init__(self, doing: str) -> None:
         super().__init__(
-            f"Docker's disk filled up while {doing}.",
-            "Free some space (`docker system df` shows what takes it) and try again.",
+            f"The runtime's disk filled up while {doing}.",
+            "Free some space (`jaxbake images --prune`; `docker system df` shows what takes "
+            "Docker's) and try again.",
         )
 
 
@@ -33,7 +34,7 @@ class BuildFailed(OutsideTrouble):
     """A step of a Dockerfile ended with `status`, which is None if it did not run a command."""
 
     def __init__(self, output: str, status: int | None) -> None:
-        super().__init__(f"Docker failed while building: {output.strip()}")
+        super().__init__(f"The runtime failed while building: {output.strip()}")
         self.output, self.status = output, status
 
 
@@ -45,12 +46,12 @@ def runtime_trouble(doing: str, said: str, way_out: str = "") -> OutsideTrouble:
     """From the words of the runtime, or of a program in a container."""
     if is_disk_full(said):
         return DiskFull(doing)
-    return OutsideTrouble(f"Docker failed while {doing}: {said.strip()}", way_out)
+    return OutsideTrouble(f"The runtime failed while {doing}: {said.strip()}", way_out)
 
 
 def no_gpu_trouble() -> OutsideTrouble:
     return OutsideTrouble(
-        "A GPU is required, and this Docker daemon has no device driver for one.",
-        "Use a machine with an NVIDIA GPU and the NVIDIA Container Toolkit, or leave out "
-        "--require-gpu (REQUIRE_GPU=1) for a candidate image.",
+        "A GPU is required, and this runtime has no device driver for one.",
+        "Use a machine with an NVIDIA GPU (Docker and Podman also need the NVIDIA Container "
+        "Toolkit), or leave out --require-gpu (REQUIRE_GPU=1) for a candidate image.",
     )

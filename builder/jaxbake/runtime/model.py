@@ -65,6 +65,19 @@ class Outcome:
 
 
 @dataclass(frozen=True)
+class Launch:
+    """What `jaxbake run` starts: as the calling user, on this terminal and the host's network.
+
+    It has the host's shared memory, a writable /tmp, and HOME set to a writable folder.
+    """
+
+    command: Sequence[str]  # as with `docker run`: after the entrypoint; if empty, the image's own
+    folder: Path  # of the host: writable at the same path, and the working folder
+    environment: Mapping[str, str] = field(default_factory=dict)
+    gpu: GpuAccess | None = None
+
+
+@dataclass(frozen=True)
 class DockerfileBuild:
     context: Files
     dockerfile: str  # its path in the context
@@ -114,13 +127,24 @@ class Runtime(Protocol):
     """Thread-safe. `clean_up` removes the images of jobs and builds, unless they are loaded."""
 
     @property
+    def name(self) -> str:
+        """As --runtime spells it."""
+
+    @property
     def store(self) -> ImageStore: ...
+
+    @property
+    def builds_dockerfiles(self) -> bool:
+        """Whether it has `build`."""
 
     def cannot(self, job: Job) -> str | None:
         """Why this runtime would refuse the job."""
 
     def run(self, image: Image, job: Job) -> Outcome:
         """The container is gone afterwards, however the job ends."""
+
+    def launch(self, image: StoredImage, launch: Launch) -> int:
+        """Returns the command's exit status, or 128 and the signal that ended it."""
 
     def build(self, build: DockerfileBuild) -> StoredImage:
         """Raises BuildFailed for a step that fails."""

@@ -182,10 +182,10 @@ class Gate:
             assert self.world.registry.tags[STEM] == self.world.digests[image]
 
 
-LONG = [pytest.param(seed, marks=pytest.mark.exhaustive) for seed in range(8, 100)]
+LONG = [pytest.param(seed, marks=pytest.mark.exhaustive) for seed in range(14, 100)]
 
 
-@pytest.mark.parametrize("seed", [*range(8), *LONG])
+@pytest.mark.parametrize("seed", [*range(14), *LONG])
 def test_no_release_tag_is_written_with_a_standing_failure_or_without_a_pass(tmp_path, seed):
     dice, gate = random.Random(seed), Gate(tmp_path)
     with gate.world.entered():

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
-from typing import Any, cast
+from typing import Any, Self, cast
 
 import docker
 import requests
@@ -19,6 +19,7 @@ from jaxbake.progress import Progress
 from jaxbake.runtime.docker.builder import build_dockerfile, may_pull
 from jaxbake.runtime.docker.daemon import daemon_errors
 from jaxbake.runtime.docker.gpu import find_gpu_access
+from jaxbake.runtime.docker.launching import launch_container
 from jaxbake.runtime.docker.logins import Logins
 from jaxbake.runtime.docker.store import DockerStore
 from jaxbake.runtime.model import (
@@ -27,6 +28,7 @@ from jaxbake.runtime.model import (
     DockerfileBuild,
     GpuAccess,
     Job,
+    Launch,
     Outcome,
     StoredImage,
 )
@@ -38,11 +40,19 @@ _VISIBLE = "NVIDIA_VISIBLE_DEVICES"
 
 
 class DockerRuntime:
-    def __init__(self, client: docker.DockerClient, progress: Progress) -> None:
-        self.client, self.progress = client, progress
+    builds_dockerfiles = True
+
+    def __init__(
+        self, client: docker.DockerClient, progress: Progress, name: str = "docker"
+    ) -> None:
+        self.client, self.progress, self.name = client, progress, name
         self.store = DockerStore(client, progress)
         self._logins = Logins(progress)
         self._logins.serve(client)
+
+    def swept(self) -> Self:
+        self.store.temporary.sweep()
+        return self
 
     def cannot(self, job: Job) -> str | None:
         if job.read_only and (job.files or job.archive):
@@ -56,6 +66,9 @@ class DockerRuntime:
             raise OutsideTrouble(f"{why}, which {job.doing} needs.")
         with daemon_errors(job.doing):
             return self._run(image, job)
+
+    def launch(self, image: StoredImage, launch: Launch) -> int:
+        return launch_container(self.name, self.store, image, launch)
 
     def build(self, build: DockerfileBuild) -> StoredImage:
         self._logins.build_may_pull = may_pull(build)

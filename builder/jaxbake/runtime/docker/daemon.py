@@ -16,7 +16,7 @@ from jaxbake.errors import OutsideTrouble
 from jaxbake.runtime.errors import runtime_trouble
 
 # The daemon is silent while it copies or commits gigabytes.
-_ANSWER_SECONDS = 3600
+ANSWER_SECONDS = 3600
 FAILURES = (DockerException, StoreError, requests.RequestException, urllib3.exceptions.HTTPError)
 
 
@@ -31,19 +31,19 @@ def connect() -> docker.DockerClient:
         if "Permission denied" in str(error):
             raise OutsideTrouble(
                 f"This user may not use the Docker daemon at {place}.",
-                "Join the `docker` group, or use rootless Docker.",
+                "Join the `docker` group, or use `--runtime rootless`, which needs no daemon.",
             ) from error
         raise OutsideTrouble(
             f"No Docker daemon answers at {place} ({_root_cause(error)}).",
             "Start Docker, or choose another daemon with DOCKER_HOST or `docker context use`. "
-            "`plan` and `lock` work without one.",
+            "`--runtime rootless` needs none.",
         ) from error
     if system != "linux":
         raise OutsideTrouble(
             f"The Docker daemon at {place} runs {system} containers.",
             "Switch it to Linux containers: JAX's CUDA wheels exist only for Linux.",
         )
-    client.api.timeout = _ANSWER_SECONDS
+    client.api.timeout = ANSWER_SECONDS
     return client
 
 

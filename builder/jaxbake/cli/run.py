@@ -1,0 +1,60 @@
+"""`jaxbake run`."""
+
+import os
+from typing import Annotated
+
+import typer
+
+from jaxbake.cli import options
+from jaxbake.cli.progress import choose_progress
+from jaxbake.errors import BadInput
+from jaxbake.matrix import Selectors
+from jaxbake.oci.references import check_reference
+from jaxbake.pipeline.running import newest_build, run_image
+from jaxbake.platforms import AMD64
+from jaxbake.runtime.choice import open_runtime
+
+
+@options.with_selectors
+def run(
+    selectors: Selectors,
+    command: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[-- COMMAND]", help="Default: the image's own."),
+    ] = None,
+    reference: Annotated[
+        str | None,
+        typer.Option("--image", metavar="REF", help="In place of selectors; pulled if need be."),
+    ] = None,
+    matrix_file: options.MatrixFile = None,
+    no_gpu: Annotated[bool, typer.Option("--no-gpu", help="Run JAX on the CPU.")] = False,
+    variables: Annotated[
+        list[str] | None,
+        typer.Option("--env", "-e", metavar="NAME[=VALUE]", help="Set or pass on a variable."),
+    ] = None,
+    runtime_name: options.RuntimeName = None,
+) -> None:
+    """Run the image that was built last: as you, with the GPUs and this folder."""
+    if reference is not None and (selectors != Selectors() or matrix_file):
+        raise BadInput("--image and selectors each name an image.", "Give one of them.")
+    environment = _environment(variables or ())
+    progress = choose_progress()
+    if reference is None:
+        selection = options.selection(matrix_file, selectors)
+        runtime = open_runtime(progress, runtime_name)
+        image = newest_build(runtime, *selection, progress)
+    else:
+        check_reference(reference, "--image")
+        runtime = open_runtime(progress, runtime_name)
+        image = runtime.store.pull(reference, AMD64)
+    raise typer.Exit(run_image(runtime, image, command or (), environment, not no_gpu, progress))
+
+
+def _environment(given: list[str] | tuple[()]) -> dict[str, str]:
+    environment = {}
+    for name, has_value, value in (text.partition("=") for text in given):
+        if not name.isidentifier():
+            raise BadInput("--env takes NAME or NAME=VALUE.", "Check the name before the `=`.")
+        if has_value or name in os.environ:
+            environment[name] = value if has_value else os.environ[name]
+    return environment
