@@ -7,6 +7,7 @@ import atexit
 import functools
 import os
 import signal
+import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -25,6 +26,16 @@ def scratch_path(folder: Path, prefix: str = ".") -> Path:
     _claim_folder(folder.absolute())
     _handed_out.add(name := f"{prefix}{owner.mark()}{_SUFFIX}")
     return folder / name
+
+
+@contextmanager
+def temporary_folder() -> Iterator[str]:
+    """In TMPDIR, for a command that needs no cache."""
+    (folder := scratch_path(Path(tempfile.gettempdir()))).mkdir(mode=0o700)
+    try:
+        yield str(folder)
+    finally:
+        owner.remove_path(folder)
 
 
 @contextmanager

@@ -96,7 +96,13 @@ class Publisher:
             Workers(1) as background,
         ):
             sbom = None if has_sbom else background.submit(self._sbom, image)
-            sent = upload_blobs(repository, blobs, advance)
+            try:
+                sent = upload_blobs(repository, blobs, advance)
+                if sbom:
+                    sbom.exception()  # waits here, where Ctrl-C ends its container
+            except KeyboardInterrupt:
+                self.runtime.interrupt()
+                raise
         self.progress.note(f"Sent {format_size(sent)} of {format_size(size)}.")
         repository.put_manifest(manifest)
         is_there = repository.has_manifest(manifest.digest)  # a policy may forbid reading it back

@@ -8,12 +8,12 @@ import base64
 import contextlib
 import hashlib
 import io
-import tempfile
 import zipfile
 from pathlib import Path
 
 import jaxbake
 from jaxbake.errors import BadInput
+from jaxbake.leftovers import temporary_folder
 from jaxbake.places import is_installed, shipped_dir
 
 _PACKAGE = Path(jaxbake.__file__).resolve().parent
@@ -70,7 +70,7 @@ def _built_files(clone: Path) -> dict[str, bytes]:
 
     if not (clone / "pyproject.toml").is_file():
         raise UnknownOrigin(f"jaxbake runs from {clone}, which has no pyproject.toml.")
-    with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(clone):
+    with temporary_folder() as scratch, contextlib.chdir(clone):
         try:
             built = Path(scratch, build_wheel(scratch))
         except (ValueError, TypeError, OSError) as error:

@@ -62,7 +62,7 @@ def test_while_the_image_is_built(project, base, phase, stop):
     assert base.contents() == before
 
 
-def test_while_the_image_is_verified_or_exported(project, base):
+def test_while_the_image_is_verified_exported_or_pushed(project, base, registry):
     project.build(base.client, "--no-gpu")
     before, out = base.contents(), project.folder / "out"
     for stop in STOPS:
@@ -70,6 +70,8 @@ def test_while_the_image_is_verified_or_exported(project, base):
         stop_when(project, lambda: any(out.glob("*.part")), stop, *arguments)
         image = next(tags[0] for id, tags in before[1].items() if id != base.image.id)
         stop_when(project, runs(base, "jaxbake-verify"), stop, "verify", "--no-gpu", image)
+        arguments = ["push", image, f"--repository={registry.host}/stopped"]
+        stop_when(project, base.containers, stop, *arguments)  # while its packages are listed
         assert base.contents() == before
 
 
