@@ -16,7 +16,7 @@ from support.internals import make_bootstrap
 from support.needs import unavailable
 from support.real_images import real_cell
 from support.referrers_registry import referrers_registry as running_referrers_registry
-from support.registry import free_port, registry_image, running_registry
+from support.registry import fetch_registry, free_port, running_registry
 
 
 @pytest.fixture(scope="session")
@@ -66,9 +66,8 @@ def nvidia_like_base(docker_client, bootstrap):
 
 
 @pytest.fixture(scope="session")
-def registry_program(docker_client, bootstrap, tmp_path_factory):
-    with registry_image(docker_client, bootstrap, tmp_path_factory.mktemp("registry")) as image:
-        yield image
+def registry_program():
+    return fetch_registry()
 
 
 @pytest.fixture

@@ -6,7 +6,6 @@ When that code moves, only this file follows it.
 import shutil
 
 from jaxbake.assemble.base.apt import install_packages
-from jaxbake.assemble.base.bootstrap import download_packages
 from jaxbake.assemble.base.choice import obtain_base
 from jaxbake.assemble.downloads import cached_path, download, missing_files
 from jaxbake.cache.stamps import DOWNLOADS, admit
@@ -57,10 +56,6 @@ def simulated_checks(image_id, machines, changed=lambda job: job):
     played = [SimulatedMachine(find_gpu(gpu), driver) for gpu, driver in machines]
     checks = simulate(lambda job: runtime.run(image, changed(job)), played, AMD64, Progress())
     return {check.name: check for check in checks}
-
-
-def download_debs(folder, packages):
-    return download_packages(folder, packages)
 
 
 def downloaded(files):

@@ -2,20 +2,18 @@
 
 import base64
 import json
-import shlex
 import socket
 import ssl
 import subprocess
+import tempfile
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 import httpx
-from testcontainers.core.config import testcontainers_config
-from testcontainers.core.container import DockerContainer
 
-from support.bases import own_base
-from support.internals import download_debs
+from support.debian import unpacked
 
 USER, PASSWORD = "tester", "test-password"
 HTPASSWD = USER + ":$2b$04$XzMJ6ixaeMfvVH9P.1a8WOi19O2B/CDH1hYpe3/fQR4upX9nc/3U."
@@ -70,41 +68,36 @@ def free_port():
         return listener.getsockname()[1]
 
 
-@contextmanager
-def registry_image(client, base, folder):
-    debs = download_debs(folder, ["docker-registry"])
-    [deb] = [deb for deb in debs if deb.name.startswith("docker-registry_")]
-    subprocess.run(["dpkg-deb", "--extract", deb, folder / "root"], check=True)
-    files = {
-        "/usr/bin/docker-registry": (folder / "root/usr/bin/docker-registry").read_bytes(),
-        "/config.yaml": CONFIG.encode(),
-        "/htpasswd": HTPASSWD.encode(),
-    }
-    with own_base(client, base, files=files) as own:
-        yield own.image
+def fetch_registry():
+    return unpacked("docker-registry") / "usr/bin/docker-registry"
 
 
 @contextmanager
-def running_registry(image, with_login=False, settings=None, files=None, verify=None):
-    """`settings` are its REGISTRY_* variables, `files` go in /tmp, and `verify` means TLS."""
-    testcontainers_config.ryuk_disabled = True  # its reaper would have to be pulled
+def running_registry(program, with_login=False, settings=None, files=None, verify=None):
+    """`settings` are its REGISTRY_* variables, `files` lie in its folder, and `verify` means TLS."""
     login = (USER, PASSWORD) if with_login else None
     registry = Registry(f"127.0.0.1:{free_port()}", login, verify)
     variables = {"HTTP_ADDR": registry.host, **(settings or {})}
     if with_login:
-        variables |= {"AUTH_HTPASSWD_REALM": "test", "AUTH_HTPASSWD_PATH": "/htpasswd"}
-    script = [f"printf %s {shlex.quote(text)} >/tmp/{name}" for name, text in (files or {}).items()]
-    script.append("exec docker-registry serve /config.yaml")
-    container = DockerContainer(image.id).with_command(["sh", "-c", "; ".join(script)])
-    for name, value in variables.items():
-        container.with_env(f"REGISTRY_{name}", value)
-    with container.with_kwargs(network_mode="host"):
-        for _ in range(200):
+        variables |= {"AUTH_HTPASSWD_REALM": "test", "AUTH_HTPASSWD_PATH": "htpasswd"}
+    with tempfile.TemporaryDirectory() as name, Path(name, "log").open("wb") as log:
+        own = {"config.yaml": CONFIG.replace("/data", f"{name}/data"), "htpasswd": HTPASSWD}
+        for file, text in (own | (files or {})).items():
+            Path(name, file).write_text(text)
+        # It ends with the tests, even if they are killed.
+        command = ["setpriv", "--pdeathsig", "KILL", program, "serve", "config.yaml"]
+        environment = {f"REGISTRY_{key}": str(value) for key, value in variables.items()}
+        with subprocess.Popen(command, cwd=name, env=environment, stdout=log, stderr=log) as server:
             try:
-                registry.get("")
-                break
-            except httpx.TransportError:
-                time.sleep(0.05)
-        else:
-            raise AssertionError(f"the registry did not start: {container.get_logs()}")
-        yield registry
+                _await(registry, Path(log.name))
+                yield registry
+            finally:
+                server.kill()
+
+
+def _await(registry, log):
+    for _ in range(400):
+        with suppress(httpx.TransportError):
+            return registry.get("")
+        time.sleep(0.05)
+    raise AssertionError(f"the registry did not start: {log.read_text()}")

@@ -75,7 +75,13 @@ def probe_image(reference: str, python: str | None, variables: Mapping[str, str]
     if not is_image_id(reference):
         check_reference(reference, "--image")
     runtime = open_runtime()
-    image = runtime.store.find(reference) or runtime.store.pull(reference, AMD64)
+    image = runtime.store.find(reference)
+    try:
+        image = image or runtime.store.pull(reference, AMD64)
+    except OutsideTrouble as trouble:
+        raise BadInput(
+            f"The {runtime.name} runtime has no image {reference}. {trouble.cause}", trouble.way_out
+        ) from trouble
     said = ""
     for program in [python] if python else ["python", "python3"]:
         job = Job(

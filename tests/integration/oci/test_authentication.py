@@ -17,7 +17,6 @@ from support.registry_front import REFRESH_TOKEN, TokenService, forward, proxy_t
 from support.releases import MadeUpImage, blob
 
 pytestmark = [
-    pytest.mark.docker,
     pytest.mark.network,
     pytest.mark.usefixtures("own_registry_settings", "waits"),
 ]
@@ -37,7 +36,7 @@ def with_tokens(registry_program):
             "AUTH_TOKEN_REALM": f"http://{server.host}/token",
             "AUTH_TOKEN_SERVICE": "registry",
             "AUTH_TOKEN_ISSUER": "tests",
-            "AUTH_TOKEN_ROOTCERTBUNDLE": "/tmp/ca.crt",
+            "AUTH_TOKEN_ROOTCERTBUNDLE": "ca.crt",
         }
         files = {"ca.crt": service.authority.cert_pem.bytes().decode()}
         with running_registry(registry_program, settings=settings, files=files) as running:
@@ -186,8 +185,8 @@ def test_tls_with_a_private_ca_and_a_client_certificate(
     pems = {"tls.pem": server.private_key_and_cert_chain_pem, "ca.crt": authority.cert_pem}
     files = {file: pem.bytes().decode() for file, pem in pems.items()}
     settings = {
-        "HTTP_TLS_CERTIFICATE": "/tmp/tls.pem",
-        "HTTP_TLS_KEY": "/tmp/tls.pem",
+        "HTTP_TLS_CERTIFICATE": "tls.pem",
+        "HTTP_TLS_KEY": "tls.pem",
         "HTTP_TLS_CLIENTCAS": "[/tmp/ca.crt]",
     }
     with running_registry(registry_program, True, settings, files, context) as registry:

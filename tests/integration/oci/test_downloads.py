@@ -12,7 +12,6 @@ from support.registry_front import forward, proxy_to, serving
 from support.releases import blob
 
 pytestmark = [
-    pytest.mark.docker,
     pytest.mark.network,
     pytest.mark.usefixtures("own_registry_settings", "waits"),
 ]

@@ -16,7 +16,6 @@ from support.registry_front import forward, paged, proxy_to, serving
 from support.releases import MadeUpImage, blob
 
 pytestmark = [
-    pytest.mark.docker,
     pytest.mark.network,
     pytest.mark.usefixtures("own_registry_settings", "waits"),
 ]

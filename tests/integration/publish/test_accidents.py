@@ -16,7 +16,7 @@ from jaxbake.verify.store import save_report
 from support.registry_front import proxy_to
 from support.releases import A100, STEM, MadeUpImage, gpu_report
 
-pytestmark = [pytest.mark.docker, pytest.mark.network]
+pytestmark = [pytest.mark.network]
 
 OLD, A, B = (MadeUpImage.of(content) for content in (b"old", b"a", b"b"))
 FAILURE = gpu_report(A.fingerprint, [A100], failing="gpu-jax:0")

@@ -16,7 +16,7 @@ from support.registry_front import paged, serving
 from support.releases import A100, STEM, MadeUpImage
 from support.small_project import default_lock
 
-pytestmark = [pytest.mark.docker, pytest.mark.network]
+pytestmark = [pytest.mark.network]
 
 MARKUP = "</option></script><img src=x onerror=\"document.title='ran'\">{{7*7}}"
 LEGACY_STEM = "cuda11.8-cudnn8.9-jax0.4.25-py3.11-debian12"

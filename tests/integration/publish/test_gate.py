@@ -18,7 +18,7 @@ from support.registry_front import forward, proxy_to, serving
 from support.releases import A100, H100, STEM, MadeUpImage, gpu_report
 from support.small_project import ROOT, default_lock
 
-pytestmark = [pytest.mark.docker, pytest.mark.network]
+pytestmark = [pytest.mark.network]
 
 OLD, NEW = MadeUpImage.of(b"old"), MadeUpImage.of(b"new")
 FAILING = {"failing": "gpu-jax:0"}

@@ -9,7 +9,7 @@ from support.programs import conda_programs
 from support.registry_front import serving
 from support.releases import STEM, MadeUpImage
 
-pytestmark = [pytest.mark.docker, pytest.mark.network]
+pytestmark = [pytest.mark.network]
 
 
 def test_a_release_is_signed_before_its_tags_move_and_with_no_outside_service(

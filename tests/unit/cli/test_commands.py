@@ -17,6 +17,7 @@ def jaxbake(tmp_path):
     def run(*arguments, **variables):
         dead = f"127.0.0.1:{free_port()}"
         offline = {"DOCKER_HOST": f"tcp://{dead}", "HTTPS_PROXY": f"http://{dead}"}
+        offline["JAXBAKE_RUNTIME"] = "docker"
         result = subprocess.run(
             [sys.executable, "-m", "jaxbake", *arguments],
             cwd=tmp_path,

@@ -48,6 +48,6 @@ def start_podman() -> docker.DockerClient:
         raise OutsideTrouble(f"Podman does not start: {said[-1]}", _WAY_OUT)
     with daemon_errors("starting Podman"):
         # It is not idle while a stream is open, as during a long download.
-        events = client.events(filters={"container": folder.name})  # type: ignore[no-untyped-call]
+        events = client.events(filters={"container": folder.name})
     atexit.register(lambda: events)
     return client
