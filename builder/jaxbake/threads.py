@@ -84,11 +84,14 @@ class Workers:
             self._threads.append(thread)
         return future
 
-    def shutdown(self) -> None:
+    def shutdown(self, patience: float | None = None) -> None:
+        """With `patience`, jobs that run for more seconds are left to themselves."""
         for _ in self._threads:
             self._queue.put(None)
+        limit = _seconds_left(_JOBS_GRACE) if patience is None else patience
+        started = time.monotonic()
         for thread in self._threads:
-            thread.join(_seconds_left(_JOBS_GRACE))
+            thread.join(None if limit is None else max(0, started + limit - time.monotonic()))
 
     def _serve(self) -> None:
         for run in iter(self._queue.get, None):

@@ -6,7 +6,7 @@ from jaxbake.assemble.base import preflight
 from jaxbake.assemble.dockerfile_engine import build_with_dockerfile
 from jaxbake.assemble.from_source import SourceWheels, source_builds
 from jaxbake.assemble.inputs import BuildInputs
-from jaxbake.assemble.layers.engine import LayerEngine
+from jaxbake.assemble.layers.engine import LayerEngine, OnBlob
 from jaxbake.assemble.layers.planning import plan_layers
 from jaxbake.assemble.system.libraries import check_system_libraries
 from jaxbake.assemble.system.stage import system_image
@@ -18,7 +18,9 @@ from jaxbake.runtime.model import Runtime
 from jaxbake.spec.image import stack_spec
 
 
-def assemble_image(runtime: Runtime, inputs: BuildInputs, progress: Progress) -> Image:
+def assemble_image(
+    runtime: Runtime, inputs: BuildInputs, progress: Progress, on_blob: OnBlob = None
+) -> Image:
     """The caller takes the image where it should go, and then has the runtime clean up."""
     lock = inputs.lock
     probe = preflight.probe_base(runtime, inputs.base.image, inputs.base.name)
@@ -32,14 +34,14 @@ def assemble_image(runtime: Runtime, inputs: BuildInputs, progress: Progress) ->
         probe = preflight.probe_base(runtime, system, "the system stage")
     hidden = preflight.compat_links(probe, lock)
 
-    def with_wheels_of(contents: Lock) -> Image:
+    def with_wheels_of(contents: Lock, on_blob: OnBlob = None) -> Image:
         layers = tuple(plan_layers(contents, inputs.files, len(system.layers), hidden))
         whole = replace(spec, labels={**spec.labels, **inputs.labels}, layers=layers)
-        return LayerEngine(runtime, system, whole, progress).build(inputs.cell, probe)
+        return LayerEngine(runtime, system, whole, progress, on_blob).build(inputs.cell, probe)
 
     if not source_builds(lock):
-        return with_wheels_of(lock)
+        return with_wheels_of(lock, on_blob)
     sources = SourceWheels(inputs, system)
     with exclusive(sources.key):
         built = sources.cached() or sources.build(runtime, with_wheels_of(lock), progress)
-    return with_wheels_of(built)
+    return with_wheels_of(built, on_blob)

@@ -1,10 +1,12 @@
 """The way from a lock to tags and a registry: what `build` does for each cell."""
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 
 from jaxbake.assemble.base.choice import BaseImage, obtain_base
 from jaxbake.assemble.inputs import BuildInputs, Engine
+from jaxbake.assemble.records import was_built
 from jaxbake.errors import CheckFailed
 from jaxbake.lock.model import Lock
 from jaxbake.matrix import Cell, Matrix
@@ -14,6 +16,7 @@ from jaxbake.pipeline.images import build_image
 from jaxbake.pipeline.locking import pin_bases, plan_matrix, write_lock
 from jaxbake.pipeline.results import Result
 from jaxbake.progress import Progress
+from jaxbake.publish.head_start import HeadStart
 from jaxbake.publish.promotion import Terms
 from jaxbake.publish.push import Publisher
 from jaxbake.publish.tags import earned_tags
@@ -66,16 +69,20 @@ class BuildRun:
         if result.error or lock is None:
             return result
         self._look_for_gpu(base)
-        with result.recording_failure():
+        with result.recording_failure(), self._head_start() as ahead:
             alias = alias_of(cell, self.matrix.cells)
             needs_blobs = self.options.push or self.options.exports
             inputs = BuildInputs(cell, lock, base, alias, self.options.engine)
-            image = build_image(self.runtime, inputs, asked, needs_blobs, self.progress)
+            # An image that was built before may have failed since, which only its fingerprint says.
+            on_blob = ahead.send_blob if ahead and not was_built(lock) else None
+            image = build_image(self.runtime, inputs, asked, needs_blobs, self.progress, on_blob)
             result.image = image
             before = earned_tags(image, standing := standing_report(image.fingerprint))
             if standing and not self._could_add_to(standing):
                 self.progress.note("Its report stands; `jaxbake verify` repeats the checks.")
             else:
+                if ahead and (before or not standing):
+                    ahead.send_image(image)
                 try:
                     verify_image(self.runtime, image, self.gpu, self.progress)
                 except ReportNotSaved as error:
@@ -86,7 +93,7 @@ class BuildRun:
             tags = earned_tags(image, result.report)
             result.tags = self._retag(image, tags, set(before) - set(tags))
             if self.options.push and tags:
-                result.digest = self.publisher.push(image, result.report).digest
+                result.digest = self.publisher.push(image, result.report, head_start=ahead).digest
             elif self.options.push:
                 self.publisher.record_failures(image)
         return result
@@ -103,6 +110,11 @@ class BuildRun:
                 export_images(images, output, self.progress)
             else:
                 self.progress.warn(f"No image has earned a tag, so {output} was not written.")
+
+    def _head_start(self) -> AbstractContextManager[HeadStart | None]:
+        if self.options.push:
+            return HeadStart(self.options.repository, self.progress)
+        return nullcontext()
 
     def _retag(self, image: StoredImage, tags: Sequence[str], lost: set[str]) -> tuple[str, ...]:
         """The `lost` tags go in whichever repository the image has them. Returns the references."""

@@ -5,6 +5,7 @@ import json
 
 from jaxbake.assemble.builder import assemble_image
 from jaxbake.assemble.inputs import BuildInputs, Engine
+from jaxbake.assemble.layers.engine import OnBlob
 from jaxbake.assemble.layers.planning import engine_checksum
 from jaxbake.assemble.records import BuildRecord, built_images, save_record
 from jaxbake.cache.pruning import remove_damaged
@@ -15,7 +16,12 @@ from jaxbake.runtime.model import Runtime, StoredImage
 
 
 def build_image(
-    runtime: Runtime, inputs: BuildInputs, asked_base: str, needs_blobs: bool, progress: Progress
+    runtime: Runtime,
+    inputs: BuildInputs,
+    asked_base: str,
+    needs_blobs: bool,
+    progress: Progress,
+    on_blob: OnBlob = None,
 ) -> StoredImage:
     """The image gets no tag. `needs_blobs`: it will be pushed or exported."""
     has_own_layers = inputs.system_steps is not None
@@ -32,7 +38,7 @@ def build_image(
         progress.note("Nothing has changed since this image was built.")
     else:
         try:
-            image = _assemble_and_load(runtime, inputs, progress)
+            image = _assemble_and_load(runtime, inputs, progress, on_blob)
         except DamagedLayer as error:
             progress.warn(f"{error.cause} It is written again; check the disk of the cache.")
             with progress.step("Checking the whole cache"):  # a failing disk seldom stops at one
@@ -42,9 +48,11 @@ def build_image(
     return image
 
 
-def _assemble_and_load(runtime: Runtime, inputs: BuildInputs, progress: Progress) -> StoredImage:
+def _assemble_and_load(
+    runtime: Runtime, inputs: BuildInputs, progress: Progress, on_blob: OnBlob = None
+) -> StoredImage:
     try:
-        return runtime.store.load(assemble_image(runtime, inputs, progress))
+        return runtime.store.load(assemble_image(runtime, inputs, progress, on_blob))
     finally:
         runtime.clean_up()
 

@@ -7,11 +7,12 @@ from functools import partial
 
 from jaxbake.errors import CheckFailed, JaxbakeError, OutsideTrouble
 from jaxbake.oci.registry.artifacts import find_artifact
-from jaxbake.oci.registry.blobs import upload_blobs
+from jaxbake.oci.registry.blobs import Uploads
 from jaxbake.oci.registry.documents import Manifest
 from jaxbake.oci.registry.image import RemoteImage, image_of
 from jaxbake.oci.registry.repository import Repository
 from jaxbake.progress import Progress, format_size
+from jaxbake.publish.head_start import HeadStart
 from jaxbake.publish.holders import holder_of
 from jaxbake.publish.inventory import take_inventory
 from jaxbake.publish.lineage import check_not_a_child
@@ -46,6 +47,7 @@ class Publisher:
         report: Report | None,
         leave: Container[str] = (),
         own_build: bool = True,
+        head_start: HeadStart | None = None,
     ) -> Pushed:
         """Tags come last, so an interrupted push changes none.
 
@@ -61,8 +63,11 @@ class Publisher:
             )
         if is_release(image, tags):
             has_passed(report, image.fingerprint, image.labels)  # refuses before the upload
-        with Repository(self.repository, self.progress, writable=True) as repository:
-            pushed = self._upload(repository, image, own_build)
+        uploads = (head_start and head_start.hand_over()) or Uploads(
+            Repository(self.repository, self.progress, writable=True)
+        )
+        with uploads.repository as repository, uploads:
+            pushed = self._upload(uploads, image, own_build)
             if is_release(image, tags):
                 attest(repository, pushed, report, again=False)
                 tags = tuple(move.tag for move in promote(repository, pushed, self.terms, leave))
@@ -83,8 +88,8 @@ class Publisher:
         except JaxbakeError as error:
             self.progress.warn(f"The failure is not on record in the registry: {error.cause}")
 
-    def _upload(self, repository: Repository, image: StoredImage, own_build: bool) -> RemoteImage:
-        oci = image.pack(self.progress)
+    def _upload(self, uploads: Uploads, image: StoredImage, own_build: bool) -> RemoteImage:
+        repository, oci = uploads.repository, image.pack(self.progress)
         manifest, blobs = Manifest(oci.manifest), (*oci.layers, oci.config)
         size = sum({blob.digest: blob.size for blob in blobs}.values())
         if own_build:
@@ -97,7 +102,7 @@ class Publisher:
         ):
             sbom = None if has_sbom else background.submit(self._sbom, image)
             try:
-                sent = upload_blobs(repository, blobs, advance)
+                sent = uploads.finish(blobs, advance)
                 if sbom:
                     sbom.exception()  # waits here, where Ctrl-C ends its container
             except KeyboardInterrupt:

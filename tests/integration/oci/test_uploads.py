@@ -4,12 +4,13 @@ import os
 import shutil
 import threading
 from collections import Counter
+from contextlib import nullcontext
 from urllib.parse import urlsplit
 
 import pytest
 
 from jaxbake.errors import OutsideTrouble
-from jaxbake.oci.registry.blobs import upload_blobs
+from jaxbake.oci.registry.blobs import Uploads, upload_blobs
 from jaxbake.oci.registry.documents import Manifest
 from jaxbake.oci.registry.repository import Repository
 from support.registry_front import forward, paged, proxy_to, serving
@@ -158,3 +159,33 @@ def test_what_the_registry_serves_is_checked(shared_registry, name, tmp_path):
             repository.manifest(digest)
         with pytest.raises(OutsideTrouble, match="but the registry serves"):
             repository.set_tag("new", Manifest(body))
+
+
+def test_blobs_that_began_early_are_sent_and_counted_once(shared_registry, name, blobs):
+    arrived, counts = threading.Event(), []
+    with (
+        proxy_to(shared_registry, lambda it: arrived.set() if it.is_upload else None) as proxy,
+        Repository(f"{proxy.host}/{name}", writable=True) as repository,
+        Uploads(repository) as uploads,
+    ):
+        uploads.begin(blobs[0])
+        assert arrived.wait(30)
+        assert uploads.finish(blobs, counts.append) == sum(counts) == 4_000_010
+    assert sum(request.is_upload for request in proxy.requests) == 3
+    assert_held(shared_registry, name, blobs)
+
+
+@pytest.mark.parametrize("recovers", [True, False])
+def test_the_finish_judges_the_registry_anew(shared_registry, name, blobs, recovers):
+    is_closed = True
+    with (
+        proxy_to(shared_registry, lambda _: (403, {}, b"") if is_closed else None) as proxy,
+        Repository(f"{proxy.host}/{name}", writable=True) as repository,
+        Uploads(repository) as uploads,
+    ):
+        uploads.begin(blobs[0])
+        assert uploads._begun[blobs[0].digest].exception(30)
+        is_closed = not recovers
+        with nullcontext() if recovers else pytest.raises(OutsideTrouble, match="403"):
+            uploads.finish(blobs, lambda _: None)
+    assert_held(shared_registry, name, blobs if recovers else [])

@@ -213,7 +213,7 @@ def test_a_failure_that_cannot_be_stored_is_printed_and_ends_the_earlier_pass(
 ):
     world.verify(ONE, (H100, True))
     world.next_run = (H100, False)
-    monkeypatch.setattr("jaxbake.cli.verify.open_runtime", lambda _: world)
+    monkeypatch.setattr("jaxbake.cli.verify.open_runtime", lambda *_: world)
     with world.disk(fault), pytest.raises(typer.Exit) as ending:
         verify(world.images[ONE].id, require_gpu=True, as_json=True)
     printed = capsys.readouterr()

@@ -3,7 +3,7 @@
 import os
 import shutil
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from itertools import takewhile
 from pathlib import Path
@@ -19,6 +19,7 @@ from jaxbake.errors import Abandoned
 from jaxbake.matrix import Cell
 from jaxbake.oci.blobs import CachedLayer, find_layer, store_layer
 from jaxbake.oci.image import Image, Layer
+from jaxbake.oci.manifest import Blob
 from jaxbake.progress import Progress, format_size
 from jaxbake.runtime.model import Runtime
 from jaxbake.spec.image import ImageSpec
@@ -30,12 +31,22 @@ _BATCH_BYTES = 1_000_000_000  # Docker holds a batch twice while it loads it
 _PLAIN_BYTES_PER_WHEEL_BYTE = 2.2
 _SPARE_BYTES = 10_000_000_000  # no plain tar is kept on a disk with less room than this
 
+OnBlob = Callable[[Blob], None] | None  # is told of each layer as soon as it is whole
+
 
 class LayerEngine:
     """Appends one spec to a base. Its first layer is the Python that compiles the others."""
 
-    def __init__(self, runtime: Runtime, base: Image, spec: ImageSpec, progress: Progress) -> None:
+    def __init__(
+        self,
+        runtime: Runtime,
+        base: Image,
+        spec: ImageSpec,
+        progress: Progress,
+        on_blob: OnBlob = None,
+    ) -> None:
         self.runtime, self.base, self.spec, self.progress = runtime, base, spec, progress
+        self.on_blob = on_blob
         self.stop = threading.Event()
         self.jobs: list[Future[Layer]] = []
         cached = [find_layer(layer.key) for layer in spec.layers]
@@ -99,6 +110,8 @@ class LayerEngine:
         tar = context.folder / f"{layer.key}.tar"
         with exclusive(layer.key, self._check_stop):  # another build may be writing it
             cached = find_layer(layer.key) or self._store(layer, context, tar)
+        if self.on_blob:
+            self.on_blob(cached.blob)
         self.done.advance(layer.weight if layer in self.unwritten else 0)
         return Layer.cached(cached, layer.title, tar)
 

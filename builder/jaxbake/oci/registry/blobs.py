@@ -2,7 +2,9 @@
 
 import threading
 from collections.abc import Iterator, Sequence
+from concurrent.futures import Future
 from contextlib import nullcontext, suppress
+from typing import Self
 from urllib.parse import urlencode
 
 import httpx
@@ -16,40 +18,94 @@ from jaxbake.oci.registry.seen import recall_repository, remember_repository
 from jaxbake.oci.registry.transport import Answer, Body, Call, Refused, linked
 from jaxbake.oci.registry.uplink import Uplink
 from jaxbake.progress import Advance, format_size
-from jaxbake.threads import side_by_side
+from jaxbake.threads import Workers, side_by_side
 
 _WIDTH = 4
 _CHUNK = 1 << 19
+_PATIENCE = 1  # seconds that an abandoned upload gets to withdraw itself
 
 
 def upload_blobs(repository: Repository, blobs: Sequence[Blob], advance: Advance) -> int:
     """Returns the bytes that had to be sent."""
-    distinct = {blob.digest: blob for blob in blobs}.values()
-    largest_first = sorted(distinct, key=lambda blob: -blob.size)
-    ended, uplink = threading.Event(), Uplink()
+    with Uploads(repository) as uploads:
+        return uploads.finish(blobs, advance)
 
-    def upload(blob: Blob) -> int:
-        counted = 0
 
+class Uploads:
+    """Blobs may begin to go up long before `finish`, which alone reports a failure."""
+
+    def __init__(self, repository: Repository) -> None:
+        self.repository = repository
+        self._uplink, self._pool = Uplink(), Workers(_WIDTH)
+        self._begun: dict[str, Future[int | None]] = {}
+        self._positions: dict[str, int] = {}
+        self._advance: Advance = lambda _: None
+        self._lock = threading.Lock()
+        self._ended, self._has_failed = threading.Event(), False
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._ended.set()
+        self._pool.shutdown(_PATIENCE)
+
+    def begin(self, blob: Blob) -> None:
+        with self._lock:
+            if not (blob.digest in self._begun or self._ended.is_set()):
+                self._begun[blob.digest] = self._pool.submit(self._upload_early, blob)
+
+    def finish(self, blobs: Sequence[Blob], advance: Advance) -> int:
+        """Returns the bytes that had to be sent."""
+        distinct = {blob.digest: blob for blob in blobs}
+        with self._lock:
+            advance(sum(self._positions.get(digest, 0) for digest in distinct))
+            self._advance = advance
+            # What failed minutes ago says nothing of the registry now.
+            begun = {
+                digest: job
+                for digest, job in self._begun.items()
+                if not (job.done() and job.exception())
+            }
+
+        def complete(blob: Blob) -> int:
+            sent = begun[blob.digest].result() if blob.digest in begun else None
+            return self._upload(blob) if sent is None else sent
+
+        largest_first = sorted(distinct.values(), key=lambda blob: -blob.size)
+        return sum(side_by_side(complete, largest_first, _WIDTH))
+
+    def _upload_early(self, blob: Blob) -> int | None:
+        """None if it was not tried."""
+        if self._has_failed or self._ended.is_set():
+            return None
+        try:
+            return self._upload(blob)
+        except BaseException:
+            self._has_failed = True
+            raise
+
+    def _upload(self, blob: Blob) -> int:
         def stream() -> Iterator[bytes]:
-            nonlocal counted
             for position, chunk in _chunks(blob):
-                if ended.is_set():
+                if self._ended.is_set():
                     raise Refused("The push was abandoned.")
                 yield chunk
-                uplink.count(len(chunk))
-                advance(max(0, position - counted))  # a second attempt counts nothing twice
-                counted = max(counted, position)
+                self._uplink.count(len(chunk))
+                self._reach(blob, position)
 
-        was_sent = _ensure(repository, blob.digest, blob.size, stream, uplink, ended)
-        advance(blob.size - counted)
+        repository = self.repository
+        was_sent = _ensure(repository, blob.digest, blob.size, stream, self._uplink, self._ended)
+        self._reach(blob, blob.size)
         remember_location(repository, blob.digest)
         return blob.size if was_sent else 0
 
-    try:
-        return sum(side_by_side(upload, largest_first, _WIDTH))
-    finally:
-        ended.set()
+    def _reach(self, blob: Blob, position: int) -> None:
+        with self._lock:  # a second attempt counts nothing twice
+            if (more := position - self._positions.get(blob.digest, 0)) > 0:
+                self._positions[blob.digest] = position
+                self._advance(more)
 
 
 def remember_location(repository: Repository, digest: str) -> None:
