@@ -50,6 +50,9 @@ class Job:
     # After status 0, each of these paths is written to the host's file as a tar.
     outputs: Mapping[str, Path] = field(default_factory=dict)
     keeps_changes: bool = False
+    # For a runtime that `has_one_uid`: a tar of Debian's fakeroot packages that suit the image.
+    # With it, a job that keeps its changes or puts out / can give files away and drop privileges.
+    fakeroot: Path | None = None
 
 
 @dataclass(frozen=True)
@@ -136,6 +139,10 @@ class Runtime(Protocol):
     @property
     def builds_dockerfiles(self) -> bool:
         """Whether it has `build`."""
+
+    @property
+    def has_one_uid(self) -> bool:
+        """Whether a job's root can become no other user, unless the job brings `fakeroot`."""
 
     def cannot(self, job: Job) -> str | None:
         """Why this runtime would refuse the job."""

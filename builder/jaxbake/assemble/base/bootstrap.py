@@ -75,7 +75,8 @@ def bootstrap_base(runtime: Runtime, target: Platform, progress: Progress) -> St
             with progress.step(f"Making a {system} base"):
                 _unpack(download_packages(folder, _PACKAGES, target), folder / "rough.tar")
                 rough = empty.append([Layer.of_tar(folder / "rough.tar", system)])
-                _install(runtime, rough, folder / "exported.tar")
+                fakeroot = _fakeroot(folder) if runtime.has_one_uid else None
+                _install(runtime, rough, fakeroot, folder / "exported.tar")
                 write_root_layer(folder / "exported.tar", folder / "root.tar")
             made = empty.append([Layer.of_tar(folder / "root.tar", system)], config)
             image = runtime.store.load(made)
@@ -91,29 +92,41 @@ def download_packages(
         (folder / made).mkdir(parents=True)
     (folder / "status").touch()
     (folder / "apt.conf").write_text(_APT_SETTINGS.format(folder=folder, architecture=target.name))
+    updated = _apt(folder, "update")  # may fail on a third party's source that is not needed
+    _check(_apt(folder, "install", "--download-only", *packages), updated.stderr)
+    return sorted((folder / "debs").glob("*.deb"))
 
-    def apt(*words: str) -> subprocess.CompletedProcess[str]:
-        command = ["apt-get", "--config-file", str(folder / "apt.conf"), "-qq", *words]
-        with owned_children() as marks:
-            env = os.environ | marks | {"LC_ALL": "C"}
-            return subprocess.run(command, env=env, capture_output=True, text=True, check=False)
 
-    updated = apt("update")  # may fail on a third party's source that is not needed
-    fetched = apt("install", "--download-only", *packages)
+def _fakeroot(folder: Path) -> Path:
+    """After `download_packages` in this folder. It is of the base's release, so it loads there."""
+    _check(_apt(folder, "download", "fakeroot", "libfakeroot"))
+    _unpack(sorted(folder.glob("*.deb")), folder / "fakeroot.tar")
+    return folder / "fakeroot.tar"
+
+
+def _apt(folder: Path, *words: str) -> subprocess.CompletedProcess[str]:
+    command = ["apt-get", "--config-file", str(folder / "apt.conf"), "-qq", *words]
+    with owned_children() as marks:
+        env = os.environ | marks | {"LC_ALL": "C"}
+        return subprocess.run(
+            command, cwd=folder, env=env, capture_output=True, text=True, check=False
+        )
+
+
+def _check(fetched: subprocess.CompletedProcess[str], earlier: str = "") -> None:
     if fetched.returncode:
-        said = (updated.stderr.splitlines()[:2] + fetched.stderr.splitlines()[:3]) or ["no reason"]
+        said = (earlier.splitlines()[:2] + fetched.stderr.splitlines()[:3]) or ["no reason"]
         raise OutsideTrouble(
             "apt could not download the packages of the base:\n" + "\n".join(said),
             "Check the network and free disk: `apt-get update` must work on this host.",
         )
-    return sorted((folder / "debs").glob("*.deb"))
 
 
-def _install(runtime: Runtime, rough: Image, root: Path) -> None:
+def _install(runtime: Runtime, rough: Image, fakeroot: Path | None, root: Path) -> None:
     """The whole file system becomes the base's one layer, so that the packages' copies go."""
     script = ["/bin/sh", "-c", _SECOND_STAGE.read_text()]
     dated = {"SOURCE_DATE_EPOCH": str(EPOCH)}  # /etc/shadow would hold today's date
-    job = Job("making the base", script, 900, dated, outputs={"/": root})
+    job = Job("making the base", script, 900, dated, outputs={"/": root}, fakeroot=fakeroot)
     try:
         outcome = runtime.run(rough, job)
     finally:

@@ -41,6 +41,7 @@ _VISIBLE = "NVIDIA_VISIBLE_DEVICES"
 
 class DockerRuntime:
     builds_dockerfiles = True
+    has_one_uid = False
 
     def __init__(
         self, client: docker.DockerClient, progress: Progress, name: str = "docker"
