@@ -12,6 +12,7 @@ from jaxbake.files import sha256_of, write_atomically
 from jaxbake.limits import read_record
 
 DOWNLOADS, BLOBS, INDEX = "downloads", "blobs", "index"  # the folders whose entries have stamps
+UNPACKED, STORE = "unpacked-v1", "store-v1"  # another format gets another folder
 STAMP = ".stamp"
 
 
@@ -23,7 +24,7 @@ def keep(entry: Path) -> bool:
     """Whether the entry exists. If so, pruning leaves it for as long as this process runs."""
     hold_cache()
     with gate():
-        if exists := entry.is_file():
+        if exists := entry.is_dir() if entry.parent.name == UNPACKED else entry.is_file():
             stamp_of(entry).touch()
     return exists
 
@@ -46,6 +47,11 @@ def admit(finished: Path, entry: Path) -> None:
     """Move a file that is known to have the hash in `entry`'s name into the cache."""
     entry.parent.mkdir(parents=True, exist_ok=True)
     finished.replace(entry)
+    restamp(entry)
+
+
+def restamp(entry: Path) -> None:
+    """For an entry that is known to be sound. Making a hard link to it moves one of its times."""
     write_atomically(stamp_of(entry), _state(entry))
 
 

@@ -24,7 +24,7 @@ class _Indexed(BaseModel, frozen=True):
 
     @property
     def path(self) -> Path:
-        return _blob_path(self.digest)
+        return blob_path(self.digest)
 
 
 class CachedLayer(_Indexed, frozen=True):
@@ -100,9 +100,16 @@ def drop_if_damaged(layer: CachedLayer) -> bool:
     return True
 
 
+def drop_damaged_blob(digest: str) -> bool:
+    """Hash the blob, trusting no stamp. Returns whether it had to go."""
+    if is_damaged := not is_sound(blob_path(digest), thorough=True):
+        blob_path(digest).unlink(missing_ok=True)
+    return is_damaged
+
+
 def obtain_blob(digest: str, write: Callable[[Path], object]) -> Path:
     """Where the cache lacks the blob, `write` must give a file of that digest."""
-    if not is_sound(path := _blob_path(digest)):
+    if not is_sound(path := blob_path(digest)):
         with scratch_dir() as folder:
             write(folder / "blob")
             admit(folder / "blob", path)
@@ -115,7 +122,7 @@ def store_document(content: bytes) -> str:
 
 
 def find_document(digest: str) -> bytes | None:
-    path = _blob_path(digest)
+    path = blob_path(digest)
     return path.read_bytes() if is_sound(path, thorough=True) else None
 
 
@@ -134,7 +141,7 @@ def find_config(name: str) -> Blob | None:
 
 
 def _read_through(digest: str) -> CachedLayer:
-    path, plain, size = _blob_path(digest), hashlib.sha256(), 0
+    path, plain, size = blob_path(digest), hashlib.sha256(), 0
     for chunk in tar_chunks(path):
         plain.update(chunk)
         size += len(chunk)
@@ -146,7 +153,7 @@ def _read_index(name: str) -> bytes:
     return read_record(_index_path(name)) if keep(_index_path(name)) else b""
 
 
-def _blob_path(digest: str) -> Path:
+def blob_path(digest: str) -> Path:
     return cache_dir() / BLOBS / digest.removeprefix("sha256:")
 
 

@@ -84,6 +84,11 @@ class Reference:
         tag = self.tag if self.digest else self.version
         return str(Reference(f"{self.registry}/{self.path}", tag, self.digest))
 
+    @property
+    def familiar_name(self) -> str:
+        """As Docker shows it: ubuntu:latest."""
+        return familiar(self.full_name)
+
     def _split(self) -> tuple[str, str]:
         host, _, path = self.repository.partition("/")
         if self.is_local or not ("." in host or ":" in host or host == "localhost"):
@@ -91,6 +96,11 @@ class Reference:
         if host.lower() in _DOCKER_HUB_NAMES:
             return DOCKER_HUB, path if "/" in path else f"library/{path}"
         return host, path
+
+
+def familiar(name: str) -> str:
+    """Without Docker Hub's name, which Docker leaves out and Podman spells out."""
+    return re.sub(r"^docker\.io/(library/(?=[^/]+$))?", "", name)
 
 
 def is_image_id(text: str) -> bool:

@@ -59,7 +59,7 @@ def _assemble_and_load(
 
 def _is_cached(image: StoredImage, inputs: BuildInputs) -> bool:
     own = set(image.diff_ids) - set(inputs.base.image.diff_ids)
-    return bool(find_config(image.id)) and all(map(find_layer, own))
+    return image.has_own_blobs or (bool(find_config(image.id)) and all(map(find_layer, own)))
 
 
 def _checksum(inputs: BuildInputs, engine: str) -> str:

@@ -1,6 +1,7 @@
 """What jaxbake asks of a container runtime. tests/integration/runtime holds each to it."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
@@ -24,6 +25,7 @@ class StoredImage(Image):
     tags: tuple[str, ...] = ()
     digests: tuple[str, ...] = ()  # repository@digest; some stores make one up for every tag
     size: int = 0  # unpacked
+    has_own_blobs: bool = False  # the store keeps the very blobs that it was given
 
 
 @dataclass(frozen=True)
@@ -90,6 +92,13 @@ class DockerfileBuild:
     network: bool = False  # the host's, with its proxies
 
 
+class TarSink(Protocol):
+    def write(self, chunk: bytes, /) -> None: ...
+
+    def finish(self, diff_id: str) -> object:
+        """Keep what was written, which the caller has hashed."""
+
+
 class ImageStore(Protocol):
     """Where a runtime keeps images, and their tags."""
 
@@ -114,6 +123,9 @@ class ImageStore(Protocol):
 
     def held(self, diff_ids: Sequence[str]) -> int:
         """How many of these layers, from the bottom up, need no loading."""
+
+    def unpacking(self) -> AbstractContextManager[TarSink | None]:
+        """Takes a layer's plain tar while it is written, so that staging need not inflate it."""
 
     def stage(self, image: Image) -> None:
         """Load the layers ahead of an image that will have them."""

@@ -4,7 +4,7 @@ import functools
 import re
 import threading
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import Any
 
 import docker
@@ -13,7 +13,7 @@ from docker.errors import APIError, NotFound
 from jaxbake.errors import BadInput, OutsideTrouble
 from jaxbake.oci.blobs import store_config
 from jaxbake.oci.image import Image, Layer
-from jaxbake.oci.references import Reference, is_image_id
+from jaxbake.oci.references import Reference, familiar, is_image_id
 from jaxbake.oci.registry.origins import with_base_blobs
 from jaxbake.platforms import DEFAULT_PLATFORM, Platform
 from jaxbake.progress import Progress
@@ -69,8 +69,8 @@ class DockerStore:
             ),
             fetch_config=functools.partial(self.contents.config, image_id),
             id=image_id,
-            tags=tuple(map(_familiar, found.get("RepoTags") or ())),
-            digests=tuple(map(_familiar, found.get("RepoDigests") or ())),
+            tags=tuple(map(familiar, found.get("RepoTags") or ())),
+            digests=tuple(map(familiar, found.get("RepoDigests") or ())),
             size=self._unpacked_size(found),
         )
         return with_base_blobs(image)
@@ -114,6 +114,9 @@ class DockerStore:
 
     def held(self, diff_ids: Sequence[str]) -> int:
         return self.loader.held(diff_ids)
+
+    def unpacking(self) -> AbstractContextManager[None]:
+        return nullcontext()
 
     def stage(self, image: Image) -> None:
         if self.is_incremental:
@@ -159,11 +162,6 @@ class DockerStore:
                 steps = self.client.images.prepare_model(found).history()
                 return sum(step["Size"] for step in steps or ())
         return found.get("Size") or 0
-
-
-def _familiar(name: str) -> str:
-    """As Docker shows it. Podman spells out Docker Hub."""
-    return re.sub(r"^docker\.io/(library/(?=[^/]+$))?", "", name)
 
 
 def registry_trouble(doing: str, said: str) -> OutsideTrouble:
