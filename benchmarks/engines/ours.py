@@ -1,134 +1,123 @@
-"""jaxbake as a user runs it, and the floor beneath it."""
+"""jaxbake as a user runs it: without Docker, with it, and as it was first released."""
 
-import hashlib
 import json
 import os
+import shutil
 import statistics
 import subprocess
+import sys
+import threading
 import time
-import zipfile
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from isal import isal_zlib
-from stage import run, seconds_of
+from stage import IMAGES, run, seconds_of
 
-from jaxbake.oci.compression import inflate_file, read_chunks
-from jaxbake.oci.image import shared_layers
-from jaxbake.oci.layout import blob_name, load_manifest
-from jaxbake.oci.manifest import canonical_json
-from jaxbake.oci.tar import TarEntry, file_entry, stream_tar
-from support.images import get_image, remove_image
+from jaxbake.cache.stamps import DOWNLOADS
+from support.small_project import ROOT
+
+RELEASE = "e3944b0"
+_PULL = """
+import sys
+from jaxbake.platforms import AMD64
+from jaxbake.runtime.choice import open_runtime
+open_runtime().store.pull(sys.argv[1], AMD64)
+"""
 
 
-def measure_jaxbake(stage):
+def measure_rootless(stage):
+    with stage.new_base() as base, _new_user(stage, JAXBAKE_RUNTIME="rootless") as options:
+        run([sys.executable, "-c", _PULL, base := stage.served(base)], **options)
+        yield from _measure(stage, stage.jaxbake, base, options)
+
+
+def measure_docker(stage):
+    with stage.new_base() as base, _new_user(stage, JAXBAKE_RUNTIME="docker") as options:
+        yield from _measure(stage, stage.jaxbake, base, options)
+
+
+def measure_release(stage):
+    """The first image only."""
+    (source := stage.folder / "release").mkdir()
+    run(["git", "-C", ROOT, "archive", "--output", source / "source.tar", RELEASE])
+    run(["tar", "-xf", "source.tar"], cwd=source)
+    if stage.is_small:
+        shutil.rmtree(source / "images/verify")
+        shutil.copytree(stage.project / "package/shipped/images/verify", source / "images/verify")
+    jaxbake = [sys.executable, "-m", "jaxbake"]
+    with stage.new_base() as base, _new_user(stage, PYTHONPATH=str(source / "builder")) as options:
+        options["cwd"] = shutil.copytree(stage.project, source / "project")
+        with stage.new_registry() as registry:
+            build = _build_command(jaxbake, base, registry, stage.locks[0])
+            for figure, value in _timed(build, options, registry).items():
+                yield f"first {figure}", value
+
+
+@contextmanager
+def _new_user(stage, **variables):
+    """Options for `run`, with a cache that holds the downloads and nothing else."""
+    home = stage.folder / "user"
+    shutil.copytree(stage.downloads, home / "cache" / DOWNLOADS, copy_function=os.link)
+    places = {"JAXBAKE_CACHE": str(home / "cache"), "JAXBAKE_STATE": str(home / "state")}
     stage.warm_page_cache()
-    with stage.new_base() as base, stage.new_registry() as registry:
-        build = [*stage.jaxbake, "build", "--json", "--no-gpu", "--base", base]
-        build += ["--repository", f"{registry.host}/bench"]
-        images = []
-        for which, lock in zip(("first", "second"), stage.locks, strict=True):
-            before = registry.megabytes()
-            image, built, verified, pushed, memory = _timed(
-                stage, [*build, "--id", lock.id, "--push"]
-            )
-            images.append(image)
-            yield f"{which} build", built
-            yield f"{which} push", pushed
-            yield f"{which} verification", verified
-            yield f"{which} memory", memory
-            yield f"{which} megabytes", registry.megabytes() - before
-        again = [*build, "--id", stage.locks[0].id]
-        again.remove("--no-gpu")  # looking for one is part of the usual command
-        options = {"cwd": stage.project, "env": stage.environment}
+    try:
+        yield {"cwd": stage.project, "env": stage.environment | places | variables}
+    finally:
+        run(["chmod", "-R", "u+rwX", home])  # an overlay leaves folders that nobody may read
+        shutil.rmtree(home)
+
+
+def _measure(stage, jaxbake, base, options):
+    with stage.new_registry() as registry:
+        for which, lock in zip(IMAGES, stage.locks, strict=True):
+            build = _build_command(jaxbake, base, registry, lock)
+            for figure, value in _timed(build, options, registry).items():
+                yield f"{which} {figure}", value
+        # Looking for a GPU is part of the usual command.
+        again = [word for word in build if word not in ("--no-gpu", "--push")]
         times = [seconds_of(lambda: run(again, **options)) for _ in range(3)]
         yield "unchanged", statistics.median(times)
 
-        stage.remove_images(f"{registry.host}/bench")
-        run([*stage.jaxbake, "cache", "--prune"], **options)
-        try:
-            yield from _floors(stage, registry, images, len(get_image(stage.client, base).layers))
-        finally:
-            for image in images:
-                remove_image(stage.client, image["image_id"])
+
+def _build_command(jaxbake, base, registry, lock):
+    flags = ["--json", "--no-gpu", "--push", "--base", base, "--id", lock.id]
+    return [*jaxbake, "build", *flags, "--repository", f"{registry.host}/bench"]
 
 
-def _floors(stage, registry, images, base_layers):
-    """Of each image, only what the one before it has not brought."""
-    wheels, layers = [], []
-    for which, lock, image in zip(("first", "second"), stage.locks, images, strict=True):
-        new = [wheel for wheel in lock.main.wheels if wheel not in wheels]
-        yield f"{which} floor inflate", seconds_of(partial(_inflate_and_hash, stage, new))
-        manifest = json.loads(_from_registry(registry, image["digest"]).read_bytes())
-        held = max(base_layers, shared_layers(layers, manifest["layers"]))
-        archive = _plain_archive(stage, registry, manifest, held)
-        yield f"{which} floor load", seconds_of(partial(run, ["docker", "load", "-i", archive]))
-        archive.unlink()
-        wheels, layers = lock.main.wheels, manifest["layers"]
-
-
-def _timed(stage, command):
-    """The whole command's seconds, split at the moments at which it reports on verifying."""
+def _timed(command, options, registry):
+    """A second of verification in which a layer is still on its way counts as pushing too."""
     os.sync()
-    started, verifying, verified, log = time.monotonic(), None, None, []
+    before, log, memory = registry.megabytes(), [], []
+    started, verifying, verified = time.time(), None, None
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    with subprocess.Popen(command, cwd=stage.project, env=stage.environment, **pipes) as process:
+    with subprocess.Popen(command, **options, **pipes) as process:
+        threading.Thread(target=_watch_memory, args=(process.pid, memory), daemon=True).start()
         for line in process.stderr:
-            log.append(f"{time.monotonic() - started:6.1f} {line}")
+            log.append(f"{time.time() - started:6.1f} {line}")
             if line.startswith("  Verifying"):
-                verifying, memory = time.monotonic(), _peak_megabytes(process.pid)
+                verifying = time.time()
             elif verifying and not verified and ("done in" in line or not line.startswith("    ")):
-                verified = time.monotonic()
+                verified = time.time()
         document = process.stdout.read()
-    ended = time.monotonic()
-    print("".join(log), flush=True)
+    whole = time.time() - started
+    print("".join(log), file=sys.stderr, flush=True)
     if process.returncode or not verified:
-        raise RuntimeError(f"{command} ended with status {process.returncode}")
+        raise RuntimeError(f"{command} ended with status {process.returncode}: {document}")
     [image] = json.loads(document)["images"]
-    return image, verifying - started, verified - verifying, ended - verified, memory
+    only_verifying = max(0, verified - max(verifying, registry.last_layer_time(image["digest"])))
+    return {
+        "build": verifying - started,
+        "push": whole - (verifying - started) - only_verifying,
+        "verification": verified - verifying,
+        "whole": whole,
+        "memory": max(memory),
+        "megabytes": registry.megabytes() - before,
+    }
 
 
-def _peak_megabytes(pid):
-    status = Path(f"/proc/{pid}/status").read_text()
-    return int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
-
-
-def _inflate_and_hash(stage, wheels):
-    """Every member once, on all cores."""
-
-    def one(path, member):
-        lengths = b"".join(read_chunks(path, member.header_offset + 26, 4))
-        skipped = int.from_bytes(lengths[:2], "little") + int.from_bytes(lengths[2:], "little")
-        inflater, digest = isal_zlib.decompressobj(-15), hashlib.sha256()
-        for chunk in read_chunks(path, member.header_offset + 30 + skipped, member.compress_size):
-            digest.update(inflater.decompress(chunk) if member.compress_type else chunk)
-
-    members = []
-    for wheel in wheels:
-        with zipfile.ZipFile(stage.wheels / wheel.file) as archive:
-            members += [(stage.wheels / wheel.file, member) for member in archive.infolist()]
-    members.sort(key=lambda pair: -pair[1].file_size)
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        list(pool.map(lambda pair: one(*pair), members))
-
-
-def _from_registry(registry, digest):
-    return next(registry.folder.glob(f"**/blobs/sha256/*/{digest.partition(':')[2]}/data"))
-
-
-def _plain_archive(stage, registry, manifest, held):
-    """The cheapest thing that Docker can load: no compression, and no layer that it holds."""
-    config = manifest["config"]["digest"]
-    digests = [layer["digest"] for layer in manifest["layers"]]
-    members = [
-        file_entry(blob_name(config), _from_registry(registry, config)),
-        file_entry("manifest.json", canonical_json([load_manifest(config, digests)])),
-    ]
-    for digest in digests[held:]:
-        blob = _from_registry(registry, digest)
-        size = sum(map(len, inflate_file(blob)))
-        members.append(TarEntry(blob_name(digest), size=size, chunks=partial(inflate_file, blob)))
-    with (stage.folder / "plain.tar").open("wb") as file:
-        file.writelines(stream_tar(members))
-    return stage.folder / "plain.tar"
+def _watch_memory(pid, peaks):
+    with suppress(OSError, IndexError):  # it has ended
+        while True:
+            status = Path(f"/proc/{pid}/status").read_text()
+            peaks.append(int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e6)
+            time.sleep(0.1)

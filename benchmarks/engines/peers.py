@@ -1,13 +1,15 @@
-"""The two usual ways, by plain `docker build` and `docker push`, on a base that has Python."""
+"""The usual ways, each on a base that has Python."""
 
 import functools
 import os
 import shutil
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from uuid import uuid4
 
 from docker.errors import APIError
-from stage import run, say, seconds_of, serving
+from stage import IMAGES, run, say, seconds_of, serving
 from uv import find_uv_bin
 
 from jaxbake.assemble.conda import write_python_tar
@@ -30,12 +32,59 @@ def measure_pip(stage):
 
 def measure_uv(stage):
     def steps(wheels, source):
-        groups = {start: [] for start in _SPLIT}
-        for wheel in wheels:
-            groups[max(filter(wheel.name.startswith, _SPLIT), key=len)].append(wheel)
-        return [f"{_UV} {source} {_pins(group)}" for group in groups.values() if group]
+        return [f"{_UV} {source} {_pins(group)}" for group in _split(wheels)]
 
     return _measure(stage, steps)
+
+
+def measure_crane(stage):
+    """uv installs on the host, pigz compresses at crane's own level, and crane pushes."""
+    crane = shutil.which("crane") or stage.from_conda_forge("crane")
+    pigz = shutil.which("pigz") or stage.from_debian("pigz")
+    base = stage.served(_base_with_python(stage))
+    (folder := stage.folder / "by-hand").mkdir()
+    run(["tar", "-xf", stage.folder / "python.tar"], cwd=folder)
+    install = [find_uv_bin(), "pip", "install", "--python", f"{folder}{PREFIX}/bin/python"]
+    install += ["--no-config", "--compile-bytecode", "--no-cache", "--no-deps", "--no-index"]
+    install += ["--find-links", stage.wheels]
+
+    def layer(wheels):
+        root = folder / uuid4().hex
+        own = ["--prefix", f"{root}{PREFIX}", *_pins(wheels).split()]
+        run([*install, *own], env=os.environ | {"TMPDIR": str(folder)})  # so that it can link
+        run(["tar", "-cf", f"{root}.tar.gz", "-I", f"{pigz} --fast", "-C", root, "opt"])
+        return f"{root}.tar.gz"
+
+    def build(groups):
+        with ThreadPoolExecutor() as pool:
+            made[:] = pool.map(layer, groups)
+
+    def push(tag):
+        if made[:-1]:
+            run([crane, "append", "-b", base, "-f", ",".join(made[:-1]), "-t", libraries])
+        run([crane, "append", "-b", libraries, "-f", made[-1], "-t", tag])
+
+    with stage.new_registry() as registry:
+        libraries, made = f"{registry.host}/bench:libraries", []
+        stage.warm_page_cache()
+        for which, lock in zip(IMAGES, stage.locks, strict=True):
+            groups = _split(_wheels(lock))[-1 if made else 0 :]
+            tag, before = f"{registry.host}/bench:{which}", registry.megabytes()
+            yield f"{which} build", seconds_of(functools.partial(build, groups))
+            yield f"{which} push", seconds_of(functools.partial(push, tag))
+            yield f"{which} megabytes", registry.megabytes() - before
+    shutil.rmtree(folder)
+
+
+def _wheels(lock):
+    return [wheel for wheel in lock.main.wheels if wheel.name != "pip"]  # the base has it
+
+
+def _split(wheels):
+    groups = {start: [] for start in _SPLIT}
+    for wheel in wheels:
+        groups[max(filter(wheel.name.startswith, _SPLIT), key=len)].append(wheel)
+    return list(filter(None, groups.values()))
 
 
 def _pins(wheels):
@@ -55,9 +104,8 @@ def _measure(stage, steps):
     ):
         docker = _docker_with_buildkit(stage, base, f"{registry.host}/bench:trial")
         stage.warm_page_cache()
-        for which, lock in zip(("first", "second"), stage.locks, strict=True):
-            wheels = [wheel for wheel in lock.main.wheels if wheel.name != "pip"]
-            lines = steps(wheels, f"--no-deps --no-index --find-links {index}")
+        for which, lock in zip(IMAGES, stage.locks, strict=True):
+            lines = steps(_wheels(lock), f"--no-deps --no-index --find-links {index}")
             if stage.is_small:  # its two cells have the same pins
                 lines[-1] += f" && echo {which} >/opt/cell"
             (context / "Dockerfile").write_text("\n".join([f"FROM {base}", *lines, ""]))
@@ -104,21 +152,7 @@ def _docker_with_buildkit(stage, base, tag):
 def _fetch_buildx(stage):
     if not shutil.which("micromamba"):
         return stage.from_debian("docker-buildx")
-    prefix = stage.folder / "buildx"
-    run(
-        [
-            "micromamba",
-            "create",
-            "-y",
-            "-p",
-            prefix,
-            "-c",
-            "conda-forge",
-            "--no-deps",
-            "docker-buildx",
-        ]
-    )
-    return prefix / "bin/docker-buildx"
+    return stage.from_conda_forge("docker-buildx")
 
 
 @contextmanager

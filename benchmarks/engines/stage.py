@@ -1,5 +1,6 @@
 """What every way of building gets, and none is timed for."""
 
+import functools
 import json
 import os
 import shutil
@@ -16,7 +17,6 @@ from docker.errors import APIError
 
 from jaxbake.assemble.base.bootstrap import download_packages
 from jaxbake.assemble.downloads import cached_path, download, missing_files
-from jaxbake.cache.stamps import DOWNLOADS
 from jaxbake.cli.progress import LogProgress
 from jaxbake.matrix import load_matrix
 from jaxbake.oci.compression import read_chunks
@@ -27,8 +27,9 @@ from support.internals import LAUNCHER, make_bootstrap
 from support.registry import free_port
 from support.small_project import CELL, ROOT, SmallProject
 
+IMAGES = ("first", "second")
 SECOND_JAX = "0.7.2"
-NEEDED_BYTES = 22e9  # where Docker has its data on the same disk
+NEEDED_BYTES = 25e9  # where Docker has its data on the same disk
 
 
 def say(text):
@@ -57,20 +58,27 @@ class Registry:
     def megabytes(self):
         return sum(blob.stat().st_size for blob in self.folder.glob("**/blobs/**/data")) / 1e6
 
+    def last_layer_time(self, digest):
+        """When the registry had all the layers of this manifest, by its own files."""
+        [manifest] = self.folder.glob(f"**/blobs/sha256/*/{digest.partition(':')[2]}/data")
+        [links] = self.folder.glob("**/_layers")
+        layers = [each["digest"] for each in json.loads(manifest.read_bytes())["layers"]]
+        return max((links / it.replace(":", "/") / "link").stat().st_mtime for it in layers)
+
 
 class Stage(ExitStack):
     def __init__(self, folder, is_small):
         super().__init__()
         self.folder, self.is_small = folder, is_small
         self.project, self.wheels = folder / "project", folder / "wheels"
-        self.environment = os.environ | {
-            "JAXBAKE_CACHE": str(folder / "cache"),
-            "JAXBAKE_STATE": str(folder / "state"),
-        }
+        self.downloads, self.environment = folder / "downloads", dict(os.environ)
+        # As for an installed jaxbake, whose modules have their bytecode.
+        self.environment.pop("PYTHONDONTWRITEBYTECODE", None)
         if not is_small and (free := shutil.disk_usage(folder).free) < NEEDED_BYTES:
             sys.exit(
                 f"{folder} has {free / 1e9:.0f} GB free, and this needs {NEEDED_BYTES / 1e9:.0f}."
             )
+        os.environ["JAXBAKE_RUNTIME"] = "docker"
         self.client = connect()
         self.bootstrap = get_image(self.client, make_bootstrap())
         self.jaxbake = self._small_project() if is_small else self._real_project()
@@ -93,6 +101,24 @@ class Stage(ExitStack):
             if os.access(path, os.X_OK) and path.is_file()
         )
 
+    def from_conda_forge(self, name):
+        """The program of that name from the package of that name."""
+        prefix = self.folder / name
+        run(["micromamba", "create", "-y", "-p", prefix, "-c", "conda-forge", "--no-deps", name])
+        return prefix / "bin" / name
+
+    def served(self, base):
+        """The base in a registry of its own, for the ways that have no Docker."""
+        reference = f"{self._bases.host}/bench:{uuid4().hex}"
+        run(["docker", "tag", base, reference])
+        run(["docker", "push", reference])
+        run(["docker", "rmi", reference])
+        return reference
+
+    @functools.cached_property
+    def _bases(self):
+        return self.enter_context(self.new_registry("bases"))
+
     def warm_page_cache(self):
         for wheel in self.wheels.iterdir():
             for _ in read_chunks(wheel):
@@ -108,16 +134,16 @@ class Stage(ExitStack):
             yield name
 
     @contextmanager
-    def new_registry(self):
+    def new_registry(self, name="registry"):
         """An empty one. The images that are tagged for it go with it."""
-        registry = Registry(f"127.0.0.1:{free_port()}", self.folder / "registry")
+        registry = Registry(f"127.0.0.1:{free_port()}", self.folder / name)
         settings = {
             "version": 0.1,
             "storage": {"filesystem": {"rootdirectory": str(registry.folder)}},
             "http": {"addr": registry.host},
         }
-        (self.folder / "registry.yaml").write_text(json.dumps(settings))
-        command = [self._registry_program, "serve", self.folder / "registry.yaml"]
+        (self.folder / f"{name}.yaml").write_text(json.dumps(settings))
+        command = [self._registry_program, "serve", self.folder / f"{name}.yaml"]
         try:
             with serving(command, f"http://{registry.host}/v2/"):
                 yield registry
@@ -156,7 +182,7 @@ class Stage(ExitStack):
         """Through the user's own cache, so that a second run downloads nothing."""
         files = [*lock.python.packages, *lock.main.wheels]
         download(missing_files(files), cell, LogProgress())
-        downloads = self.folder / "cache" / DOWNLOADS
+        downloads = self.downloads
         for folder in (downloads, self.wheels):
             folder.mkdir(parents=True, exist_ok=True)
         for file in files:

@@ -1,8 +1,11 @@
 """The figures as Markdown. One that was not measured shows as nan."""
 
+import functools
 import math
 import os
-from collections import defaultdict
+
+from ours import RELEASE
+from stage import IMAGES
 
 from jaxbake.assemble.layers.planning import plan_layers
 from jaxbake.matrix import load_matrix
@@ -10,75 +13,92 @@ from jaxbake.render.cell_files import script_files
 from jaxbake.render.store import stored_locks
 from support.small_project import ROOT
 
-_WAYS = {
-    "pip": "`RUN pip install`",
-    "uv": "BuildKit, uv, layers split by hand",
-    "jaxbake": "jaxbake",
-}
-_IMAGES = ("first", "second")
-_TARGETS = (
-    ("first image", "first", 4, 2),
-    ("second image", "second", 25, 2),
-    ("bytes pushed for the second image", "second megabytes", 12, 1),
-)
+_PEERS = {"pip": "`RUN pip install`", "uv": "BuildKit with uv", "crane": "uv with `crane append`"}
+_OURS = {"docker": "jaxbake, `docker`", "rootless": "jaxbake, `rootless`"}
 
 
-def print_tables(figures, stage):
-    got = defaultdict(lambda: math.nan, figures)
-    for name in (f"{way} {which}" for way in _WAYS for which in _IMAGES):
-        got[name] = got[f"{name} build"] + got[f"{name} push"]
+def tables(figures, stage):
+    def got(way, figure):
+        return figures.get(way, {}).get(figure, math.nan)
 
-    def time(name):
-        return f"{got[name]:.0f} s ({got[f'{name} build']:.0f} + {got[f'{name} push']:.0f})"
+    distinct, in_all, cells = _default_matrix()
+    matrix = (
+        f"The default matrix's {cells} images add up to {in_all / 1e9:.1f} GB, "
+        f"of which {distinct / 1e9:.1f} GB are distinct."
+    )
+    parts = [_setting(stage), _times(got), _leads(got), _floors(got), _commands(got), matrix]
+    return "\n\n".join(parts) + "\n"
 
-    def ratio(way, figure, target):
-        times = got[f"{way} {figure}"] / got[f"jaxbake {figure}"]
-        return f"{times:.2f}x (target {target}x{'' if times >= target else ', missed'})"
 
-    print(f"\n{_setting(stage)}")
-    _table(
-        ("", "first image (build + push)", "second image", "pushed for the second"),
+def _seconds(got, way, which):
+    return got(way, f"{which} build") + got(way, f"{which} push")
+
+
+def _times(got):
+    def time(way, which):
+        build, push = got(way, f"{which} build"), got(way, f"{which} push")
+        return f"{build + push:.1f} s ({build:.1f} + {push:.1f})"
+
+    def verification(way):
+        times = (f"{got(way, f'{which} verification'):.1f} s" for which in IMAGES)
+        return ", ".join(times) if way in _OURS else "none"
+
+    return _table(
+        ("", "first image (build + push)", "second image", "pushed for the second", "verification"),
         *(
             (
                 title,
-                time(f"{way} first"),
-                time(f"{way} second"),
-                f"{got[f'{way} second megabytes']:,.0f} MB",
+                *(time(way, which) for which in IMAGES),
+                f"{got(way, 'second megabytes'):,.0f} MB",
+                verification(way),
             )
-            for way, title in _WAYS.items()
+            for way, title in (_PEERS | _OURS).items()
         ),
     )
-    _table(
-        ("jaxbake's lead", "over `RUN pip install`", "over BuildKit with uv"),
+
+
+def _leads(got):
+    return _table(
+        ("lead in build + push", *(f"over {title}" for title in _PEERS.values())),
         *(
-            (title, ratio("pip", figure, over_pip), ratio("uv", figure, over_uv))
-            for title, figure, over_pip, over_uv in _TARGETS
+            (
+                f"`{way}`, {which} image",
+                *(f"{_seconds(got, it, which) / _seconds(got, way, which):.2f}x" for it in _PEERS),
+            )
+            for way in reversed(_OURS)
+            for which in IMAGES
         ),
     )
 
-    def floor(which):
-        inflate, load = (got[f"jaxbake {which} floor {part}"] for part in ("inflate", "load"))
-        times = got[f"jaxbake {which} build"] / (inflate + load)
-        return f"{inflate:.1f} + {load:.1f} s; the build takes {times:.2f}x that"
 
-    _table(
-        ("jaxbake", "first image", "second image"),
-        ("floor: inflate and hash + Docker's load", *map(floor, _IMAGES)),
-        ("peak memory of the build", *(f"{got[f'jaxbake {w} memory']:.0f} MB" for w in _IMAGES)),
-        ("verification", *(f"{got[f'jaxbake {which} verification']:.0f} s" for which in _IMAGES)),
-        (
-            "rebuild with nothing changed (target: under 3 s)",
-            f"{got['jaxbake unchanged']:.1f} s",
-            "",
-        ),
-    )
-    distinct, in_all, cells = _default_matrix()
-    print(
-        f"\nThe default matrix's {cells} images add up to {in_all / 1e9:.1f} GB, "
-        f"of which {distinct / 1e9:.1f} GB are distinct."
+def _floors(got):
+    def column(which):
+        write, intake = got("floor", f"{which} write"), got("floor", f"{which} intake")
+        times = _seconds(got, "rootless", which) / (write + intake)
+        return f"{which} image", f"{write:.1f} s", f"{intake:.1f} s", f"{times:.2f}x"
+
+    titles = ("floor", "inflate, hash and write once", "the registry's intake")
+    return _table(
+        *zip((*titles, "`rootless` against their sum"), *map(column, IMAGES), strict=True)
     )
 
 
+def _commands(got):
+    def row(way, title):
+        whole = got(way, "first whole")
+        memory = max(got(way, f"{which} memory") for which in IMAGES)
+        lead = f"{got('release', 'first whole') / whole:.2f}x"
+        unchanged = f"{got(way, 'unchanged'):.1f} s" if way in _OURS else ""
+        return title, f"{whole:.1f} s", lead, f"{memory:.0f} MB", unchanged
+
+    return _table(
+        ("", "first image: build, verify and push", "lead", "peak memory", "unchanged rebuild"),
+        row("release", f"jaxbake at {RELEASE}, with Docker"),
+        *(row(*each) for each in _OURS.items()),
+    )
+
+
+@functools.cache
 def _setting(stage):
     info, (first, second) = stage.client.info(), stage.locks
     moved = [wheel.name for wheel in second.main.wheels if wheel not in first.main.wheels]
@@ -90,6 +110,7 @@ def _setting(stage):
     )
 
 
+@functools.cache
 def _default_matrix():
     """From the locks: a layer is about as large as the files that it is made from."""
     matrix = load_matrix(ROOT / "matrix.yaml")
@@ -100,6 +121,4 @@ def _default_matrix():
 
 
 def _table(header, *rows):
-    print()
-    for row in (header, ["---"] * len(header), *rows):
-        print(f"| {' | '.join(row)} |", flush=True)
+    return "\n".join(f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows))
