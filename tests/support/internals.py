@@ -29,6 +29,17 @@ if os.environ.get("STAND_IN_GPU"):
 if not os.environ.get("LOOKS_FOR_XLA"):
     from jaxbake.verify import verification
     verification.simulate = lambda *_: []
+if os.environ.get("RECORDED_STEPS"):  # a file, for a line of JSON about each step
+    import contextlib, json
+    from jaxbake.cli.progress import LogProgress
+    @contextlib.contextmanager
+    def step(self, title, total_bytes=None, shown=LogProgress.step):
+        counts = []
+        with shown(self, title, total_bytes):
+            yield counts.append
+        with open(os.environ["RECORDED_STEPS"], "a") as file:
+            print(json.dumps({"title": title, "total": total_bytes, "counts": counts}), file=file)
+    LogProgress.step = step
 from jaxbake.cli.main import main
 main()
 """
