@@ -74,7 +74,7 @@ def fetch_registry():
 
 @contextmanager
 def running_registry(program, with_login=False, settings=None, files=None, verify=None):
-    """`settings` are its REGISTRY_* variables, `files` lie in its folder, and `verify` means TLS."""
+    """`settings` are its REGISTRY_* variables, `files` lie in its folder, `verify` means TLS."""
     login = (USER, PASSWORD) if with_login else None
     registry = Registry(f"127.0.0.1:{free_port()}", login, verify)
     variables = {"HTTP_ADDR": registry.host, **(settings or {})}
