@@ -5,6 +5,7 @@ import shutil
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
+from contextlib import nullcontext
 from itertools import takewhile
 from pathlib import Path
 from typing import Any
@@ -119,13 +120,20 @@ class LayerEngine:
         room = shutil.disk_usage(context.folder).free - _SPARE_BYTES
         keeps = self.runtime.store.reads_tars and room > layer.weight * _PLAIN_BYTES_PER_WHEEL_BYTE
         entries = (entry for part in layer.parts for entry in part.entries(context))
-        with (tar if keeps else Path(os.devnull)).open("wb") as file:
+        with (
+            tar.open("wb") if keeps else nullcontext() as file,
+            self.runtime.store.unpacking() as unpacked,
+        ):
 
             def passing(chunk: bytes) -> None:
                 self._check_stop()
-                file.write(chunk)
+                for sink in filter(None, (file, unpacked)):
+                    sink.write(chunk)
 
-            return store_layer(lambda writer: write_tar(entries, writer), layer.key, passing)
+            cached = store_layer(lambda writer: write_tar(entries, writer), layer.key, passing)
+            if unpacked:
+                unpacked.finish(cached.diff_id)
+            return cached
 
     def _stage(self) -> None:
         """Hand the runtime what is finished, in batches, while later layers are being written."""
