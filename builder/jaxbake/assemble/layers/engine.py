@@ -127,8 +127,10 @@ class LayerEngine:
 
             def passing(chunk: bytes) -> None:
                 self._check_stop()
-                for sink in filter(None, (file, unpacked)):
-                    sink.write(chunk)
+                if file:
+                    file.write(chunk)
+                if unpacked:
+                    unpacked.write(chunk)
 
             cached = store_layer(lambda writer: write_tar(entries, writer), layer.key, passing)
             if unpacked:
