@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from jaxbake.assemble.base.choice import BaseImage, obtain_base
 from jaxbake.assemble.inputs import BuildInputs, Engine
+from jaxbake.assemble.needs import check_recipe
 from jaxbake.assemble.records import was_built
 from jaxbake.errors import CheckFailed
 from jaxbake.lock.model import Lock
@@ -64,6 +65,7 @@ class BuildRun:
                 self.progress.note(f"Wrote {self.matrix.images_dir / cell.id}.")
                 for finding in plan.once_stored().findings:  # some never come from a fresh lock
                     self.progress.warn(f"[{finding.rule}] {finding.message}")
+            check_recipe(self.runtime, cell, lock, self.options.engine)
             asked = self.options.base or base_reference(lock.base)
             base = self._base(asked, lock)
         if result.error or lock is None:

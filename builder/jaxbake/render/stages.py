@@ -14,6 +14,11 @@ _KNOWN_STAGES = "3a7acb2ef4aa7b44"
 _SAMPLE = ImageSpec("path", {"name": "value"}, {"label": "value"}, command=("command",))
 _NO_GPU = "ENV NVIDIA_VISIBLE_DEVICES=void"  # the last stage undoes it
 _PLAIN_SYSTEM = re.compile(rf"ARG BASE(=.*)?\nFROM \S+BASE}} AS system(\n{_NO_GPU})?")
+_APT_STEP = (
+    "RUN apt-get install --yes --no-download --no-install-recommends {0} 2>/dev/null "
+    "&& apt-get clean || {{ apt-get update; DEBIAN_FRONTEND=noninteractive apt-get install --yes "
+    "--no-install-recommends {0} && apt-get clean && rm -rf /var/lib/apt/lists/*; }}"
+)
 _SYSTEM_WITH_GPU = re.compile(rf"(?m)^FROM .* AS system\r?\n(?!(#.*\n)*{_NO_GPU})".encode())
 
 
@@ -27,6 +32,13 @@ def system_steps(dockerfile: bytes, lock: Lock) -> list[str] | None:
     if _PLAIN_SYSTEM.fullmatch("\n".join(system)):
         return []
     return [re.sub(r"^ARG BASE=.*", "ARG BASE", line) for line in system]
+
+
+def is_shipped_system(steps: list[str], lock: Lock) -> bool:
+    """Whether these `system_steps` do nothing but install the lock's `apt`."""
+    installing = ["USER root", _APT_STEP.format(" ".join(lock.apt))]
+    is_plain = _PLAIN_SYSTEM.fullmatch("\n".join(steps[:-2]))
+    return not steps or bool(is_plain and steps[-2:] == installing)
 
 
 def without_gpu(dockerfile: bytes) -> bytes:

@@ -6,17 +6,25 @@ a file, which a layer would. So apt runs in a container, and the Dockerfile's st
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from jaxbake.assemble.base.apt_settings import FOLDER, MIRROR_VARIABLE, apt_files
+from jaxbake.cache.leases import scratch_dir
 from jaxbake.errors import BadInput, JaxbakeError, OutsideTrouble
 from jaxbake.oci.image import Image
+from jaxbake.oci.tar import EPOCH
 from jaxbake.runtime.errors import DiskFull, is_disk_full, runtime_trouble
 from jaxbake.runtime.model import Job, Outcome, Runtime, StoredImage
 
 _SCRIPT = Path(__file__).with_name("apt.sh")
 _NO_APT, _NO_ARCHIVE = 70, 71  # its exit codes
 _DOING = "installing with apt"
+_NO_FAKEROOT = (
+    "This runtime has one UID, so a package that adds a user or gives a file away needs fakeroot, "
+    "which the base's apt sources did not give. Add fakeroot and libfakeroot to the mirror, or "
+    "use --runtime docker or --runtime podman."
+)
 _UNKNOWN = re.compile(
     r"Unable to locate package (\S+)|Package '(\S+)' has no installation candidate"
     r"|Version '(?P<version>\S+)' for '(\S+)' was not found"
@@ -24,14 +32,26 @@ _UNKNOWN = re.compile(
 
 
 def install_packages(runtime: Runtime, image: Image, packages: Sequence[str]) -> StoredImage:
-    given = apt_files() | {_SCRIPT.name: _SCRIPT.read_bytes()}
-    files = {f"{FOLDER}/{name}": content for name, content in given.items()}
-    command = ["/bin/sh", f"{FOLDER}/{_SCRIPT.name}", *packages]
-    job = Job(_DOING, command, 3600, user="0", network=True, files=files, keeps_changes=True)
-    outcome = runtime.run(image, job)
+    with scratch_dir() as folder:
+        fakeroot = obtain_fakeroot(runtime, image, folder)
+        job = _job(runtime, "install", *packages)
+        outcome = runtime.run(image, replace(job, keeps_changes=True, fakeroot=fakeroot))
     if outcome.image is None:
-        raise _failure(outcome)
+        raise _failure(outcome, lacks_fakeroot=runtime.has_one_uid and not fakeroot)
     return outcome.image
+
+
+def obtain_fakeroot(runtime: Runtime, image: Image, folder: Path) -> Path | None:
+    """For `Job.fakeroot`, where it is needed: that of the image's own release, which loads there.
+
+    None too if the sources lack it. Most packages give no file away, and install without it.
+    """
+    if not runtime.has_one_uid:
+        return None
+    job = _job(runtime, "unpack", "/fakeroot", "fakeroot", "libfakeroot")
+    tar = folder / "fakeroot.tar"
+    outcome = runtime.run(image, replace(job, outputs={"/fakeroot/usr": tar}))
+    return tar if outcome.status == 0 else None
 
 
 def unknown_packages(output: str) -> BadInput | None:
@@ -43,7 +63,16 @@ def unknown_packages(output: str) -> BadInput | None:
     return BadInput(cause, "Check the names and versions under `apt:`.") if names else None
 
 
-def _failure(outcome: Outcome) -> JaxbakeError:
+def _job(runtime: Runtime, *arguments: str) -> Job:
+    given = apt_files() | {_SCRIPT.name: _SCRIPT.read_bytes(), "epoch": b"%d" % EPOCH}
+    if runtime.has_one_uid:
+        given["apt.conf"] += b'APT::Sandbox::User "root";\n'
+    files = {f"{FOLDER}/{name}": content for name, content in given.items()}
+    command = ["/bin/sh", f"{FOLDER}/{_SCRIPT.name}", *arguments]
+    return Job(_DOING, command, 3600, user="0", network=True, files=files)
+
+
+def _failure(outcome: Outcome, lacks_fakeroot: bool) -> JaxbakeError:
     output = outcome.output
     complaints = "\n".join(re.findall(r"(?m)^[WE]: .*", output)[:8])
     if outcome.status == _NO_APT:
@@ -63,4 +92,4 @@ def _failure(outcome: Outcome) -> JaxbakeError:
     said = "\n".join(output.splitlines()[-15:])
     if "Unable to correct problems" in output:
         return BadInput(f"The packages under `apt:` conflict:\n{said}", "Change their versions.")
-    return runtime_trouble(_DOING, said)
+    return runtime_trouble(_DOING, said, _NO_FAKEROOT if lacks_fakeroot else "")

@@ -23,6 +23,7 @@ MIRROR_VARIABLE = "JAXBAKE_APT_MIRROR"
 _SUITE_ENDINGS = ("", "-updates", "-security")
 _SETTINGS = f"""
 Dir::Etc::sourcelist "{FOLDER}/sources.list"; Dir::Etc::netrc "{FOLDER}/auth.conf";
+Dir::Etc::sourceparts "{FOLDER}/sources.list.d";
 Dir::State::lists "{FOLDER}/lists"; Dir::Cache "{FOLDER}/cache";
 Acquire::https::CaInfo "{FOLDER}/ca.crt"; Acquire::Languages "none";
 Acquire::Retries "1"; Acquire::http::Timeout "20"; Acquire::https::Timeout "20";

@@ -9,6 +9,7 @@ from jaxbake.assemble.conda import write_python_tar
 from jaxbake.assemble.dockerfile_engine import build_system_stage
 from jaxbake.assemble.downloads import download, missing_files
 from jaxbake.assemble.inputs import BuildInputs
+from jaxbake.assemble.system.stage import system_image
 from jaxbake.cache.leases import scratch_dir
 from jaxbake.compat import Finding
 from jaxbake.compat.verdict import errors_in
@@ -47,7 +48,8 @@ def check_system_libraries(runtime: Runtime, inputs: BuildInputs, progress: Prog
             write_python_tar(lock, folder / "python.tar")
             held = _read(runtime, base.image, lock, folder / "python.tar")
         if lock.apt and any(objections(cell, lock, held)):  # `apt` may bring what is amiss
-            system = build_system_stage(runtime, inputs, progress)
+            stage = build_system_stage if inputs.system_steps is None else system_image
+            system = stage(runtime, inputs, progress)
             held = _read(runtime, system, lock, folder / "python.tar")
     if found := list(objections(cell, lock, held)):
         causes = "".join(f"\n  {cause}" for cause, _ in found)

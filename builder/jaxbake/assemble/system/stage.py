@@ -3,18 +3,24 @@
 import hashlib
 import json
 import re
+from collections.abc import Sequence
 
+from jaxbake.assemble.base.apt import install_packages
+from jaxbake.assemble.base.changes_layer import write_changes_layer
 from jaxbake.assemble.dockerfile_engine import build_system_stage
 from jaxbake.assemble.inputs import BuildInputs
-from jaxbake.cache.leases import exclusive
+from jaxbake.cache.leases import exclusive, scratch_dir
 from jaxbake.errors import OutsideTrouble
-from jaxbake.oci.blobs import find_config, find_layer, store_config
+from jaxbake.oci.blobs import find_config, find_layer, layer_in, store_config, store_tar
+from jaxbake.oci.compression import read_chunks
 from jaxbake.oci.image import Image, Layer, shared_layers
+from jaxbake.oci.unpacking import tar_chunks
 from jaxbake.places import cache_dir
 from jaxbake.progress import Progress
+from jaxbake.render.stages import is_shipped_system
 from jaxbake.runtime.model import Runtime
 
-_RECIPE = "no GPU"  # a stage that was cached without this may hold a driver's files
+_RECIPE = "no GPU, no times"  # a stage that was cached without this may hold either
 
 
 def system_image(runtime: Runtime, inputs: BuildInputs, progress: Progress) -> Image:
@@ -28,7 +34,10 @@ def system_image(runtime: Runtime, inputs: BuildInputs, progress: Progress) -> I
     with exclusive(key):
         if system := _cached(key, base):
             return system
-        built = build_system_stage(runtime, inputs, progress)
+        if is_shipped_system(steps or [], inputs.lock) and not base.config.get("OnBuild"):
+            built = _with_packages(runtime, base, inputs.lock.apt, progress)
+        else:
+            built = build_system_stage(runtime, inputs, progress)
         store_config(built.config_file(progress), key)
         for layer in reversed(built.layers[shared_layers(built.diff_ids, base.diff_ids) :]):
             layer.fetch(progress)
@@ -38,6 +47,22 @@ def system_image(runtime: Runtime, inputs: BuildInputs, progress: Progress) -> I
         f"The system stage was built, but did not stay whole in {cache_dir()}.",
         "Check that disk, and that nothing else deletes from the cache. Then try again.",
     )
+
+
+def _with_packages(
+    runtime: Runtime, base: Image, packages: Sequence[str], progress: Progress
+) -> Image:
+    """What the shipped stage gives, with no Dockerfile builder."""
+    with progress.step(f"Installing {', '.join(packages)}"):
+        installed = install_packages(runtime, base, packages)
+    *below, own = installed.pack(progress).layers
+    with progress.step("Writing their layer"), scratch_dir() as folder:
+        with (folder / "changes.tar").open("wb") as file:
+            file.writelines(tar_chunks(own.path))
+        tars = (tar_chunks(blob.path) for blob in below)
+        write_changes_layer(folder / "changes.tar", tars, folder / "layer.tar")
+        blob = store_tar(read_chunks(folder / "layer.tar"))
+    return base.append([Layer.cached(layer_in(blob.digest))], {**base.config, "User": "root"})
 
 
 def _cached(key: str, base: Image) -> Image | None:
