@@ -1,6 +1,6 @@
 """Failures of a runtime that its callers tell apart."""
 
-from jaxbake.errors import OutsideTrouble
+from jaxbake.errors import BadInput, OutsideTrouble
 
 
 class DiskFull(OutsideTrouble):
@@ -27,6 +27,14 @@ class IncompleteImage(OutsideTrouble):
             f"another image has under another digest. {unmended}",
             "Remove this image and those on the same base with `docker rmi`, then pull or build it "
             "again. Or load it from a whole archive with `docker load`.",
+        )
+
+
+class NoBuilder(BadInput):
+    def __init__(self, runtime: str, what: str, instead: str) -> None:
+        super().__init__(
+            f"{what} needs a Dockerfile builder, and the {runtime} runtime has none.",
+            f"Use --runtime docker or --runtime podman, or {instead}.",
         )
 
 

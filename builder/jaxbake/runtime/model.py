@@ -1,6 +1,6 @@
 """What jaxbake asks of a container runtime. tests/integration/runtime holds each to it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -17,6 +17,8 @@ GPU_ENVIRONMENT = {
     "NVIDIA_VISIBLE_DEVICES": "all",
     "NVIDIA_DISABLE_REQUIRE": "true",
 }
+
+Vet = Callable[[Image], None]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -112,8 +114,11 @@ class ImageStore(Protocol):
 
     def find(self, reference: str) -> StoredImage | None: ...
 
-    def pull(self, reference: str, platform: Platform) -> StoredImage:
-        """The image that is there already, if it is of that platform."""
+    def pull(self, reference: str, platform: Platform, vet: Vet | None = None) -> StoredImage:
+        """The image that is there already, if it is of that platform.
+
+        A store that reads the configuration before the layers lets `vet` refuse the download.
+        """
 
     def origin(self, image: StoredImage, reference: str) -> str | None:
         """repository@digest, if it was pulled or pushed. `reference` is what it was found by."""

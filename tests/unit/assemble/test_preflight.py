@@ -20,4 +20,4 @@ DISK = "disk overlay 100 40 60 40% /\n"
 )
 def test_a_machine_that_cannot_run_the_image_is_explained(output, error, named):
     with pytest.raises(error, match=named):
-        check_can_run(read_probe(output, "linux/amd64"), default_lock())
+        check_can_run(read_probe(output, "linux/amd64", "docker"), default_lock())

@@ -4,12 +4,13 @@ from dataclasses import dataclass
 
 from jaxbake.assemble.base.bootstrap import bootstrap_base, host_system
 from jaxbake.matrix.cell import BOOTSTRAP
+from jaxbake.oci.image import Image
 from jaxbake.oci.references import Reference
 from jaxbake.oci.registry.origins import remember_origin, with_base_blobs
 from jaxbake.platforms import Platform
 from jaxbake.progress import Progress
-from jaxbake.runtime.errors import RegistryUnreachable
-from jaxbake.runtime.model import ImageStore, Runtime, StoredImage
+from jaxbake.runtime.errors import NoBuilder, RegistryUnreachable
+from jaxbake.runtime.model import Runtime, StoredImage
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,7 @@ def obtain_base(
 ) -> BaseImage:
     if reference != BOOTSTRAP:
         try:
-            return _named_base(runtime.store, reference, platform)
+            return _named_base(runtime, reference, platform)
         except RegistryUnreachable as error:
             if not may_fall_back or host_system() is None:
                 raise
@@ -39,9 +40,13 @@ def obtain_base(
     return BaseImage(image, name, image.fingerprint, reference != BOOTSTRAP)
 
 
-def _named_base(store: ImageStore, reference: str, platform: Platform) -> BaseImage:
-    image, named = store.pull(reference, platform), Reference.parse(reference, "base")
-    origin = store.origin(image, reference)
+def _named_base(runtime: Runtime, reference: str, platform: Platform) -> BaseImage:
+    def vet(base: Image) -> None:
+        if base.config.get("OnBuild") and not runtime.builds_dockerfiles:
+            raise NoBuilder(runtime.name, f"ONBUILD in {reference}", "a base without it")
+
+    vet(image := runtime.store.pull(reference, platform, vet))
+    named, origin = Reference.parse(reference, "base"), runtime.store.origin(image, reference)
     if named.digest:
         origin = f"{named.repository}@{named.digest}"
     if origin is None:

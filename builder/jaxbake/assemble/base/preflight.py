@@ -12,18 +12,20 @@ from jaxbake.places import cache_dir
 from jaxbake.platforms import AMD64
 from jaxbake.progress import format_size
 from jaxbake.runtime.model import Job, Runtime
+from jaxbake.runtime.names import RuntimeName
 
 _PROBE = (
     "grep -m1 '^flags' /proc/cpuinfo; getconf GNU_LIBC_VERSION; echo disk $(df -Pk / | tail -1)"
 )
 _CUDA_COMPAT = "images/fetch/cuda_compat.py"
-_OTHER_DAEMON = "Build on a {} machine: DOCKER_HOST=ssh://HOST uses a remote daemon."
+_IN_THE_CACHE = (RuntimeName.ROOTLESS, RuntimeName.APPTAINER)  # they unpack their images there
 
 
 @dataclass(frozen=True)
 class BaseProbe:
     """The runtime's machine, as a container of the base sees it."""
 
+    runtime: str
     cpu_flags: frozenset[str]
     glibc: tuple[int, int] | None
     disk_total: int
@@ -34,14 +36,15 @@ class BaseProbe:
 def probe_base(runtime: Runtime, base: Image, name: str) -> BaseProbe:
     script = f"{_PROBE}; {shipped_script(_CUDA_COMPAT).LIST}"
     outcome = runtime.run(base, Job(f"trying {name}", ["/bin/sh", "-c", script]))
-    return read_probe(outcome.output, base.platform)
+    return read_probe(outcome.output, base.platform, runtime.name)
 
 
-def read_probe(output: str, platform: str) -> BaseProbe:
+def read_probe(output: str, platform: str, runtime: str) -> BaseProbe:
     disk = re.search(r"^disk \S+ (\d+) \d+ (\d+)", output, re.MULTILINE)
-    if "exec format error" in output:
+    if "exec format error" in output.lower():
         raise OutsideTrouble(
-            f"This Docker daemon cannot run {platform} programs.", _OTHER_DAEMON.format(platform)
+            f"The {runtime} runtime cannot run {platform} programs here.",
+            _elsewhere(platform, runtime),
         )
     if disk is None:
         raise BadInput(
@@ -51,6 +54,7 @@ def read_probe(output: str, platform: str) -> BaseProbe:
     flags = re.search(r"^flags\s*:(.*)", output, re.MULTILINE)
     glibc = re.search(r"^glibc (\d+)\.(\d+)", output, re.MULTILINE)
     return BaseProbe(
+        runtime=runtime,
         cpu_flags=frozenset(flags[1].split() if flags else ()),
         glibc=(int(glibc[1]), int(glibc[2])) if glibc else None,
         disk_total=int(disk[1]) * 1024,
@@ -67,10 +71,10 @@ def compat_links(probe: BaseProbe, lock: Lock) -> dict[str, str]:
 def check_can_run(probe: BaseProbe, lock: Lock) -> None:
     if lock.platform == AMD64 and "avx" not in probe.cpu_flags:
         raise OutsideTrouble(
-            "jaxlib needs an x86-64 CPU with AVX, and containers of this Docker daemon have none "
+            f"jaxlib needs an x86-64 CPU with AVX, and {probe.runtime}'s containers have none "
             "(usual under emulation on Arm, and in virtual machines with a generic CPU type). "
             "The image could not be verified.",
-            _OTHER_DAEMON.format(AMD64.oci),
+            _elsewhere(AMD64.oci, probe.runtime),
         )
     for wheel in (wheel for environment in lock.environments for wheel in environment.wheels):
         floors = [(2, int(minor)) for minor in re.findall(r"manylinux_2_(\d+)_", wheel.file)]
@@ -82,7 +86,12 @@ def check_can_run(probe: BaseProbe, lock: Lock) -> None:
             )
 
 
-def check_room(probe: BaseProbe, for_cache: float, for_runtime: float) -> None:
+def check_room(
+    probe: BaseProbe, for_cache: float, for_runtime: float, in_passing: float = 0
+) -> None:
+    """`in_passing` is what a daemon holds twice while it loads."""
+    if is_in_cache := probe.runtime in _IN_THE_CACHE:
+        for_cache += for_runtime
     cache_dir().mkdir(parents=True, exist_ok=True)
     cache = shutil.disk_usage(cache_dir())
     if cache.free < for_cache:
@@ -91,10 +100,16 @@ def check_room(probe: BaseProbe, for_cache: float, for_runtime: float) -> None:
             f"has {format_size(cache.free)} free.",
             "Free some space (`jaxbake cache --prune`), or move the cache with JAXBAKE_CACHE.",
         )
-    needed = for_runtime + (for_cache if cache.total == probe.disk_total else 0)  # one disk
-    if probe.disk_free < needed:
+    is_one_disk = cache.total == probe.disk_total
+    needed = for_runtime + in_passing + (for_cache if is_one_disk else 0)
+    if probe.disk_free < needed and not is_in_cache:
         raise OutsideTrouble(
-            f"Building takes about {format_size(needed)} at its peak, and Docker's disk has "
-            f"{format_size(probe.disk_free)} free.",
-            "Free some space (`docker system df` shows what takes it) and try again.",
+            f"Building takes about {format_size(needed)} at its peak, and "
+            f"{probe.runtime.capitalize()}'s disk has {format_size(probe.disk_free)} free.",
+            f"Free some space (`{probe.runtime} system df` shows what takes it) and try again.",
         )
+
+
+def _elsewhere(platform: str, runtime: str) -> str:
+    remote = ": DOCKER_HOST=ssh://HOST uses a remote daemon" * (runtime == RuntimeName.DOCKER)
+    return f"Build on a {platform} machine{remote}."

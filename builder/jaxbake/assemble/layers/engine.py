@@ -104,7 +104,7 @@ class LayerEngine:
         if self.runtime.store.is_incremental:
             in_passing = min(in_passing, max([0, *sizes]) + _BATCH_BYTES)
         for_cache = to_download + sum(layer.weight for layer in self.unwritten)
-        check_room(probe, for_cache, sum(sizes) + in_passing)
+        check_room(probe, for_cache, sum(sizes), in_passing)
 
     def _write(self, layer: LayerSpec, context: LayerContext) -> Layer:
         self._check_stop()

@@ -24,7 +24,7 @@ from jaxbake.runtime.docker.loading import Loader
 from jaxbake.runtime.docker.saving import diff_ids_of, inspect_image
 from jaxbake.runtime.docker.temporary import Temporaries
 from jaxbake.runtime.errors import RegistryUnreachable, runtime_trouble
-from jaxbake.runtime.model import StoredImage
+from jaxbake.runtime.model import StoredImage, Vet
 
 # How the daemon words a registry that it never reached, as against one that answered.
 _NO_CONNECTION = re.compile(
@@ -80,7 +80,7 @@ class DockerStore:
             raise OutsideTrouble(f"The image {reference} has gone from Docker.", "Try again.")
         return image
 
-    def pull(self, reference: str, platform: Platform) -> StoredImage:
+    def pull(self, reference: str, platform: Platform, vet: Vet | None = None) -> StoredImage:
         if (image := self.find(reference, platform)) and image.platform == platform.oci:
             return image
         if is_image_id(reference):  # which no registry knows

@@ -24,7 +24,7 @@ from jaxbake.runtime.local import layout
 from jaxbake.runtime.local.flatten import unpacked_stack
 from jaxbake.runtime.local.layers import LayerSink, UnpackedLayer, is_unpacked, unpacking
 from jaxbake.runtime.local.layout import Index, IndexEntry, LostBlob
-from jaxbake.runtime.model import StoredImage
+from jaxbake.runtime.model import StoredImage, Vet
 
 
 class LocalStore:
@@ -50,7 +50,7 @@ class LocalStore:
             self.progress.warn(f"{reference} is no longer usable. {error.cause}")
             return None
 
-    def pull(self, reference: str, platform: Platform) -> StoredImage:
+    def pull(self, reference: str, platform: Platform, vet: Vet | None = None) -> StoredImage:
         if (image := self.find(reference)) and image.platform == platform.oci:
             return image
         if is_image_id(reference):  # which no registry knows
@@ -61,6 +61,8 @@ class LocalStore:
         named = Reference.parse(reference, "image")
         with _reaching():
             remote = pull_image(reference, platform, self.progress)
+            if vet:
+                vet(remote)
             remote.pack(self.progress)  # one download at a time, each with its progress
         origin = Reference(named.repository, None, remote.digest).familiar_name
         return self._keep(remote, None if named.digest else named.familiar_name, origin)
