@@ -90,7 +90,8 @@ def own_lease() -> Path:
             lease = _lease_of(key[1])
             lease.mkdir(mode=0o700, parents=True, exist_ok=True)
             lock = FileLock(lease / _LOCK, thread_local=False)
-            lock.acquire()
+            # Without a limit, filelock takes our lock in a deleted cache for a deadlock.
+            lock.acquire(timeout=600)
             atexit.register(lock.release)
             (lease / _CLAIMS).mkdir(exist_ok=True)
             (lease / _SINCE).write_text(" ".join(_machine()))

@@ -1,6 +1,7 @@
 """Sharing the cache with other runs: the gate, scratch folders and mutexes."""
 
 import tempfile
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,6 +14,7 @@ from jaxbake.places import cache_dir
 GATE = "gate"
 
 _announced: set[Path] = set()
+_at_the_gate = threading.Lock()  # a thread that waits for the file itself sleeps 50 ms at a time
 
 
 @contextmanager
@@ -21,7 +23,7 @@ def gate() -> Iterator[None]:
     from filelock import FileLock  # slow to import, and `lock --check` never needs it
 
     cache_dir().mkdir(parents=True, exist_ok=True)
-    with FileLock(cache_dir() / GATE):
+    with _at_the_gate, FileLock(cache_dir() / GATE):
         yield
 
 
