@@ -119,7 +119,7 @@ def live_leases() -> dict[Path, float]:
 def empty_lease(lease: Path) -> None:
     """While a claim is open, the proof that its owner has ended stays with it."""
     if not any(claims_in(lease)):
-        shutil.rmtree(lease, ignore_errors=True)
+        remove_path(lease)
     for path in lease.glob("*"):
         if path.name not in (_LOCK, _SINCE, _CLAIMS):
             remove_path(path)
@@ -128,7 +128,13 @@ def empty_lease(lease: Path) -> None:
 def remove_path(path: Path) -> None:
     shutil.rmtree(path, ignore_errors=True)
     with suppress(OSError):
-        path.unlink()
+        if not path.is_symlink() and path.is_dir():  # a container can leave folders closed
+            path.chmod(0o700)
+            for child in list(path.iterdir()):
+                remove_path(child)
+            path.rmdir()
+        else:
+            path.unlink()
 
 
 def _all_leases() -> list[Path]:

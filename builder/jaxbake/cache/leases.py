@@ -8,7 +8,7 @@ from pathlib import Path
 
 from jaxbake.errors import writing
 from jaxbake.leftovers import sweep
-from jaxbake.owner import own_lease
+from jaxbake.owner import own_lease, remove_path
 from jaxbake.places import cache_dir
 
 GATE = "gate"
@@ -39,9 +39,12 @@ def hold_cache() -> Path:
 @contextmanager
 def scratch_dir() -> Iterator[Path]:
     """A folder that is gone afterwards. It lies in the cache, since /tmp is often small."""
-    scratch = tempfile.TemporaryDirectory(dir=hold_cache(), ignore_cleanup_errors=True)
-    with scratch as folder, writing(folder):
-        yield Path(folder)
+    folder = Path(tempfile.mkdtemp(dir=hold_cache()))
+    try:
+        with writing(folder):
+            yield folder
+    finally:
+        remove_path(folder)  # TemporaryDirectory would change the mode of a hard-linked file
 
 
 @contextmanager

@@ -49,8 +49,16 @@ def _podman(progress: Progress) -> Runtime:
     return DockerRuntime(start_podman(), progress, RuntimeName.PODMAN).swept()
 
 
+def _rootless(progress: Progress) -> Runtime:
+    from jaxbake.runtime.local.rootless.bubblewrap import Bubblewrap
+    from jaxbake.runtime.local.runtime import LocalRuntime
+
+    return LocalRuntime(Bubblewrap(progress), progress)
+
+
 # In the order in which `auto` tries them. `rootless` is the fastest, and depends on no set-up.
 _OPENERS: dict[str, Callable[[Progress], Runtime]] = {
     RuntimeName.DOCKER: _docker,
+    RuntimeName.ROOTLESS: _rootless,
     RuntimeName.PODMAN: _podman,
 }

@@ -50,6 +50,7 @@ class Invocation:
     arguments: Sequence[str]
     environment: Mapping[str, str]  # all that the program gets
     descriptors: Sequence[int] = ()  # it inherits these, and the caller closes them
+    depth: int = 0  # signals go to the process so many generations below the program
 
 
 class Launcher(Protocol):

@@ -1,0 +1,1 @@
+"""The `rootless` runtime: bubblewrap as the launcher."""
