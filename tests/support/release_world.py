@@ -57,6 +57,8 @@ class MemoryRegistry(StandInRegistry):
 class World:
     """It is its own runtime and image store. A `run` is a GPU or None, and whether it passes."""
 
+    builds_dockerfiles = True
+
     def __init__(self, folder, images, on_write):
         self.folder, self.registry = folder, MemoryRegistry(on_write)
         self.images = {image: image.stored(folder) for image in images}
