@@ -113,7 +113,9 @@ def live_leases() -> dict[Path, float]:
     for lease in set(_all_leases()) - set(dead_leases()):
         with suppress(OSError):  # its owner has just ended
             live[lease] = _since(lease)
-    return {lease: since for lease, since in live.items() if time.time() - since < _LONGEST_RUN}
+    here = f"{LEASE_PREFIX}{_process_table()}-"  # known to be alive, however long they have run
+    oldest = time.time() - _LONGEST_RUN
+    return {it: since for it, since in live.items() if since > oldest or it.name.startswith(here)}
 
 
 def empty_lease(lease: Path) -> None:

@@ -47,7 +47,7 @@ def checksum_of_lock(path):
 
 def build_records(lock_path):
     """Those under JAXBAKE_STATE, with a store that still has every image."""
-    store = SimpleNamespace(find=lambda image_id: image_id)
+    store = SimpleNamespace(name="docker", find=lambda image_id: image_id)
     return [_document(record) for record, _ in built_images(store, read_lock(lock_path))]
 
 

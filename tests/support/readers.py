@@ -63,7 +63,7 @@ def _export():
 
 
 def _records():
-    return records.built_images(SimpleNamespace(find=str), default_lock())
+    return records.built_images(SimpleNamespace(name="docker", find=str), default_lock())
 
 
 def _links():

@@ -1,6 +1,8 @@
 """Which image each lock was last built into. Labels cannot say: child images inherit them."""
 
 import hashlib
+import os
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import Literal
@@ -11,10 +13,14 @@ from jaxbake.files import write_atomically
 from jaxbake.formats import json_text
 from jaxbake.limits import read_record
 from jaxbake.lock.model import Lock
+from jaxbake.oci.manifest import digest_of
 from jaxbake.places import state_dir
 from jaxbake.runtime.errors import IncompleteImage
 from jaxbake.runtime.model import ImageStore, StoredImage
+from jaxbake.runtime.names import RuntimeName
 from jaxbake.spec.labels import lock_checksum
+
+_EARLIER = "earlier"  # the suffix of a record that a later build has replaced
 
 
 class BuildRecord(BaseModel, frozen=True):
@@ -24,9 +30,16 @@ class BuildRecord(BaseModel, frozen=True):
     image_id: str
 
 
-def save_record(lock: Lock, record: BuildRecord) -> None:
+def save_record(store: ImageStore, lock: Lock, record: BuildRecord) -> None:
+    """The one that it replaces is set aside, so that its image is still known as jaxbake's."""
     name = hashlib.sha256(record.base.encode()).hexdigest()[:16]
-    write_atomically(_folder(lock) / f"{name}.json", record.model_dump_json(indent=2).encode())
+    path = _folder(lock) / _subfolder(store) / f"{name}.json"
+    for earlier, built in _read([path]):
+        if earlier.image_id != record.image_id:
+            aside = path.with_name(f"{digest_of(earlier.image_id.encode())[-16:]}.{_EARLIER}")
+            write_atomically(aside, earlier.model_dump_json(indent=2).encode())
+            os.utime(aside, (built, built))
+    write_atomically(path, record.model_dump_json(indent=2).encode())
 
 
 def was_built(lock: Lock) -> bool:
@@ -39,14 +52,49 @@ def last_built(lock: Lock) -> float:
 
 def built_images(store: ImageStore, lock: Lock) -> list[tuple[BuildRecord, StoredImage]]:
     """The builds of this lock that the store still has, one for each base, newest first."""
-    built = []
-    for path in sorted(_folder(lock).glob("*.json"), key=lambda path: -path.stat().st_mtime):
-        with suppress(ValueError, IncompleteImage):  # building again makes a new one
+    records = _read((_folder(lock) / _subfolder(store)).glob("*.json"))
+    return [(it, image) for it, _ in records if (image := _find(store, it.image_id))]
+
+
+def all_builds(store: ImageStore) -> list[tuple[BuildRecord, float, StoredImage]]:
+    """Each built image that the store still has, with the time of its last build, newest first."""
+    last = {it.image_id: (it, built) for it, built in reversed(_read(_all_records(store)))}
+    ordered = sorted(last.values(), key=lambda each: -each[1])
+    return [(it, built, image) for it, built in ordered if (image := _find(store, it.image_id))]
+
+
+def forget_build(store: ImageStore, image_id: str) -> None:
+    """A lock's last record stays: another daemon may have the same image."""
+    for path in _all_records(store):
+        if path.suffix != ".json" and any(it.image_id == image_id for it, _ in _read([path])):
+            path.unlink(missing_ok=True)
+
+
+def _all_records(store: ImageStore) -> list[Path]:
+    patterns = [Path("*", _subfolder(store), f"*.{suffix}") for suffix in ("json", _EARLIER)]
+    return [path for each in patterns for path in (state_dir() / "builds").glob(str(each))]
+
+
+def _read(paths: Iterable[Path]) -> list[tuple[BuildRecord, float]]:
+    """With their times, newest first. Building again mends a damaged one."""
+    records = []
+    for path in paths:
+        with suppress(ValueError, FileNotFoundError):
             record = BuildRecord.model_validate_json(json_text(read_record(path)))
-            if image := store.find(record.image_id):
-                built.append((record, image))
-    return built
+            records.append((record, path.stat().st_mtime))
+    return sorted(records, key=lambda each: -each[1])
+
+
+def _find(store: ImageStore, image_id: str) -> StoredImage | None:
+    with suppress(IncompleteImage):  # building again makes a new one
+        return store.find(image_id)
+    return None
 
 
 def _folder(lock: Lock) -> Path:
     return state_dir() / "builds" / lock_checksum(lock)
+
+
+def _subfolder(store: ImageStore) -> str:
+    """Docker's records lie where they did before there were other runtimes."""
+    return "" if store.name == RuntimeName.DOCKER else store.name

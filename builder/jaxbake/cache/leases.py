@@ -3,15 +3,16 @@
 import tempfile
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from jaxbake.errors import writing
 from jaxbake.leftovers import sweep
-from jaxbake.owner import own_lease, remove_path
+from jaxbake.owner import live_leases, own_lease, own_leases, remove_path
 from jaxbake.places import cache_dir
 
 GATE = "gate"
+_USES = "uses-"
 
 _announced: set[Path] = set()
 _at_the_gate = threading.Lock()  # a thread that waits for the file itself sleeps 50 ms at a time
@@ -34,6 +35,21 @@ def hold_cache() -> Path:
             sweep()
         _announced.add(lease)
     return lease
+
+
+def note_use(image_id: str) -> None:
+    """No other run removes the image while this one lasts."""
+    with suppress(OSError):  # a cache that cannot take it does not stop this run
+        (own_lease() / f"{_USES}{image_id.removeprefix('sha256:')}").touch()
+
+
+def used_by_others() -> set[str]:
+    notes = (note for lease in other_leases() for note in lease.glob(f"{_USES}*"))
+    return {f"sha256:{note.name.removeprefix(_USES)}" for note in notes}
+
+
+def other_leases() -> dict[Path, float]:
+    return {lease: since for lease, since in live_leases().items() if lease not in own_leases()}
 
 
 @contextmanager

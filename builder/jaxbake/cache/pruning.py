@@ -4,15 +4,15 @@ import math
 import os
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from jaxbake.cache.leases import GATE, gate
-from jaxbake.cache.stamps import BLOBS, DOWNLOADS, INDEX, STAMP, is_sound, stamp_of
+from jaxbake.cache.leases import GATE, gate, other_leases
+from jaxbake.cache.stamps import BLOBS, DOWNLOADS, INDEX, STAMP, STORE, UNPACKED, is_sound, stamp_of
 from jaxbake.leftovers import sweep
-from jaxbake.owner import LEASE_PREFIX, SCRATCH, live_leases
+from jaxbake.owner import LEASE_PREFIX, SCRATCH, live_leases, remove_path
 from jaxbake.places import cache_dir
 
 FOREIGN = "not jaxbake's"
@@ -25,7 +25,8 @@ _KINDS = {
     SCRATCH: "scratch",
     "mutexes": "scratch",
 }
-_STAMPED = (DOWNLOADS, BLOBS, INDEX)
+_OWN_STORE_KINDS = {STORE: "images", UNPACKED: "unpacked"}  # shown only where there are any
+_STAMPED = (DOWNLOADS, BLOBS, INDEX, UNPACKED)
 _ENTRY_NAME = re.compile(r"[0-9a-f]{64}(\.part)?(\.stamp)?|\.[0-9a-f-]+\.part")
 _METADATA = re.compile(r"metadata/(conda|[\w.-]+-v\d+)/|pushed/[^/]+/[0-9a-f]{64}$")
 _DAY = 86400
@@ -37,10 +38,11 @@ class Stored:
     folder: str
     size: int
     used: float
+    is_shared: bool = False  # a hard link to a file that is counted elsewhere
 
     @property
     def kind(self) -> str:
-        return _KINDS.get(self.folder, FOREIGN)
+        return (_KINDS | _OWN_STORE_KINDS).get(self.folder, FOREIGN)
 
 
 @dataclass(frozen=True)
@@ -56,15 +58,22 @@ def cache_sizes() -> dict[str, int]:
     return sizes
 
 
-def prune_cache(keep_days: float | None = None, keep_bytes: int | None = None) -> Pruned:
-    """Remove the least recently used entries until both limits hold; with no limit, all."""
+def prune_cache(
+    keep_days: float | None = None, keep_bytes: int | None = None, spares_own: bool = True
+) -> Pruned:
+    """Remove the least recently used entries until both limits hold; with no limit, all.
+
+    The store's images stay, and do not count. `spares_own`: so does what this process has used.
+    """
     if not cache_dir().is_dir():
         return Pruned(0, 0)
     with gate():
         before = sum(cache_sizes().values())
         sweep()
-        running_since = min(live_leases().values(), default=math.inf)
-        own = [entry for entry in _stored() if entry.kind != FOREIGN and entry.folder != SCRATCH]
+        running_since = min(
+            (live_leases() if spares_own else other_leases()).values(), default=math.inf
+        )
+        own = [entry for entry in _stored() if _may_go(entry)]
         left, in_use = sum(entry.size for entry in own), 0
         freed = before - sum(cache_sizes().values())
         oldest = -math.inf if keep_days is None else time.time() - keep_days * _DAY
@@ -77,10 +86,18 @@ def prune_cache(keep_days: float | None = None, keep_bytes: int | None = None) -
             if last_use >= running_since:
                 in_use += entry.size
                 continue
-            entry.path.unlink(missing_ok=True)
-            stamp_of(entry.path).unlink(missing_ok=True)
+            _remove(entry.path)
             left, freed = left - entry.size, freed + entry.size
     return Pruned(max(0, freed), in_use)
+
+
+def evict(entries: Iterable[Path]) -> None:
+    """Remove these stamped entries, unless another run may be using them."""
+    with gate():
+        running_since = min(other_leases().values(), default=math.inf)
+        for entry in entries:
+            if _last_stamped(entry) < running_since:
+                _remove(entry)
 
 
 def remove_damaged() -> list[Path]:
@@ -96,20 +113,48 @@ def remove_damaged() -> list[Path]:
     return damaged
 
 
+def _may_go(entry: Stored) -> bool:
+    return entry.kind != FOREIGN and entry.folder not in (SCRATCH, STORE) and not entry.is_shared
+
+
+def _remove(entry: Path) -> None:
+    stamp_of(entry).unlink(missing_ok=True)  # first: without it, half a folder reads as damaged
+    if entry.is_dir():
+        remove_path(entry)
+    entry.unlink(missing_ok=True)
+
+
 def _stored() -> Iterator[Stored]:
-    """Every file in the cache's folder. JAXBAKE_CACHE may name one that holds other things."""
-    for top in cache_dir().glob("*"):
-        if top.name == GATE:
-            continue
-        found = (Path(folder, name) for folder, _, names in os.walk(top) for name in names)
-        for path in found if top.is_dir() else [top]:
-            if path.suffix == STAMP and path.with_suffix("").exists():
-                continue  # it counts as part of its entry
+    """Every entry in the cache's folder. JAXBAKE_CACHE may name one that holds other things."""
+    counted: set[tuple[int, int]] = set()
+
+    def size_of(status: os.stat_result) -> int:
+        if (inode := (status.st_dev, status.st_ino)) in counted:
+            return 0
+        counted.add(inode)
+        return status.st_size
+
+    for top in sorted(cache_dir().glob("*"), key=lambda top: top.name not in _OWN_STORE_KINDS):
+        for path in top.glob("*") if top.name == UNPACKED else _files(top):
+            if top.name == GATE or (path.suffix == STAMP and path.with_suffix("").exists()):
+                continue  # a stamp counts as part of its entry
             with suppress(FileNotFoundError):
                 status = path.lstat()
-                stamped = stamp_of(path).stat().st_mtime if stamp_of(path).exists() else 0
+                size = sum(size_of(file.lstat()) for file in _files(path))
                 folder = top.name if _is_own(top.name, path) else ""
-                yield Stored(path, folder, status.st_size, max(status.st_mtime, stamped))
+                used = max(status.st_mtime, _last_stamped(path))
+                yield Stored(path, folder, size, used, folder == BLOBS and size < status.st_size)
+
+
+def _files(path: Path) -> Iterable[Path]:
+    found = (Path(folder, name) for folder, _, names in os.walk(path) for name in names)
+    return found if path.is_dir() else [path]
+
+
+def _last_stamped(entry: Path) -> float:
+    with suppress(FileNotFoundError):
+        return stamp_of(entry).stat().st_mtime
+    return 0
 
 
 def _is_own(folder: str, path: Path) -> bool:

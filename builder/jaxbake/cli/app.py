@@ -25,6 +25,7 @@ COMMANDS = (
     "lock",
     "build",
     "run",
+    "images",
     "verify",
     "push",
     "attest",

@@ -9,16 +9,19 @@ from rich.table import Table
 from jaxbake.cache.pruning import cache_sizes, prune_cache, remove_damaged
 from jaxbake.cli import options
 from jaxbake.cli.console import console, print_json, say
+from jaxbake.cli.progress import choose_progress
 from jaxbake.errors import BadInput
 from jaxbake.places import cache_dir
 from jaxbake.progress import format_size
+from jaxbake.runtime.local.layers import remove_damaged_unpacked
+from jaxbake.runtime.local.tidying import remove_lost, remove_untagged
 
 _UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12}
 
 
 def cache(
     prune: Annotated[
-        bool, typer.Option("--prune", help="Remove all that no running jaxbake uses.")
+        bool, typer.Option("--prune", help="Remove all but tagged images and what is in use.")
     ] = False,
     keep_days: Annotated[
         int | None,
@@ -36,15 +39,19 @@ def cache(
     """Show and prune the downloads and layers that are stored. Reports are never pruned."""
     if not prune and (keep_days is not None or keep_size is not None):
         raise BadInput("--keep-days and --keep-size limit what --prune removes.", "Add --prune.")
+    progress = choose_progress()
     document: dict[str, object] = {"folder": str(cache_dir())}
     if prune:
-        pruned = prune_cache(keep_days, None if keep_size is None else _bytes(keep_size))
-        document |= {"freed": pruned.freed, "in_use": pruned.in_use}
-        say(f"Freed {format_size(pruned.freed)}.", stderr=as_json)
+        keep_bytes = None if keep_size is None else _bytes(keep_size)
+        freed = remove_untagged(progress)
+        pruned = prune_cache(keep_days, keep_bytes, spares_own=False)
+        freed += pruned.freed
+        document |= {"freed": freed, "in_use": pruned.in_use}
+        say(f"Freed {format_size(freed)}.", stderr=as_json)
         if pruned.in_use:
             say(f"Kept {format_size(pruned.in_use)} for a running jaxbake.", stderr=as_json)
     if check:
-        damaged = remove_damaged()
+        damaged = [*remove_damaged(), *remove_lost(progress), *remove_damaged_unpacked()]
         document["damaged"] = [str(path) for path in damaged]
         say(f"Damaged entries removed: {len(damaged)}.", stderr=as_json)
     sizes = cache_sizes()

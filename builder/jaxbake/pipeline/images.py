@@ -44,7 +44,9 @@ def build_image(
             with progress.step("Checking the whole cache"):  # a failing disk seldom stops at one
                 remove_damaged()
             image = _assemble_and_load(runtime, inputs, progress)
-    save_record(inputs.lock, BuildRecord(base=asked_base, inputs=checksum, image_id=image.id))
+    save_record(
+        runtime.store, inputs.lock, BuildRecord(base=asked_base, inputs=checksum, image_id=image.id)
+    )
     return image
 
 

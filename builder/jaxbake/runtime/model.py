@@ -105,6 +105,10 @@ class ImageStore(Protocol):
     """Where a runtime keeps images, and their tags."""
 
     @property
+    def name(self) -> str:
+        """Runtimes that share a store share its name, and its build records."""
+
+    @property
     def is_incremental(self) -> bool:
         """Whether it takes an image layer by layer, so that `stage` does something."""
 
@@ -141,6 +145,9 @@ class ImageStore(Protocol):
     def tag(self, image: StoredImage, reference: str) -> None: ...
 
     def untag(self, reference: str) -> None: ...
+
+    def remove(self, image: StoredImage) -> bool:
+        """With its tags. False if it stays: a container needs it, or another run has found it."""
 
 
 class Runtime(Protocol):

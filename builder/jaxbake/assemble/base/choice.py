@@ -53,4 +53,6 @@ def _named_base(runtime: Runtime, reference: str, platform: Platform) -> BaseIma
         return BaseImage(image, reference, image.fingerprint)
     remember_origin(image, origin)
     digest = origin.rpartition("@")[2]
-    return BaseImage(with_base_blobs(image, digest), reference, digest)
+    return BaseImage(
+        image if image.has_own_blobs else with_base_blobs(image, digest), reference, digest
+    )

@@ -47,7 +47,7 @@ class DockerRuntime:
         self, client: docker.DockerClient, progress: Progress, name: str = "docker"
     ) -> None:
         self.client, self.progress, self.name = client, progress, name
-        self.store = DockerStore(client, progress)
+        self.store = DockerStore(client, progress, name)
         self._logins = Logins(progress)
         self._logins.serve(client)
 

@@ -10,11 +10,12 @@ from typing import Any
 import docker
 from docker.errors import APIError, NotFound
 
+from jaxbake.cache.leases import note_use, used_by_others
 from jaxbake.errors import BadInput, OutsideTrouble
 from jaxbake.oci.blobs import store_config
 from jaxbake.oci.image import Image, Layer
 from jaxbake.oci.references import Reference, familiar, is_image_id
-from jaxbake.oci.registry.origins import with_base_blobs
+from jaxbake.oci.registry.origins import BASE_DIGEST_LABEL, with_base_blobs
 from jaxbake.platforms import DEFAULT_PLATFORM, Platform
 from jaxbake.progress import Progress
 from jaxbake.runtime.docker.contents import Contents
@@ -35,8 +36,8 @@ _NO_CONNECTION = re.compile(
 
 
 class DockerStore:
-    def __init__(self, client: docker.DockerClient, progress: Progress) -> None:
-        self.client, self.progress = client, progress
+    def __init__(self, client: docker.DockerClient, progress: Progress, name: str) -> None:
+        self.client, self.progress, self.name = client, progress, name
         self.kind = store_kind(client)
         self.loader = Loader(client, self.kind, progress)
         self.contents = Contents(client, self.kind)
@@ -60,6 +61,7 @@ class DockerStore:
         if not found:
             return None
         image_id, diff_ids = found["Id"], diff_ids_of(found)
+        note_use(image_id)
         image = StoredImage(
             platform=f"{found['Os']}/{found['Architecture']}",
             config=found.get("Config") or {},
@@ -149,6 +151,33 @@ class DockerStore:
         with daemon_errors("removing tags"), suppress(NotFound):
             self.client.api.remove_image(reference, force=True)
 
+    def remove(self, image: StoredImage) -> bool:
+        with daemon_errors("removing an image"):
+            containers = self.client.api.containers(all=True, filters={"ancestor": image.id})
+            if containers or image.id in used_by_others():
+                return False
+            parent = self._parent_of(image.id)
+            if not self._remove(image.id, force=True):  # which an image with several tags needs
+                return False
+            # A Dockerfile's steps. The daemon's own pruning would go on to a base without a tag.
+            while (step := self.find(parent) if parent else None) and _is_step(step, image):
+                parent = self._parent_of(step.id)
+                if not self._remove(step.id, force=False):
+                    break
+        return True
+
+    def _parent_of(self, image_id: str) -> str:
+        return inspect_image(self.client, image_id).get("Parent") or ""
+
+    def _remove(self, image_id: str, force: bool) -> bool:
+        try:
+            self.client.api.remove_image(image_id, force=force, noprune=True)
+        except APIError as error:
+            if error.status_code not in (404, 409):  # gone already; needed by another
+                raise
+            return error.status_code == 404
+        return True
+
     def clean_up(self) -> None:
         self.temporary.remove()
         self._staged.clear()
@@ -162,6 +191,11 @@ class DockerStore:
                 steps = self.client.images.prepare_model(found).history()
                 return sum(step["Size"] for step in steps or ())
         return found.get("Size") or 0
+
+
+def _is_step(parent: StoredImage, image: StoredImage) -> bool:
+    is_base = parent.fingerprint == image.labels.get(BASE_DIGEST_LABEL, parent.fingerprint)
+    return not (is_base or parent.tags or parent.digests or parent.id in used_by_others())
 
 
 def registry_trouble(doing: str, said: str) -> OutsideTrouble:

@@ -61,7 +61,7 @@ class LayerSink:
         write_listing(members, self._made / _LISTING)
         if not is_stackable:
             (self._made / _UNSTACKABLE).touch()
-        entry, state = _entry(diff_id), _state(_survey(self._made))
+        entry, state = unpacked_path(diff_id), _state(_survey(self._made))
         with exclusive(f"admit-{entry.name}"):
             if found := find_unpacked(diff_id):  # another run may have it mounted
                 return found
@@ -89,7 +89,7 @@ def unpacked(
     """
     if found := find_unpacked(layer.diff_id):
         return found
-    with exclusive(f"unpack-{_entry(layer.diff_id).name}", check_stop):
+    with exclusive(f"unpack-{unpacked_path(layer.diff_id).name}", check_stop):
         if found := find_unpacked(layer.diff_id):
             return found
         if layer.tar:
@@ -109,12 +109,12 @@ def unpacked(
 
 def is_unpacked(diff_id: str) -> bool:
     """Says nothing of its soundness."""
-    return keep(_entry(diff_id))
+    return keep(unpacked_path(diff_id))
 
 
 def find_unpacked(diff_id: str, thorough: bool = False) -> UnpackedLayer | None:
     """A damaged one counts as missing. Files are read only if a size, time or inode has moved."""
-    if not keep(entry := _entry(diff_id)):
+    if not keep(entry := unpacked_path(diff_id)):
         return None
     with suppress(OSError, EOFError, zlib.error, ValueError, TypeError):
         found = _survey(entry)
@@ -152,7 +152,7 @@ def _unpack(chunks: Iterable[bytes], diff_id: str, check_stop: Callable[[], None
         return sink.finish(diff_id)
 
 
-def _entry(diff_id: str) -> Path:
+def unpacked_path(diff_id: str) -> Path:
     if not DIGEST.fullmatch(diff_id):
         raise BadInput(f"The image names a layer {diff_id!r}.", "Use one with SHA-256 digests.")
     return cache_dir() / UNPACKED / diff_id.removeprefix("sha256:")

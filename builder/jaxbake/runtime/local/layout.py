@@ -23,7 +23,7 @@ from jaxbake.oci.layout import (
     index_document,
 )
 from jaxbake.oci.manifest import MANIFEST_TYPE
-from jaxbake.oci.references import Reference
+from jaxbake.oci.references import DIGEST, Reference, check_reference
 from jaxbake.oci.registry.documents import Contents, Manifest
 from jaxbake.places import cache_dir
 from jaxbake.progress import Progress
@@ -108,6 +108,17 @@ def recall(digest: str, thorough: bool = False) -> Path:
     return obtain_blob(digest, put_back)
 
 
+def mend(entry: IndexEntry, thorough: bool = False) -> bool:
+    """Whether the image is whole, once the store and the cache have made up for each other."""
+    with suppress(LostBlob):
+        for digest in blobs_of(entry):
+            cached = recall(digest, thorough)
+            if thorough or not _is_like(stored_path(digest), cached):
+                retain(digest)
+        return True
+    return False
+
+
 def contents_of(entry: IndexEntry) -> Contents:
     return Manifest(recall(entry.manifest, thorough=True).read_bytes()).contents
 
@@ -121,15 +132,22 @@ def stored_path(digest: str) -> Path:
     return store_dir() / blob_name(digest)
 
 
+def _is_like(own: Path, cached: Path) -> bool:
+    """Links and copies have their original's time. A blob that was written anew has another."""
+    return own.exists() and own.stat().st_mtime_ns == cached.stat().st_mtime_ns
+
+
 def _parse(document: bytes) -> Index:
     index: Index = {}
     contents = Contents.model_validate_json(document)
     for listed in contents.manifests:
         said = listed.annotations
         entry = IndexEntry(listed.digest, listed.size, int(said[_SIZE]), [], said[_DIGESTS].split())
+        if not DIGEST.fullmatch(said[_ID]):
+            raise ValueError("not an image's id")
         tags = index.setdefault(said[_ID], entry).tags
         if tag := said.get(TAG_ANNOTATION):
-            tags.append(tag)
+            tags.append(check_reference(tag, "tag"))
     return index
 
 

@@ -8,11 +8,12 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import replace
 from itertools import takewhile
 
+from jaxbake.cache.leases import note_use
 from jaxbake.errors import Abandoned, BadInput, BadValue
 from jaxbake.net.retry import TransientFailure
 from jaxbake.oci.blobs import layer_in, store_document
 from jaxbake.oci.image import Image, Layer
-from jaxbake.oci.manifest import Blob
+from jaxbake.oci.manifest import Blob, PackedImage
 from jaxbake.oci.references import Reference, is_image_id
 from jaxbake.oci.registry.documents import Descriptor
 from jaxbake.oci.registry.pulling import current_digest, pull_image
@@ -24,12 +25,14 @@ from jaxbake.runtime.local import layout
 from jaxbake.runtime.local.flatten import unpacked_stack
 from jaxbake.runtime.local.layers import LayerSink, UnpackedLayer, is_unpacked, unpacking
 from jaxbake.runtime.local.layout import Index, IndexEntry, LostBlob
+from jaxbake.runtime.local.tidying import remove_image
 from jaxbake.runtime.model import StoredImage, Vet
 
 
 class LocalStore:
     """An image's id is the digest of its configuration."""
 
+    name = "local"
     is_incremental = True
     reads_tars = False
 
@@ -42,6 +45,7 @@ class LocalStore:
         index = layout.read_index(self.progress)
         if (image_id := _id_of(reference, index)) is None:
             return None
+        note_use(image_id)
         try:
             for digest in layout.blobs_of(index[image_id]):
                 layout.recall(digest)
@@ -61,10 +65,12 @@ class LocalStore:
         named = Reference.parse(reference, "image")
         with _reaching():
             remote = pull_image(reference, platform, self.progress)
-            if vet:
-                vet(remote)
-            remote.pack(self.progress)  # one download at a time, each with its progress
+        if vet:
+            vet(remote)
+        remote.pack(self.progress)  # one download at a time, each with its progress
         origin = Reference(named.repository, None, remote.digest).familiar_name
+        with self.progress.step(f"Unpacking {reference}"):
+            self.stack(remote)
         return self._keep(remote, None if named.digest else named.familiar_name, origin)
 
     def origin(self, image: StoredImage, reference: str) -> str | None:
@@ -90,36 +96,28 @@ class LocalStore:
         self.stack(image)
 
     def load(self, image: Image) -> StoredImage:
+        self.stack(image)  # which shows damage, and members that are refused
         return self._keep(image)
 
     def tag(self, image: StoredImage, reference: str) -> None:
         named = Reference.parse(reference, "tag")
-        self._keep(image, Reference(named.repository, named.tag).familiar_name, unpack=False)
+        self._keep(image, Reference(named.repository, named.tag).familiar_name)
 
     def untag(self, reference: str) -> None:
         with layout.editing(self.progress) as index:
             _take_off(Reference.parse(reference, "tag").familiar_name, index)
 
-    def _keep(
-        self, image: Image, tag: str | None = None, origin: str | None = None, unpack: bool = True
-    ) -> StoredImage:
+    def remove(self, image: StoredImage) -> bool:
+        return remove_image(image.id, self.progress)
+
+    def _keep(self, image: Image, tag: str | None = None, origin: str | None = None) -> StoredImage:
         packed = image.pack(self.progress)
-        if unpack:  # which shows damage, and members that are refused
-            self.stack(image)
-        image_id = packed.config.digest
+        note_use(image_id := packed.config.digest)
         with layout.editing(self.progress) as index:
             entry = index.get(image_id)
-            # The same image in other blobs would be pushed with another digest.
-            if entry is None or entry.manifest == packed.digest or not _is_whole(entry):
-                store_document(packed.manifest)
-                try:
-                    for digest in (*(it.digest for it in packed.layers), image_id, packed.digest):
-                        layout.retain(digest)
-                except LostBlob as error:
-                    raise DamagedLayer("A cached layer was damaged.", "Try again.") from error
-                size = entry.size if entry else sum(_plain_size(it) for it in packed.layers)
-                entry = index.setdefault(image_id, IndexEntry("", 0, size))
-                entry.manifest, entry.manifest_size = packed.digest, len(packed.manifest)
+            # One that is there stays: in other blobs it would be pushed with another digest.
+            if entry is None or not layout.mend(entry):
+                entry = index[image_id] = _add(packed, entry)
             if tag:
                 _take_off(tag, index)
                 entry.tags = sorted([*entry.tags, tag])
@@ -132,8 +130,16 @@ class LocalStore:
             raise Abandoned
 
 
-def _plain_size(blob: Blob) -> int:
-    return layer_in(blob.digest).plain_size
+def _add(packed: PackedImage, lost: IndexEntry | None) -> IndexEntry:
+    try:
+        for blob in (*packed.layers, packed.config):
+            layout.retain(blob.digest)
+    except LostBlob as error:
+        raise DamagedLayer("A cached layer was damaged.", "Try again.") from error
+    layout.retain(store_document(packed.manifest))
+    size = sum(layer_in(blob.digest).plain_size for blob in packed.layers)
+    tags, digests = (lost.tags, lost.digests) if lost else ([], [])
+    return IndexEntry(packed.digest, len(packed.manifest), size, tags, digests)
 
 
 def _id_of(reference: str, index: Index) -> str | None:
@@ -172,12 +178,6 @@ def _image(image_id: str, entry: IndexEntry) -> StoredImage:
         size=entry.size,
         has_own_blobs=True,
     )
-
-
-def _is_whole(entry: IndexEntry) -> bool:
-    with suppress(LostBlob):
-        return all(map(layout.recall, layout.blobs_of(entry)))
-    return False
 
 
 def _take_off(tag: str, index: Index) -> None:

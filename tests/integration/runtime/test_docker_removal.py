@@ -1,0 +1,32 @@
+"""Removing an image from a daemon that has other programs' images too."""
+
+import pytest
+
+from jaxbake.oci.registry.origins import BASE_DIGEST_LABEL
+from jaxbake.runtime.choice import open_runtime
+from jaxbake.runtime.model import DockerfileBuild
+from support.images import container_of, derived_image, get_image
+
+pytestmark = [pytest.mark.docker, pytest.mark.network]
+
+
+def test_an_image_goes_with_its_tags_and_steps_unless_it_is_needed(docker_client, base):
+    runtime = open_runtime(name="docker")
+    store = runtime.store
+    with derived_image(docker_client, base.image, script="touch /theirs") as untagged_base:
+        below = store.find(untagged_base.id)
+        context = {"f": b"ARG BASE\nFROM $BASE\nRUN touch /one\nRUN touch /two"}
+        labels = {BASE_DIGEST_LABEL: below.fingerprint}
+        image = store.load(runtime.build(DockerfileBuild(context, "f", below, labels)))
+        runtime.clean_up()
+        tags = (f"{base.name}-a:1", f"{base.name}-b:1")
+        for tag in tags:
+            store.tag(image, tag)
+        built = get_image(docker_client, image.id)
+        with container_of(docker_client, built, "true"):
+            assert not store.remove(image)
+        with derived_image(docker_client, built):
+            assert not store.remove(image)
+        assert store.find(image.id).tags == tags
+        assert store.remove(image)
+        assert base.images() == {untagged_base.id}
