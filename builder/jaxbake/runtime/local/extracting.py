@@ -13,13 +13,10 @@ from isal import isal_zlib
 from jaxbake.files import link_or_copy
 from jaxbake.oci.compression import DamagedStream
 from jaxbake.runtime.local import members as kinds
+from jaxbake.runtime.local.headers import BLOCK, read_header
 from jaxbake.runtime.local.members import Member, RefusedMember, parent_of
 
-_BLOCK = tarfile.BLOCKSIZE
-_END = bytes(_BLOCK)
-_LONGEST_HEADER = 1 << 20
-# Headers that say more about the one that follows them.
-_EXTENSIONS = (tarfile.XHDTYPE, tarfile.GNUTYPE_LONGNAME, tarfile.GNUTYPE_LONGLINK)
+_END = bytes(BLOCK)
 _KINDS = {mark: kind for kind, mark in kinds.TAR_TYPES.items()}
 _KINDS |= {tarfile.AREGTYPE: kinds.FILE, tarfile.CONTTYPE: kinds.FILE}
 
@@ -36,7 +33,7 @@ class Extractor:
         self._members = {"": Member("", kinds.FOLDER, is_implied=True)}
         self._removed: set[str] = set()
         self._opaque: set[str] = set()
-        self._header, self._wanted = bytearray(), _BLOCK
+        self._header, self._wanted = bytearray(), BLOCK
         self._file: io.BufferedWriter | None = None
         self._current = self._members[""]
         self._content_left = self._to_skip = self._crc = self._count = 0
@@ -77,25 +74,13 @@ class Extractor:
             self._file.close()
 
     def _read_header(self) -> None:
-        block = bytes(self._header[-_BLOCK:])
-        if block == _END and len(self._header) == _BLOCK:
+        if self._header == _END:
             self._has_ended = True
             return
-        try:
-            header = tarfile.TarInfo.frombuf(block, "utf-8", "surrogateescape")
-            if header.size < 0:
-                raise DamagedStream("a length in it is negative")
-            if header.type in (*_EXTENSIONS, tarfile.XGLTYPE):
-                self._wanted += header.size + -header.size % _BLOCK + _BLOCK
-                if self._wanted > _LONGEST_HEADER:
-                    raise DamagedStream("a header in it is too long")
-                return
-            if len(self._header) > _BLOCK:
-                with tarfile.TarFile(fileobj=io.BytesIO(self._header), encoding="utf-8") as tar:
-                    header = tar.next() or header
-        except (tarfile.TarError, RecursionError) as error:
-            raise DamagedStream(str(error)) from error
-        self._header, self._wanted = bytearray(), _BLOCK
+        if isinstance(header := read_header(bytes(self._header)), int):
+            self._wanted += header
+            return
+        self._header, self._wanted = bytearray(), BLOCK
         try:
             self._add(header)
         except (ValueError, OverflowError) as error:  # such as a NUL in a name
@@ -111,7 +96,7 @@ class Extractor:
         if kind is None or header.sparse is not None or header.size < 0:
             raise RefusedMember(path, "is a sparse file, or of no known type")
         size = header.size if kind == kinds.FILE else 0
-        self._to_skip = size + -size % _BLOCK
+        self._to_skip = size + -size % BLOCK
         if f"/{kinds.WHITEOUT_PREFIX}" in f"/{path}":
             self._note_whiteout(path)
             return

@@ -1,5 +1,6 @@
 """Layers unpacked in the cache, each once, under its diff id."""
 
+import functools
 import hashlib
 import os
 import stat
@@ -118,10 +119,12 @@ def find_unpacked(diff_id: str, thorough: bool = False) -> UnpackedLayer | None:
         return None
     with suppress(OSError, EOFError, zlib.error, ValueError, TypeError):
         found = _survey(entry)
-        members = read_listing(entry / _LISTING)
-        layer = UnpackedLayer(diff_id, entry / _FOLDER, members, _UNSTACKABLE not in found)
-        if (state := _state(found)) == read_record(stamp_of(entry)) and not thorough:
-            return layer
+        state, is_stackable = _state(found), _UNSTACKABLE not in found
+        if state == read_record(stamp_of(entry)) and not thorough:
+            return UnpackedLayer(diff_id, entry / _FOLDER, _listing(entry, state), is_stackable)
+        layer = UnpackedLayer(
+            diff_id, entry / _FOLDER, read_listing(entry / _LISTING), is_stackable
+        )
         is_sound = _matches(layer, found)
         write_atomically(stamp_of(entry), state if is_sound else b"")
         return layer if is_sound else None
@@ -156,6 +159,12 @@ def unpacked_path(diff_id: str) -> Path:
     if not DIGEST.fullmatch(diff_id):
         raise BadInput(f"The image names a layer {diff_id!r}.", "Use one with SHA-256 digests.")
     return cache_dir() / UNPACKED / diff_id.removeprefix("sha256:")
+
+
+@functools.lru_cache
+def _listing(entry: Path, _state: bytes) -> tuple[Member, ...]:
+    """A build asks for each layer again in every job."""
+    return read_listing(entry / _LISTING)
 
 
 def _survey(entry: Path) -> dict[str, os.stat_result]:
