@@ -89,6 +89,14 @@ def test_pruning_spares_what_a_running_build_uses_until_it_is_killed(cache):
     assert not files(cache)
 
 
+def test_a_run_that_has_lasted_for_weeks_is_still_spared(cache):
+    with build_using(used := put(cache, "downloads/" + "a" * 64)):
+        [since] = cache.glob("scratch/*/.since")
+        os.utime(since, (time.time() - 30 * 86400,) * 2)
+        prune_cache()
+        assert used.exists()
+
+
 def test_a_damaged_layer_counts_as_missing(cache, capsys):
     layer = store_layer(lambda writer: writer.write(b"content"), "key")
     assert find_layer("key") == find_layer(layer.diff_id) == layer

@@ -126,7 +126,8 @@ def find_unpacked(diff_id: str, thorough: bool = False) -> UnpackedLayer | None:
             diff_id, entry / _FOLDER, read_listing(entry / _LISTING), is_stackable
         )
         is_sound = _matches(layer, found)
-        write_atomically(stamp_of(entry), state if is_sound else b"")
+        with suppress(OSError):  # a full disk does not make it damaged
+            write_atomically(stamp_of(entry), state if is_sound else b"")
         return layer if is_sound else None
     return None
 
