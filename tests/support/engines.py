@@ -3,6 +3,7 @@
 import json
 import os
 import pwd
+import shlex
 import stat
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
@@ -51,6 +52,22 @@ install -m 4755 -D -t /run/uidmap "$2"/usr/bin/new?idmap
 echo nobody:200000:65536 >/run/subids
 mount --bind /run/subids /etc/subuid
 mount --bind /run/subids /etc/subgid
+"""
+# Arguments: the command. A service's socket must suit its caller, who may be another user.
+_AS_A_COMMAND = """
+for last; do :; done
+case $last in unix://*)
+    socket=${last#unix://}
+    chmod 777 "${socket%/*}"
+    (for _ in $(seq 600); do chmod 666 "$socket" 2>&- && break; sleep 0.05; done) &
+esac
+exec "$@"
+"""
+# nsenter starts a child, and passes no signal on to it.
+_FORWARDING = """#!/bin/bash
+{command} "$@" <&0 &
+trap 'kill $(cat /proc/$!/task/$!/children); wait $!; exit' TERM
+wait $!
 """
 # Covers the folder $1 with an empty one, in which only $2 stays.
 _COVER = """
@@ -150,6 +167,18 @@ def podman_engine(rootless=False):
         space.start(*podman, "system", "service", "--time=0", f"unix://{socket}", until=socket)
         with _connected(socket, space) as engine:
             yield engine
+
+
+@contextmanager
+def podman_command(rootless=False):
+    """Yields a folder for PATH, whose `podman` has an empty store and a namespace of its own."""
+    with podman_namespace(rootless) as (space, podman):
+        inheriting = [word for word in podman if word != "-i"]
+        inside = space.command("sh", "-c", _AS_A_COMMAND, "sh", *inheriting)
+        (folder := space.folder / "bin").mkdir()
+        (folder / "podman").write_text(_FORWARDING.format(command=shlex.join(inside)))
+        (folder / "podman").chmod(0o755)
+        yield folder
 
 
 @contextmanager

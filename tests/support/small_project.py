@@ -71,12 +71,13 @@ class SmallProject:
     def matrix(self):
         return load_matrix(self.folder / "matrix.yaml")
 
-    def start(self, *arguments, **variables):
+    def start(self, *arguments, stdin=None, **variables):
         own = {"STAND_IN_PACKAGE": str(self.folder / "package")}
         return subprocess.Popen(
             [sys.executable, "-c", LAUNCHER, *arguments],
             cwd=self.folder,
             env=os.environ | own | variables,
+            stdin=stdin,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             text=True,

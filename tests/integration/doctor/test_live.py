@@ -175,7 +175,7 @@ def test_an_interpreter_that_hangs_is_given_up_on(doctor, tmp_path, monkeypatch)
 
 @pytest.mark.docker
 def test_an_image_that_is_absent_or_has_no_python(doctor, bootstrap):
-    assert "docker pull" in doctor("--image", "localhost:1/absent")[1]["fix"]
+    assert "has no image" in doctor("--image", "localhost:1/absent")[1]["error"]
     code, document = doctor("--image", bootstrap.id)
     assert (code, "no usable python" in document["error"]) == (2, True)
 

@@ -86,11 +86,11 @@ def test_one_token_serves_a_push_and_reading_needs_no_login(tokens, name, tmp_pa
     registry, service = tokens
     repository = f"{registry.host}/{name}"
     with pytest.raises(OutsideTrouble, match="not logged in"):
-        MadeUpImage.of().push(repository, tmp_path)
-    service.requests.clear()
+        MadeUpImage.of().push(f"{registry.host}/refused", tmp_path)
     registry.write_login(tmp_path / "docker")
     MadeUpImage.of(os.urandom(9), name=name).push(repository, tmp_path, "one")
-    assert [r.query["scope"] for r in service.requests] == [[f"repository:{name}:pull,push"]]
+    scopes = [request.query["scope"] for request in service.requests]
+    assert [it for it in scopes if name in it[0]] == [[f"repository:{name}:pull,push"]]
     write_config(tmp_path)
     with Repository(repository) as reader:
         assert reader.tags() == ["one"]
@@ -187,7 +187,7 @@ def test_tls_with_a_private_ca_and_a_client_certificate(
     settings = {
         "HTTP_TLS_CERTIFICATE": "tls.pem",
         "HTTP_TLS_KEY": "tls.pem",
-        "HTTP_TLS_CLIENTCAS": "[/tmp/ca.crt]",
+        "HTTP_TLS_CLIENTCAS": "[ca.crt]",
     }
     with running_registry(registry_program, True, settings, files, context) as registry:
         repository = f"{registry.host}/{name}"
