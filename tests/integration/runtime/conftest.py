@@ -1,10 +1,30 @@
-"""A new runtime joins the contract by a row in RUNTIMES."""
+"""A new runtime joins the contract by a row in RUNTIMES: a fixture that gives it and its base.
+
+A base has a `name` in the runtime's store, and tells what has been made from it.
+"""
+
+from contextlib import suppress
+from pathlib import Path
+from uuid import uuid4
 
 import pytest
 
+from jaxbake.errors import OutsideTrouble
+from jaxbake.places import cache_dir
 from jaxbake.progress import Progress
 from jaxbake.runtime.choice import open_runtime
 from jaxbake.runtime.docker.kinds import StoreKind
+from jaxbake.runtime.local.layout import editing, read_index
+from jaxbake.runtime.local.store import LocalStore
+from support.host_image import host_image
+from support.needs import unavailable
+
+RUNTIMES = [
+    pytest.param("docker", marks=pytest.mark.docker),
+    pytest.param("docker_sending_whole_images", marks=pytest.mark.docker),
+    "rootless",
+    "rootless_without_overlays",
+]
 
 
 class Notes(Progress):
@@ -15,17 +35,28 @@ class Notes(Progress):
         self.notes.append(text)
 
 
-def docker(progress, _):
-    return open_runtime(progress)
+class LocalBase:
+    """In jaxbake's own store, which the tests of one process have to themselves."""
 
+    def __init__(self, store, image):
+        with editing(store.progress) as index:
+            index.clear()
+        self.name, self.cache, self._id = f"base-{uuid4().hex}", cache_dir(), store.load(image).id
+        store.tag(image, self.name)
 
-def docker_sending_whole_images(progress, monkeypatch):
-    """As with Podman. The classic image store reads the same archives."""
-    monkeypatch.setattr("jaxbake.runtime.docker.store.store_kind", lambda _: StoreKind.PODMAN)
-    return open_runtime(progress)
+    def images(self):
+        return set(read_index(Progress())) - {self._id}
 
+    def containers(self):
+        """Their folders, and the processes that have one mounted."""
+        found = list(self.cache.glob("scratch/*/*/root"))
+        for mounts in Path("/proc").glob("[0-9]*/mountinfo"):
+            with suppress(OSError):
+                found += [mounts.parent] * (self.cache.name.encode() in mounts.read_bytes())
+        return found
 
-RUNTIMES = [docker, docker_sending_whole_images]
+    def contents(self):
+        return self.containers(), read_index(Progress())
 
 
 @pytest.fixture
@@ -33,15 +64,73 @@ def progress():
     return Notes()
 
 
+@pytest.fixture
+def docker(base, progress):
+    return open_runtime(progress, "docker"), base
+
+
+@pytest.fixture
+def docker_sending_whole_images(base, progress, monkeypatch):
+    """As with Podman. The classic image store reads the same archives."""
+    monkeypatch.setattr("jaxbake.runtime.docker.store.store_kind", lambda _: StoreKind.PODMAN)
+    return open_runtime(progress, "docker"), base
+
+
+@pytest.fixture(scope="session")
+def local_files(tmp_path_factory):
+    """A cache whose name an overlay's options must escape, and an image."""
+    folder = tmp_path_factory.mktemp("local")
+    cache = folder / "an odd,name:of\\ours" / f"cache-{uuid4().hex[:8]}"
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("JAXBAKE_CACHE", str(cache))
+        return cache, LocalStore(Progress()).load(host_image(folder))
+
+
+@pytest.fixture
+def open_local(local_files, progress, monkeypatch):
+    """The name of a runtime without a daemon -> it and its base."""
+
+    def opened(name):
+        cache, image = local_files
+        monkeypatch.setenv("JAXBAKE_CACHE", str(cache))
+        try:
+            runtime = open_runtime(progress, name)
+        except OutsideTrouble as trouble:
+            unavailable(trouble)
+        return runtime, LocalBase(runtime.store, image)
+
+    return opened
+
+
+@pytest.fixture
+def rootless(open_local):
+    return open_local("rootless")
+
+
+@pytest.fixture
+def rootless_without_overlays(rootless):
+    rootless[0].launcher.mounts = lambda _: False
+    return rootless
+
+
 @pytest.fixture(params=RUNTIMES)
-def runtime(request, base, progress, monkeypatch):
-    runtime = request.param(progress, monkeypatch)
-    yield runtime
-    runtime.clean_up()
+def row(request):
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+def runtime(row, progress):
+    yield row[0]
+    row[0].clean_up()
     assert not progress.notes  # such as that of a load that was tried again
 
 
 @pytest.fixture
-def image(runtime, base):
-    """A Debian or Ubuntu in the runtime's store."""
-    return runtime.store.find(base.name)
+def made(row):
+    return row[1]
+
+
+@pytest.fixture
+def image(runtime, made):
+    """With a shell and the usual tools, in the runtime's store."""
+    return runtime.store.find(made.name)

@@ -1,6 +1,7 @@
 """What every Runtime does. Nothing here names one."""
 
 import json
+import os
 import socket
 import tarfile
 import time
@@ -21,11 +22,11 @@ from jaxbake.oci.tar import file_entries, stream_tar
 from jaxbake.platforms import AMD64
 from jaxbake.progress import Progress
 from jaxbake.runtime.errors import BuildFailed, DamagedLayer, RegistryUnreachable
-from jaxbake.runtime.model import NOT_STARTED, DockerfileBuild, Job
+from jaxbake.runtime.model import NOT_STARTED, DockerfileBuild, Job, Launch
 from support.internals import rot_layer
 from support.registry import free_port
 
-pytestmark = [pytest.mark.docker, pytest.mark.network]
+pytestmark = pytest.mark.network
 
 
 def shell(script, **options):
@@ -55,9 +56,9 @@ def test_a_program_that_cannot_start_is_an_outcome(runtime, image, program):
     assert program in outcome.stderr
 
 
-def test_a_job_that_runs_too_long_is_ended(runtime, image, base):
+def test_a_job_that_runs_too_long_is_ended(runtime, image, made):
     outcome = runtime.run(image, shell("echo begun; sleep 600", seconds=3))
-    assert (outcome.status, outcome.stdout, base.containers()) == (None, "begun\n", [])
+    assert (outcome.status, outcome.stdout, made.containers()) == (None, "begun\n", [])
 
 
 def test_a_job_has_the_images_settings_but_not_its_entrypoint(runtime, image, monkeypatch):
@@ -70,6 +71,16 @@ def test_a_job_has_the_images_settings_but_not_its_entrypoint(runtime, image, mo
     assert runtime.run(image, shell(script)).stdout == "image image 1000 /var /bin/sh\n"
     job = shell(script, environment={"BOTH": "job"}, user="12345:12345")
     assert runtime.run(image, job).stdout == "image job 12345 /var /bin/sh\n"
+
+
+@pytest.mark.parametrize(
+    ("user", "expected"),
+    [("0", "0 0 /root"), ("nobody", "65534 65534 /nonexistent"), ("4242:staff", "4242 50 /")],
+)
+def test_a_user_has_the_group_and_home_that_the_image_gives_it(runtime, image, user, expected):
+    image = configured(image, WorkingDir="/not/there")
+    outcome = runtime.run(image, shell("echo $(id -u) $(id -g) $HOME $PWD", user=user))
+    assert outcome.stdout == f"{expected} /not/there\n"
 
 
 def test_a_job_that_asks_for_no_gpu_cannot_be_given_one(runtime, image):
@@ -112,6 +123,26 @@ def test_files_go_in_and_paths_come_out(runtime, image, tmp_path):
     assert runtime.run(image, shell("ls /in || ls /out")).status != 0
 
 
+def test_files_follow_the_images_links_and_replace_its_files(runtime, image, tmp_path):
+    files = {"/bin/given": b"new ", "/etc/os-release": b"other"}
+    job = shell("cat /usr/bin/given /etc/os-release; rm /etc/group; stat -c ' %a' /etc")
+    outcome = runtime.run(image, replace(job, files=files, outputs={"/etc": tmp_path / "etc.tar"}))
+    assert outcome.stdout == "new other 755\n"
+    with tarfile.open(tmp_path / "etc.tar") as tar:
+        assert {"etc/passwd", "etc/group"} & set(tar.getnames()) == {"etc/passwd"}
+
+
+@pytest.mark.parametrize("options", [{}, {"read_only": True}, {"user": "1000", "tmp": True}])
+def test_no_job_changes_the_image_for_the_next(runtime, image, options):
+    look = shell("cat /etc/os-release; stat -c '%a %Y' /etc/os-release /etc/group", read_only=True)
+    before = runtime.run(image, look)
+    script = "echo x >>/etc/os-release; chmod 600 /etc/os-release; touch /etc/os-release"
+    linked = "ln /etc/os-release /tmp/link && echo x >>/tmp/link"
+    runtime.run(image, shell(f"{script}; {linked}; rm /etc/group", **options))
+    runtime.run(image, shell("true", files={"/etc/os-release": b"other"}))
+    assert (before.status, runtime.run(image, look)) == (0, before)
+
+
 def test_a_failed_job_gives_no_outputs_and_no_image(runtime, image, tmp_path):
     job = shell("exit 1", outputs={"/missing": tmp_path / "out.tar"}, keeps_changes=True)
     assert runtime.run(image, job).image is None
@@ -145,24 +176,26 @@ def test_a_job_is_done_right_or_refused_with_the_reason(runtime, image, options)
         assert "OF_THE_JOB" not in json.dumps((outcome.image or image).config)
 
 
-def test_what_a_runtime_makes_on_the_way_goes_with_clean_up(runtime, image, base, tmp_path):
-    before = base.contents()
+def test_what_a_runtime_makes_on_the_way_goes_with_clean_up(runtime, image, made, tmp_path):
+    before = made.contents()
     child = with_file(image, tmp_path, "one", b"1")
     runtime.store.stage(child)
     grandchild = runtime.run(child, shell("cat /one >/two", keeps_changes=True)).image
     assert runtime.run(grandchild, shell("cat /two")).stdout == "1"
-    runtime.build(DockerfileBuild({"f": b"ARG BASE\nFROM $BASE\nRUN touch /x\nUSER 1"}, "f", image))
+    if runtime.builds_dockerfiles:
+        steps = b"ARG BASE\nFROM $BASE\nRUN touch /x\nUSER 1"
+        runtime.build(DockerfileBuild({"f": steps}, "f", image))
     runtime.clean_up()
-    assert base.contents() == before
+    assert made.contents() == before
 
 
-def test_a_loaded_image_stays_the_same_image(runtime, image, base, tmp_path):
+def test_a_loaded_image_stays_the_same_image(runtime, image, made, tmp_path):
     child = with_file(image, tmp_path, "one", b"1")
     runtime.store.stage(child)
     assert runtime.store.held(child.diff_ids) == runtime.store.is_incremental * len(child.layers)
     loaded = runtime.store.load(child)
     runtime.clean_up()
-    assert base.images() == {loaded.id}
+    assert made.images() == {loaded.id}
     found = runtime.store.find(loaded.id)
     assert (found.fingerprint, found.platform) == (child.fingerprint, AMD64.oci)
     assert found.pack(Progress()).digest == child.pack(Progress()).digest
@@ -213,29 +246,55 @@ def test_a_pull_tells_why_it_failed(runtime, registry):
         runtime.store.pull("sha256:" + "0" * 64, AMD64)
 
 
-def test_a_dockerfile_builds_or_fails_with_its_steps_status(runtime, image, base):
+def test_a_dockerfile_builds_or_fails_with_its_steps_status(runtime, image, made):
     def build(step):
         files = {"f": f"ARG BASE\nFROM $BASE\nCOPY given /\nRUN {step}".encode(), "given": b"1"}
         return runtime.build(DockerfileBuild(files, "f", image, labels={"ours": "yes"}))
 
+    if not runtime.builds_dockerfiles:
+        with pytest.raises(BadInput, match="--runtime docker"):
+            build("true")
+        return
     with pytest.raises(BuildFailed) as failure:
         build("echo the $((6 * 7))nd reason; exit 72")
     assert (failure.value.status, "the 42nd reason" in failure.value.output) == (72, True)
-    assert not base.images()
+    assert not made.images()
     built = runtime.store.load(build("cp /given /made"))
     runtime.clean_up()
     assert (runtime.run(built, shell("cat /made")).stdout, built.labels["ours"]) == ("1", "yes")
 
 
-def test_an_interrupt_ends_other_threads_jobs_until_clean_up(runtime, image, base):
+def test_an_interrupt_ends_other_threads_jobs_until_clean_up(runtime, image, made):
     with ThreadPoolExecutor(1) as pool:
         running = pool.submit(runtime.run, image, shell("sleep 600", seconds=600))
-        while not (base.containers() or running.done()):
+        while not (made.containers() or running.done()):
             time.sleep(0.05)
         runtime.interrupt()
         assert running.exception(timeout=120) or running.result().status != 0
     with pytest.raises(Abandoned):
         runtime.run(image, shell("true"))
-    assert not base.containers()
+    assert not made.containers()
     runtime.clean_up()
     assert runtime.run(image, shell("true")).status == 0
+
+
+def test_a_launch_runs_as_the_caller_in_its_folder(runtime, image, tmp_path, capfd, monkeypatch):
+    monkeypatch.setenv("OF_THE_HOST", "leaked")
+    image = runtime.store.load(configured(image, User="1000", Env=[*image.config["Env"], "A=a"]))
+    (folder := tmp_path / "my, folder").mkdir()
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        script = f"""
+            : </dev/tcp/127.0.0.1/{server.getsockname()[1]} && touch /tmp/f $HOME/f result &&
+            echo $A $B $OF_THE_HOST "$PWD"; exit 5
+        """
+        assert runtime.launch(image, Launch(["bash", "-c", script], folder, {"B": "b"})) == 5
+    assert capfd.readouterr().out == f"a b {folder}\n"
+    assert (folder / "result").stat().st_uid == os.getuid()
+
+
+def test_a_launch_has_the_images_entrypoint_and_command(runtime, image, made, tmp_path, capfd):
+    entrypoint = ["bash", "-c", 'echo "$0"; kill -KILL $$']
+    image = runtime.store.load(configured(image, Entrypoint=entrypoint, Cmd=["its own"]))
+    statuses = [runtime.launch(image, Launch(words, tmp_path)) for words in ([], ["given"])]
+    assert (statuses, capfd.readouterr().out) == ([137, 137], "its own\ngiven\n")
+    assert not made.containers()
