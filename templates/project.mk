@@ -5,6 +5,7 @@ HELP_FILES := $(lastword $(MAKEFILE_LIST))
 
 # The shell reads each value from the environment, so that none can become a command.
 export MATRIX CUDA CUDNN JAX TORCH PY FLAVOR ID BASE REPOSITORY IMAGE ENGINE OUTPUT REPORT RUNTIME
+export COMPRESSION
 option = $(if $(value $(1)),$(2)="$$$(1)")
 switch = $(if $(filter-out 0 no false,$($(1))),$(2))
 CELLS = $(call option,MATRIX,--matrix) $(call option,CUDA,--cuda) $(call option,CUDNN,--cudnn) \
@@ -31,7 +32,8 @@ check: ## report drift between the matrix and images/, offline
 
 build: ## lock, build, verify and tag (BASE= REPOSITORY= ENGINE= OUTPUT= REQUIRE_GPU=1 PUSH=1)
 	@$(JAXBAKE) build $(CELLS) $(PLACES) $(IN) $(GPU) $(call switch,PUSH,--push) \
-		$(call option,ENGINE,--engine) $(call option,OUTPUT,--output) $(ARGS)
+		$(call option,ENGINE,--engine) $(call option,OUTPUT,--output) \
+		$(call option,COMPRESSION,--compression) $(ARGS)
 
 run: ## start the last build, or IMAGE= (ARGS='-- python train.py')
 	@$(JAXBAKE) run $(CELLS) $(call option,IMAGE,--image) $(IN) $(ARGS)

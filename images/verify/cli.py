@@ -52,7 +52,7 @@ def _parser() -> argparse.ArgumentParser:
         metavar="SECONDS",
         help="for each check (default: 300)",
     )
-    add("--fingerprint", help="the image's fingerprint, to be named in the report")
+    add("--fingerprint", help="the image's, for the report; a SIF or squashfs file has its own")
     return parser
 
 

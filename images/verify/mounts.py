@@ -22,16 +22,34 @@ def is_driver_folder(folder: str) -> bool:
 
 def comes_with_the_driver(path: str) -> bool:
     """The file is in a driver folder, on another mount than the root and this Python."""
-    own = ("/", _mount_point(sys.prefix))
-    return is_driver_folder(str(Path(path).parent)) and _mount_point(path) not in own
+    if not is_driver_folder(str(Path(path).parent)):
+        return False
+    mounts = Mounts()
+    own = ("/", mounts.point(os.path.realpath(sys.prefix)))
+    return mounts.point(os.path.realpath(path)) not in own
 
 
-def _mount_point(path: str) -> str:
-    # Device numbers would not do: under Enroot the image and the driver can share a disk.
-    lines = os.fsdecode(Path("/proc/self/mountinfo").read_bytes()).split("\n")
-    points = {
-        re.sub(r"\\([0-7]{3})", lambda octal: chr(int(octal[1], 8)), line.split(" ")[4])
-        for line in filter(None, lines)
-    }
-    real = Path(os.path.realpath(path))
-    return next((str(each) for each in (real, *real.parents) if str(each) in points), "/")
+class Mounts:
+    """Device numbers alone would not do: under Enroot the image and the driver can share a disk."""
+
+    def __init__(self) -> None:
+        lines = os.fsdecode(Path("/proc/self/mountinfo").read_bytes()).split("\n")
+        rows = [line.split(" ") for line in lines if line]
+        self._sources = {_unescaped(row[4]): (row[2], _unescaped(row[3])) for row in rows}
+
+    def point(self, path: str) -> str:
+        while path and path not in self._sources:
+            path = path.rpartition("/")[0]
+        return path or "/"
+
+    def source(self, path: str) -> tuple[str, ...]:
+        """The same for all of one tree, also where Apptainer's underlay binds it piece by piece."""
+        point = self.point(path)
+        device, folder = self._sources.get(point, ("", ""))
+        if point == "/" or folder.endswith(point):
+            return device, folder[: len(folder) - len(point.rstrip("/"))].rstrip("/")
+        return device, folder, point
+
+
+def _unescaped(field: str) -> str:
+    return re.sub(r"\\([0-7]{3})", lambda octal: chr(int(octal[1], 8)), field)

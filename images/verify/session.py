@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import difflib
 import os
+import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
@@ -17,6 +18,7 @@ from verify.plan import Subject, plan_checks
 from verify.process import Job, Launcher
 from verify.report import Report
 from verify.schedule import Check, run_checks
+from verify.seal import BrokenSeal, sealed_fingerprint
 
 _MOST_CHILDREN = 4  # each may hold a gigabyte
 
@@ -54,11 +56,23 @@ def verify(request: Request, launcher: Launcher) -> Report:
         found=versions.result(),
         cell=lock.id if lock else None,
         # A fingerprint ties a report to an image, and a partial report must earn that nothing.
-        fingerprint=None if request.only else request.fingerprint,
+        fingerprint=None if request.only else request.fingerprint or _own_fingerprint(),
         partial=bool(request.only),
         require_gpu=request.require_gpu,
         obstacle=obstacle,
     )
+
+
+def _own_fingerprint() -> str | None:
+    try:
+        return sealed_fingerprint()
+    except BrokenSeal as change:
+        print(
+            f"jaxbake-verify: this is no longer the image that jaxbake wrote: {change}. "
+            "The report names no fingerprint, so `jaxbake attest` will not take it.",
+            file=sys.stderr,
+        )
+        return None
 
 
 def _torch_mode(lock: Lock | None) -> str | None:

@@ -12,12 +12,13 @@ from jaxbake.cli.plan import print_refusal
 from jaxbake.cli.progress import choose_progress
 from jaxbake.cli.results import print_faults, print_next_steps, print_results
 from jaxbake.matrix import Selectors
-from jaxbake.oci.export import check_output
+from jaxbake.oci.export import KINDS_IN_WORDS, Compression, check_outputs
 from jaxbake.oci.references import check_pushable
 from jaxbake.pipeline.building import BuildOptions, BuildRun
 from jaxbake.publish.promotion import Terms
 from jaxbake.publish.signing import signing_key
 from jaxbake.runtime.choice import open_runtime
+from jaxbake.squashfs.writing import find_mksquashfs
 
 
 @options.with_selectors
@@ -36,8 +37,12 @@ def build(
         list[str] | None,
         typer.Option(
             metavar="KIND:PATH",
-            help="Also write the tagged images to oci:DIR or docker-archive:FILE.",
+            help=f"Also write the tagged images to {KINDS_IN_WORDS}.",
         ),
+    ] = None,
+    compression: Annotated[
+        Compression | None,
+        typer.Option(help="Of a SIF or squashfs. Default: zstd; old kernels need gzip."),
     ] = None,
     repository: options.Repository = None,
     require_gpu: options.RequireGpu = False,
@@ -49,7 +54,7 @@ def build(
     """Lock the cells if they are stale, then build, verify and tag their images."""
     matrix, cells = options.selection(matrix_file, selectors)
     options.check_gpu_flags(require_gpu, no_gpu)
-    outputs = [check_output(text) for text in output or ()]
+    outputs = check_outputs(output or (), [cell.id for cell in cells], compression)
     chosen = BuildOptions(
         options.repository(matrix, repository), options.base(base), require_gpu, not no_gpu, push
     )
@@ -58,6 +63,8 @@ def build(
         chosen = replace(chosen, terms=Terms(signing_key=signing_key()))
     chosen = replace(chosen, engine=engine, exports=bool(outputs))
     progress = choose_progress()
+    if squashed := next((it for it in outputs if it.is_squashed), None):
+        find_mksquashfs(squashed.compression)  # any trouble comes before the slow build
     run = BuildRun(open_runtime(progress, runtime_name), matrix, chosen, progress)
 
     results = []

@@ -25,6 +25,7 @@ from jaxbake.render.cell_files import base_reference
 from jaxbake.runtime.errors import no_gpu_trouble
 from jaxbake.runtime.model import GpuAccess, Runtime, StoredImage
 from jaxbake.spec.names import alias_of
+from jaxbake.squashfs.writing import write_squashed
 from jaxbake.verify.report import Report
 from jaxbake.verify.store import ReportNotSaved, standing_report
 from jaxbake.verify.verification import verify_image
@@ -102,16 +103,15 @@ class BuildRun:
 
     def export(self, results: Sequence[Result], outputs: Sequence[Output]) -> None:
         """Write the images that have earned tags, under those tags."""
-        images = [
-            TaggedImage(result.image.pack(self.progress), result.tags)
-            for result in results
-            if outputs and result.image and result.tags
-        ]
+        tagged = [(result.image, result.tags) for result in results if result.image and result.tags]
         for output in outputs:
-            if images:
-                export_images(images, output, self.progress)
-            else:
+            if not tagged:
                 self.progress.warn(f"No image has earned a tag, so {output} was not written.")
+            elif output.is_squashed:
+                write_squashed(tagged[0][0], output, self.progress)
+            else:
+                images = [TaggedImage(image.pack(self.progress), tags) for image, tags in tagged]
+                export_images(images, output, self.progress)
 
     def _head_start(self) -> AbstractContextManager[HeadStart | None]:
         if self.options.push:

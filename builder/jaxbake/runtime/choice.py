@@ -56,9 +56,17 @@ def _rootless(progress: Progress) -> Runtime:
     return LocalRuntime(Bubblewrap(progress), progress)
 
 
+def _apptainer(progress: Progress) -> Runtime:
+    from jaxbake.runtime.local.apptainer import Apptainer
+    from jaxbake.runtime.local.runtime import LocalRuntime
+
+    return LocalRuntime(Apptainer(progress), progress)
+
+
 # In the order in which `auto` tries them. `rootless` is the fastest, and depends on no set-up.
 _OPENERS: dict[str, Callable[[Progress], Runtime]] = {
     RuntimeName.DOCKER: _docker,
     RuntimeName.ROOTLESS: _rootless,
     RuntimeName.PODMAN: _podman,
+    RuntimeName.APPTAINER: _apptainer,
 }

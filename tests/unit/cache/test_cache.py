@@ -129,6 +129,8 @@ def test_wrong_limits_remove_nothing(cache, capsys, arguments):
         ("oci:{}/file", "not an OCI layout"),
         ("oci:{}/file/new", "not a folder"),
         ("docker-archive:{}", "not a regular file"),
+        ("sif:{}", "not a regular file"),
+        ("squashfs:{}/file/new.sqsh", "not a folder"),
         ("docker-archive:{}/file/new.tar", "not a folder"),
     ],
 )

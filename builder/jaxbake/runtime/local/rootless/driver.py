@@ -31,8 +31,8 @@ class Driver:
     mounts: Mapping[str, Path]  # a path in the container -> the host's
     environment: Mapping[str, str]
 
-    def environment_for(self, given: Mapping[str, str]) -> dict[str, str]:
-        folders = [*filter(None, given.get("LD_LIBRARY_PATH", "").split(":")), _FOLDER]
+    def environment_for(self, given: Mapping[str, str], folder: str = _FOLDER) -> dict[str, str]:
+        folders = [*filter(None, given.get("LD_LIBRARY_PATH", "").split(":")), folder]
         return {**self.environment, **given, "LD_LIBRARY_PATH": ":".join(dict.fromkeys(folders))}
 
 
@@ -40,6 +40,10 @@ def find_driver() -> Driver | None:
     """None means no GPU. A driver that is there but broken raises."""
     found = find_spec()
     return _from_spec(*found) if found else _from_host()
+
+
+def is_known_to_loader() -> bool:
+    return f"\t{_LIBCUDA} " in _ldconfig("-p")
 
 
 def _from_spec(file: Path, spec: Spec) -> Driver | None:

@@ -67,14 +67,14 @@ def best_program(hosts: Program | None, progress: Progress) -> Program:
 
 
 def _fetched() -> Program:
-    from jaxbake.runtime.local.rootless.fetching import can_fetch, fetched_bubblewrap
+    from jaxbake.runtime.local.fetching import can_fetch, fetched_program
 
-    if not can_fetch():
+    if not can_fetch("bubblewrap"):
         raise OutsideTrouble(
             "jaxbake fetches bubblewrap only for x86-64.",
             f"Install the package `bubblewrap`, or {OTHER_RUNTIMES}.",
         )
-    if said := (program := Program(fetched_bubblewrap())).refusal():
+    if said := (program := Program(fetched_program("bubblewrap"))).refusal():
         raise OutsideTrouble(
             f"bubblewrap cannot start a container here: {said}",
             "It needs a cache that allows programs (JAXBAKE_CACHE), and inside a container an "

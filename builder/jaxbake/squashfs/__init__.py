@@ -1,0 +1,1 @@
+"""An image as one file for a cluster: a SIF for Apptainer, a squashfs for Enroot and Pyxis."""
