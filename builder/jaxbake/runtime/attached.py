@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-STOPS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2)
+_STOPS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2)
 
 
 def run_attached(
@@ -30,14 +30,18 @@ def run_attached(
                     with suppress(ProcessLookupError):
                         os.kill(receiver, number)
 
-        heeded = [number for number in STOPS if signal.getsignal(number) != signal.SIG_IGN]
-        before = {number: signal.signal(number, forward) for number in heeded}
+        before = {number: signal.signal(number, forward) for number in heeded_stops()}
         try:
             status = child.wait()
         finally:
             for number, handler in before.items():
                 signal.signal(number, handler)
     return status if status >= 0 else 128 - status
+
+
+def heeded_stops() -> list[signal.Signals]:
+    """The signals that are passed on: all but those that this run ignores, as under nohup."""
+    return [number for number in _STOPS if signal.getsignal(number) != signal.SIG_IGN]
 
 
 def _descendant(pid: int, depth: int) -> int | None:

@@ -3,6 +3,7 @@
 A base has a `name` in the runtime's store, and tells what has been made from it.
 """
 
+import os
 from contextlib import suppress
 from pathlib import Path
 from uuid import uuid4
@@ -18,12 +19,15 @@ from jaxbake.runtime.local.layout import editing, read_index
 from jaxbake.runtime.local.store import LocalStore
 from support.host_image import host_image
 from support.needs import unavailable
+from support.programs import conda_programs
 
 RUNTIMES = [
     pytest.param("docker", marks=pytest.mark.docker),
     pytest.param("docker_sending_whole_images", marks=pytest.mark.docker),
     "rootless",
     "rootless_without_overlays",
+    pytest.param("apptainer", marks=pytest.mark.exhaustive),
+    pytest.param("apptainer_without_overlays", marks=pytest.mark.exhaustive),
 ]
 
 
@@ -111,6 +115,18 @@ def rootless(open_local):
 def rootless_without_overlays(rootless):
     rootless[0].launcher.mounts = lambda _: False
     return rootless
+
+
+@pytest.fixture
+def apptainer(open_local, monkeypatch):
+    monkeypatch.setenv("PATH", f"{os.environ['PATH']}:{conda_programs('apptainer')}")
+    return open_local("apptainer")
+
+
+@pytest.fixture
+def apptainer_without_overlays(apptainer):
+    apptainer[0].launcher.mounts = lambda _: False
+    return apptainer
 
 
 @pytest.fixture(params=RUNTIMES)

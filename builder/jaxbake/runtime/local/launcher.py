@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
+from jaxbake.errors import BadInput
 from jaxbake.runtime.model import GpuAccess, Outcome
 
 
@@ -43,6 +44,12 @@ class Container:
     binds: Sequence[Bind] = ()  # in order; /tmp is one, if it is to be writable by itself
     gpu: GpuAccess | None = None  # from this launcher's `find_gpu`
     attached: bool = False  # to the caller's terminal and the host's shared memory
+
+    def __post_init__(self) -> None:
+        # An image's configuration can hold one, and it would end a launcher's argument early.
+        words = [*self.command, self.workdir, *self.environment, *self.environment.values()]
+        if any("\0" in word for word in words):
+            raise BadInput("The image's settings hold a NUL character.", "Make it again without.")
 
 
 @dataclass(frozen=True)

@@ -115,7 +115,6 @@ class LocalRuntime:
                 tree.put_archive(job.archive)
             tree.put_files(job.files)
             user = find_user(tree, user_name)
-            tree.make_folder(workdir := image.config.get("WorkingDir") or "/")
             binds = name_files(job.network, scratch)
             binds += [_empty_tmp(scratch, "/tmp")] if job.tmp else []
             container = Container(
@@ -124,13 +123,14 @@ class LocalRuntime:
                 environment=environment_of(image, user.home, job.environment, bool(job.gpu)),
                 uid=user.uid,
                 gid=user.gid,
-                workdir=workdir,
+                workdir=image.config.get("WorkingDir") or "/",
                 scratch=scratch,
                 read_only=read_only,
                 network=job.network,
                 binds=_placed(binds, tree),
                 gpu=job.gpu,
             )
+            tree.make_folder(container.workdir)
             ended = self._processes.run(self.launcher.invocation(container), job.seconds)
             outcome = self.launcher.interpret(ended, job.doing)
             for path, target in job.outputs.items() if outcome.status == 0 else ():

@@ -43,8 +43,8 @@ class Tree:
         return found
 
     def find(self, path: str) -> Path | None:
-        """The host's file behind it, for reading only."""
-        return next(iter(self._sources(self.resolve(path))), None)
+        """The host's file behind a regular one, for reading only."""
+        return next(filter(Path.is_file, self._sources(self.resolve(path))), None)
 
     def make_folder(self, path: str | PurePosixPath) -> Path:
         """In the root's own folder. Those that lie below keep their modes."""

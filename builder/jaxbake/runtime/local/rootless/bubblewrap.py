@@ -8,7 +8,7 @@ from pathlib import Path
 from jaxbake.cache.leases import scratch_dir
 from jaxbake.cache.memo import Once
 from jaxbake.progress import Progress
-from jaxbake.runtime.attached import STOPS
+from jaxbake.runtime.attached import heeded_stops
 from jaxbake.runtime.errors import runtime_trouble
 from jaxbake.runtime.local.launcher import Container, Invocation, Root
 from jaxbake.runtime.local.rootless.driver import Driver, find_driver
@@ -52,7 +52,7 @@ class Bubblewrap:
         if container.attached and _can_reset_signals(container):
             # A signal from the terminal or the scheduler would end bubblewrap, and the command
             # with it. So bubblewrap ignores them, and the image's `env` undoes that.
-            names = [number.name.removeprefix("SIG") for number in STOPS]
+            names = [number.name.removeprefix("SIG") for number in heeded_stops()]
             ignoring = ["/bin/sh", "-c", f"trap '' {' '.join(names)}; exec \"$@\"", "sh"]
             start = [*ignoring, *start, _ENV, f"--default-signal={','.join(names)}", "--"]
         return Invocation([*start, *container.command], {}, [options], depth=2)
