@@ -3,6 +3,7 @@
 import functools
 import json
 import os
+import platform
 import shutil
 import subprocess
 import sys
@@ -22,6 +23,7 @@ from jaxbake.matrix import load_matrix
 from jaxbake.oci.compression import read_chunks
 from jaxbake.render.store import stored_locks
 from jaxbake.runtime.docker.daemon import connect
+from jaxbake.verify.simulator.compiler import wheel_for
 from support.images import derived_image, get_image
 from support.internals import LAUNCHER, make_bootstrap
 from support.registry import free_port
@@ -182,6 +184,9 @@ class Stage(ExitStack):
         """Through the user's own cache, so that a second run downloads nothing."""
         files = [*lock.python.packages, *lock.main.wheels]
         download(missing_files(files), cell, LogProgress())
+        compiler, its_cell = wheel_for(platform.system(), platform.machine())  # the simulator's
+        download(missing_files([compiler]), its_cell, LogProgress())
+        files.append(compiler)
         downloads = self.downloads
         for folder in (downloads, self.wheels):
             folder.mkdir(parents=True, exist_ok=True)

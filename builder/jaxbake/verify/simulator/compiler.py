@@ -1,6 +1,7 @@
 """The C compiler and linker: Clang and LLD as they come in Zig's wheel."""
 
 import platform as host
+import shutil
 import subprocess
 import threading
 from collections.abc import Mapping, Sequence
@@ -91,7 +92,8 @@ def _zig(progress: Progress) -> Path:
     with _unpacking:
         if not program.exists():
             with ZipFile(_fetched_wheel(progress)) as wheel, replacing(program) as unpacked:
-                unpacked.write_bytes(wheel.read("ziglang/zig"))
+                with wheel.open("ziglang/zig") as source, unpacked.open("wb") as target:
+                    shutil.copyfileobj(source, target)
                 unpacked.chmod(0o755)
     return program
 
