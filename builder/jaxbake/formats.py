@@ -14,7 +14,7 @@ from typing import Any
 from jaxbake.text import as_text
 
 _MOST_INI_LINES = 10_000
-_MOST_VALUES = 1_000_000  # each takes far more memory than its text
+MOST_VALUES = 1_000_000  # each takes far more memory than its text
 _MOST_ALIASES = 20
 _MOST_LEVELS = 50
 _KEY_PART = r"""(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')"""
@@ -76,9 +76,13 @@ def parse_yaml(text: str) -> Any:
         raise ValueError(f"{place} is not valid YAML") from error
 
 
+def has_too_many_values(text: str) -> bool:
+    return sum(map(text.count, ",[{")) > MOST_VALUES
+
+
 def _few_values(text: str) -> str:
-    if sum(map(text.count, ",[{")) > _MOST_VALUES:
-        raise ValueError(f"it has over {_MOST_VALUES:,} values")
+    if has_too_many_values(text):
+        raise ValueError(f"it has over {MOST_VALUES:,} values")
     return text
 
 

@@ -5,6 +5,7 @@ import functools
 import json
 import os
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 from types import SimpleNamespace
@@ -75,7 +76,7 @@ class World:
             "pipeline.building.pin_bases": lambda _, plans: plans,
             "pipeline.building.write_lock": lambda *_: False,
             "pipeline.building.obtain_base": lambda *_: SimpleNamespace(image=None),
-            "pipeline.building.build_image": lambda *_: self.images[self.image],
+            "pipeline.building.build_image": lambda *_: self.find(self.images[self.image].id),
             "publish.push.Publisher._sbom": lambda *_: b"{}",
             "verify.verification.simulate": lambda *_: [],
         }
@@ -145,13 +146,18 @@ class World:
         return _GPU if self.next_run[0] else None
 
     def find(self, reference):
-        return next((it for it in self.images.values() if it.id == reference), None)
+        image = next((it for it in self.images.values() if it.id == reference), None)
+        tags = tuple(tag for tag, held in self.local_tags.items() if held == reference)
+        return image and replace(image, tags=tags)
 
     def pull(self, reference, platform):
         return self.find(reference)
 
     def tag(self, image, reference):
         self.local_tags[reference] = image.id
+
+    def untag(self, reference):
+        del self.local_tags[reference]
 
     def interrupt(self):
         pass

@@ -13,8 +13,11 @@ from jaxbake.errors import BadInput
 from jaxbake.matrix.gpus import named_gpu
 from jaxbake.oci.references import check_reference
 from jaxbake.platforms import AMD64
+from jaxbake.progress import Progress
+from jaxbake.publish.tags import given_tags
 from jaxbake.runtime.choice import open_runtime
 from jaxbake.runtime.errors import no_gpu_trouble
+from jaxbake.runtime.model import StoredImage
 from jaxbake.verify.report import Report
 from jaxbake.verify.store import ReportNotSaved
 from jaxbake.verify.verification import simulate_image, verify_image
@@ -58,10 +61,21 @@ def verify(
             report = verify_image(runtime, image, gpu, progress)
         except ReportNotSaved as error:
             _print(error.report, as_json)
+            _warn_of_tags(image, error.report, progress)
             print_error(error)
             raise typer.Exit(error.exit_code) from None
+        _warn_of_tags(image, report, progress)
     _print(report, as_json)
     raise typer.Exit(int(report.level == "failed"))
+
+
+def _warn_of_tags(image: StoredImage, report: Report, progress: Progress) -> None:
+    """They are left, since an image goes with its last tag, and this one is to be looked into."""
+    if report.level == "failed" and (tags := given_tags(image, image.tags)):
+        progress.warn(
+            f"The image keeps its tags on this machine: {', '.join(sorted(tags))}. "
+            "`jaxbake push` refuses it, and `jaxbake build` takes them off if it fails again."
+        )
 
 
 def _print(report: Report, as_json: bool) -> None:

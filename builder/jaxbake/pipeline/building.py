@@ -20,7 +20,7 @@ from jaxbake.progress import Progress
 from jaxbake.publish.head_start import HeadStart
 from jaxbake.publish.promotion import Terms
 from jaxbake.publish.push import Publisher
-from jaxbake.publish.tags import earned_tags
+from jaxbake.publish.tags import earned_tags, given_tags
 from jaxbake.render.cell_files import base_reference
 from jaxbake.runtime.errors import no_gpu_trouble
 from jaxbake.runtime.model import GpuAccess, Runtime, StoredImage
@@ -94,7 +94,9 @@ class BuildRun:
                         return result
             result.report = result.report or standing_report(image.fingerprint)
             tags = earned_tags(image, result.report)
-            result.tags = self._retag(image, tags, set(before) - set(tags))
+            # After a failed `verify` no report says which tags the image had earned.
+            lost = set(before) - set(tags) if tags else {*before, *given_tags(image, image.tags)}
+            result.tags = self._retag(image, tags, lost)
             if self.options.push and tags:
                 result.digest = self.publisher.push(image, result.report, head_start=ahead).digest
             elif self.options.push:

@@ -73,9 +73,7 @@ def promote(
 def _standing(repository: Repository, image: RemoteImage, copies: Iterable[str] = ()) -> Standing:
     """With the failures that this machine knows of, though nobody has attested them."""
     standing = standing_of(repository, image, copies=copies)
-    with suppress(OSError):  # a machine that only promotes needs no state folder
-        standing = standing.with_reports(gpu_failures(image.fingerprint, image.labels))
-    return standing
+    return standing.with_reports(gpu_failures(image.fingerprint, image.labels))
 
 
 def _release_tags(standing: Standing, all_gpus: bool) -> tuple[str, ...]:
@@ -85,9 +83,11 @@ def _release_tags(standing: Standing, all_gpus: bool) -> tuple[str, ...]:
     if failures := standing.failures:
         machines = ", and on ".join(standing.failing_machines)
         failed = (check.name for f in failures for check in f.receipt.report.with_status("failed"))
+        places = " and ".join(dict.fromkeys(failure.place for failure in failures))
         raise CheckFailed(
             f"{image.reference} has failed on {machines} ({', '.join(dict.fromkeys(failed))}).",
-            "Only a later pass on the same GPU type and driver clears a failure.",
+            "Only a later pass on the same GPU type and driver clears a failure. "
+            f"If the machine was at fault, delete {places}.",
         )
     if standing.report is None:
         raise CheckFailed(

@@ -77,7 +77,7 @@ class Publisher:
 
     def record_failures(self, image: StoredImage) -> None:
         """A failed image is not pushed, but the registry may hold it from before."""
-        if not (reports := gpu_failures(image.fingerprint, image.labels)):
+        if not (reports := gpu_failures(image.fingerprint, image.labels).values()):
             return
         try:
             with Repository(self.repository, self.progress, writable=True) as repository:

@@ -71,9 +71,14 @@ def standing_of(
     others = [tag for tag in listed if tag.startswith(receipt_prefix(image)) and tag not in covered]
     sought = [*found, *side_by_side(lambda tag: _find(repository, tag), others)]
     artifacts = {it.digest: it for it in sought if isinstance(it, Artifact)}
-    read = [*sought, *side_by_side(lambda it: _read(repository, it), list(artifacts.values()))]
-    unreadable = tuple(each for each in read if isinstance(each, UnreadableReceipt))
-    return Standing(image, (), unreadable).with_receipts(r for r in read if isinstance(r, Receipt))
+    read = side_by_side(lambda it: _read(repository, it), list(artifacts.values()))
+    unreadable = tuple(it for it in (*sought, *read) if isinstance(it, UnreadableReceipt))
+    receipts = {
+        f"{repository.full_name}@{digest}": it
+        for digest, it in zip(artifacts, read, strict=True)
+        if isinstance(it, Receipt)
+    }
+    return Standing(image, (), unreadable).with_receipts(receipts)
 
 
 def attest(
@@ -102,7 +107,7 @@ def attest(
     }
     tag = receipt_prefix(image) + secrets.token_hex(8)
     attach(repository, image.manifest, RECEIPT_TYPE, content, tag, annotations)
-    return before.with_receipts([receipt]), True
+    return before.with_receipts({f"{repository.full_name}:{tag}": receipt}), True
 
 
 def receipt_prefix(image: Image) -> str:

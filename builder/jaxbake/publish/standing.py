@@ -1,9 +1,10 @@
 """An image's passes and failures on GPUs, and which of the failures still stand."""
 
-from collections.abc import Iterable
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Literal
 
 from pydantic import AwareDatetime, BaseModel
@@ -38,6 +39,7 @@ class Run:
     setup: Setup
     passed: bool
     receipt: Receipt
+    place: str  # the receipt's reference, or the file of a report that is not attested
 
     @property
     def time(self) -> datetime:
@@ -62,22 +64,24 @@ class Standing:
     runs: tuple[Run, ...] = ()  # oldest first
     unreadable: tuple[UnreadableReceipt, ...] = ()
 
-    def with_receipts(self, receipts: Iterable[Receipt]) -> "Standing":
+    def with_receipts(self, receipts: Mapping[str, Receipt]) -> "Standing":
         """Each is checked again, since anyone who may push can write one."""
         runs = list(self.runs)
-        for receipt in receipts:
+        for place, receipt in receipts.items():
             with suppress(CheckFailed):
                 passed = has_passed(receipt.report, self.image.fingerprint, self.image.labels)
-                runs += [Run(setup, passed, receipt) for setup in setups_of(receipt.report)]
+                runs += [Run(setup, passed, receipt, place) for setup in setups_of(receipt.report)]
         return replace(self, runs=tuple(sorted(runs, key=lambda run: run.receipt.attested)))
 
-    def with_reports(self, reports: Iterable[Report]) -> "Standing":
+    def with_reports(self, reports: Mapping[Path, Report]) -> "Standing":
         """As if those that are not attested had been when they ended."""
-        return self.with_receipts(
-            Receipt(subject=self.image.digest, attested=it.finished or datetime.now(UTC), report=it)
-            for it in reports
+        digest, now = self.image.digest, datetime.now(UTC)
+        receipts = {
+            str(path): Receipt(subject=digest, attested=it.finished or now, report=it)
+            for path, it in reports.items()
             if not any(it.is_same(run.receipt.report) for run in self.runs)
-        )
+        }
+        return self.with_receipts(receipts)
 
     @property
     def own_runs(self) -> list[Run]:
@@ -91,7 +95,13 @@ class Standing:
     def failures(self) -> list[Run]:
         """The failed runs that no later pass has cleared."""
         failed = [run for run in self.runs if not run.passed]
-        return [run for run in failed if not any(other.clears(run) for other in self.runs)]
+        return [run for run in failed if not any(self._clears(it, run) for it in self.runs)]
+
+    def _clears(self, run: Run, failure: Run) -> bool:
+        """A report that was attested before the failure ran is older, whatever its clock said."""
+        report = run.receipt.report
+        earlier = (it.receipt.report for it in self.runs if it.receipt.attested < failure.time)
+        return run.clears(failure) and not (report.finished and any(map(report.is_same, earlier)))
 
     @property
     def failing_machines(self) -> list[str]:

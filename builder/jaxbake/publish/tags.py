@@ -1,5 +1,8 @@
 """Which tags an image has earned. No tag is written that does not come from here."""
 
+import re
+from collections.abc import Iterable
+
 from jaxbake.errors import CheckFailed
 from jaxbake.oci.image import Image
 from jaxbake.spec.labels import ALIAS_LABEL, FALLBACK_LABEL, FLAVOR_LABEL, NAME_LABEL
@@ -7,6 +10,7 @@ from jaxbake.spec.names import CANDIDATE, FALLBACK, tag_extras, tag_stem
 from jaxbake.verify.report import Report
 
 _SHORT_FINGERPRINT = 12
+_CANDIDATE_TAG = re.compile(f"cuda.+-cudnn.+-jax.+{CANDIDATE}({FALLBACK})?")
 
 
 def earned_tags(image: Image, report: Report | None) -> tuple[str, ...]:
@@ -35,6 +39,15 @@ def is_immutable(tag: str, fingerprint: str) -> bool:
 
 def is_release(image: Image, earned: tuple[str, ...]) -> bool:
     return any(is_immutable(tag, image.fingerprint) for tag in earned)
+
+
+def given_tags(image: Image, references: Iterable[str]) -> set[str]:
+    """Those tags of the image's references that jaxbake spelled, whichever report earned them."""
+    tags = {reference.rpartition(":")[2] for reference in references}
+    twins = {tag for tag in tags if is_immutable(tag, image.fingerprint)}
+    stems = {tag.rpartition("-")[0] for tag in twins}
+    candidates = {tag for tag in tags if _CANDIDATE_TAG.fullmatch(tag)}
+    return tags & {*twins, *stems, *candidates, image.labels.get(ALIAS_LABEL)}
 
 
 def _stem(image: Image, report: Report) -> str:

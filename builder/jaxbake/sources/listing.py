@@ -85,6 +85,8 @@ def _remote_links(
         if is_list_of_packages(body, may_be_cut=not states_its_end(response)):
             return list(_html_links(body, base))
     advice = "If it lasts, check the address: that of an index usually ends in /simple."
+    if source.flat:
+        advice = "If it is meant to list nothing, head it `Links for`, or take it off `find_links`."
     raise wrong_answer(url, "a list of packages", advice)
 
 

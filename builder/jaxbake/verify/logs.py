@@ -8,6 +8,7 @@ from typing import Any, get_args
 from pydantic import ValidationError
 
 from jaxbake.errors import BadInput, first_fault
+from jaxbake.formats import MOST_VALUES, has_too_many_values
 from jaxbake.verify.evidence import RUN_ON_A_GPU
 from jaxbake.verify.report import Level, Report
 
@@ -27,7 +28,7 @@ _DEEPEST = 1000
 
 def read_report(text: str, name: str) -> Report:
     """Refuses a log with more than one, even in part: the other may be a failure."""
-    reports, has_fragment = _reports(_PREFIX.sub("", _COLOUR.sub("", text)))
+    reports, has_fragment = _reports(_PREFIX.sub("", _COLOUR.sub("", text)), name)
     if len(reports) > 1:
         raise BadInput(f"{name} holds several reports.", "Give each a file of its own.")
     if has_fragment:
@@ -46,13 +47,15 @@ def read_report(text: str, name: str) -> Report:
         raise BadInput(f"{name} is damaged at {first_fault(error)}.", RUN_ON_A_GPU) from None
 
 
-def _reports(text: str) -> tuple[list[dict[str, Any]], bool]:
+def _reports(text: str, name: str) -> tuple[list[dict[str, Any]], bool]:
     """The first two whole reports, and whether a part of one lies outside them."""
     spans, has_fragment = _objects_with_checks(text)
     reports, position = [], 0
     for start, end in spans:
+        if has_too_many_values(part := text[start:end]):
+            raise BadInput(f"{name} holds a report of over {MOST_VALUES:,} values.", RUN_ON_A_GPU)
         try:
-            document = json.loads(text[start:end])
+            document = json.loads(part)
         except (ValueError, RecursionError):
             has_fragment = True
             continue

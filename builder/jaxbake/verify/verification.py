@@ -17,7 +17,7 @@ from jaxbake.verify.report import Check, Report
 from jaxbake.verify.runner import run_verifier
 from jaxbake.verify.simulator.checks import not_simulated
 from jaxbake.verify.simulator.simulation import SimulatedMachine, simulate
-from jaxbake.verify.store import gpu_report, save_report, standing_report, stored_reports
+from jaxbake.verify.store import gpu_report, readable_reports, save_report
 
 
 def verify_image(
@@ -36,7 +36,7 @@ def verify_image(
     report = report.model_copy(update={"checks": (*report.checks, *simulated)})
     report = report.model_copy(update={"level": report.earned_level})
     save_report(report, image.labels, on_gpu=gpu is not None)
-    for path, other in stored_reports(image.fingerprint).items():
+    for path, other in readable_reports(image.fingerprint).items():
         if other.earned_level == "failed" != report.level:
             where = " and ".join(map(str, setups_of(other))) or "a GPU"
             progress.warn(
@@ -70,8 +70,8 @@ def _after_a_gpu_run(
     """A real GPU covers its type. Only its driver too clears a failure that was simulated."""
     if report.with_status("failed"):  # nothing may keep a failure from being stored
         return _blocked([it for it in machines if not has_gpu_of(report, it)], report)
-    before = standing_report(image.fingerprint)
-    failed = {check.simulated_gpu for check in before.with_status("failed")} if before else set()
+    before = readable_reports(image.fingerprint).values()
+    failed = {check.simulated_gpu for old in before for check in old.with_status("failed")}
     wanted = [it for it in machines if it.gpu.name in failed or not has_gpu_of(report, it)]
     return _simulated(runtime, image, wanted, report)
 

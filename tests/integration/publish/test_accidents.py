@@ -1,8 +1,10 @@
 """The gate when promotions meet, writes are lost and receipts are damaged."""
 
 import json
+import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
 
 import pytest
 
@@ -186,3 +188,26 @@ def test_a_damaged_receipt_is_named_and_blocks_only_the_release_of_its_image(she
         (a, "failing", [named]),
     ]
     assert named in run.stderr
+
+
+def test_a_pass_from_a_clock_that_is_ahead_clears_nothing_by_being_attested_again(shelf):
+    ahead = {"gpus": [A100], "finished": "2999-01-01T00:00:00Z"}
+    a = shelf.attested(A, **ahead)
+    shelf.attest(a, FAILURE | {"finished": datetime.now(UTC).isoformat()})
+    shelf.attested(A, **ahead)
+    assert shelf.jaxbake("promote", a).returncode == 1
+    shelf.released(A, gpus=[A100], finished="2999-01-01T00:05:00Z")
+
+
+def test_a_failure_on_a_machine_that_is_gone_names_the_receipt_to_delete(shelf):
+    a = shelf.attested(A)
+    shelf.attest(a, FAILURE)
+    [digest] = re.findall(r"delete \S+@(sha256:\w+)", shelf.jaxbake("promote", a).stderr)
+    shelf.registry.get(f"{shelf.name}/manifests/{digest}", "DELETE").raise_for_status()
+    assert shelf.jaxbake("promote", a).returncode == 0
+
+
+def test_an_alias_that_can_be_no_tag_does_not_stop_the_catalog(shelf):
+    shelf.attested(MadeUpImage.of(alias="team/stable v1"), "mine")
+    run = shelf.jaxbake("catalog", "--repository", shelf.repository, "--json")
+    assert [it["tags"] for it in json.loads(run.stdout)["images"]] == [["mine"]]

@@ -153,6 +153,8 @@ def test_quay_lists_a_release_at_once_and_hides_no_failure_of_a_copy(behind, sha
         (refusal(403, "DENIED", "denied", "the quota is used up"), "the quota is used up"),
         (refusal(400, "NAME_INVALID", "invalid", {"name": "too long"}), "too long"),
         ((403, {}, b'{"error": "the project is archived"}'), "the project is archived"),
+        ((403, {}, b'{"msg": "ask your administrator"}'), "ask your administrator"),
+        ((403, {}, b'{"errors": {"name": "is reserved"}}'), "is reserved"),
         ((402, {}, b"Your plan\x1b has ended.\n"), "Your plan has ended"),
     ],
 )

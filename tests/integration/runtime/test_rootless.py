@@ -10,13 +10,13 @@ import tarfile
 from pathlib import Path
 
 import pytest
+from jaxbake.runtime.local.rootless.fetching import fetched_bubblewrap
 
 from jaxbake.errors import BadInput, OutsideTrouble
 from jaxbake.leftovers import sweep
 from jaxbake.oci.tar import TarEntry, file_entries, link_entry
 from jaxbake.places import cache_dir
 from jaxbake.runtime.choice import open_runtime
-from jaxbake.runtime.local.rootless.fetching import fetched_bubblewrap
 from jaxbake.runtime.local.rootless.namespaces import no_namespaces
 from jaxbake.runtime.model import Job
 from support.host_image import layer_of

@@ -6,9 +6,9 @@ import sys
 
 import pytest
 import yaml
+from jaxbake.runtime.local.rootless.fetching import fetched_bubblewrap
 
 from jaxbake.places import cache_dir
-from jaxbake.runtime.local.rootless.fetching import fetched_bubblewrap
 from support.native import driver_files, driver_variables, gpu
 
 pytestmark = [pytest.mark.network, pytest.mark.parametrize("row", ["rootless"], indirect=True)]

@@ -29,6 +29,7 @@ def configure(monkeypatch, tmp_path):
         "lacking": "echo credentials not found in native keychain; exit 1",
         "blank": """echo '{"Username": "", "Secret": ""}'""",
         "locked": "echo hunter2; exit 1",
+        "talkative": 'echo hunter2 >&2; echo \'{"Username": "me", "Secret": "hunter2"}\'',
         "garbled": "echo hunter2",
         "partial": """echo '{"Secret": "hunter2"}'""",
     }
@@ -98,3 +99,9 @@ def test_a_damaged_file(configure, tmp_path, text):
     (tmp_path / "config.json").write_text(text)
     with pytest.raises(BadInput, match="damaged"):
         find_login("store.test")
+
+
+def test_what_a_helper_prints_on_the_side_reaches_no_log(configure, capfd):
+    configure({"credsStore": "talkative"})
+    assert find_login("store.test") == Login("me", "hunter2")
+    assert capfd.readouterr() == ("", "")

@@ -3,15 +3,12 @@
 import inspect
 import json
 import random
-import shutil
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import pytest
-import typer
 
-from jaxbake.cli.verify import verify
-from jaxbake.errors import CheckFailed, JaxbakeError
+from jaxbake.errors import JaxbakeError
 from jaxbake.oci.manifest import digest_of
 from support.release_world import REPOSITORY, World
 from support.releases import A100, H100, STEM, MadeUpImage
@@ -196,42 +193,3 @@ def test_no_release_tag_is_written_with_a_standing_failure_or_without_a_pass(tmp
             step(**arguments)
         gate.pass_everywhere_and_release(OTHER, None, relapses=False)
     assert gate.released
-
-
-@pytest.fixture
-def world(tmp_path):
-    def store(tag, body, store):
-        return store()[0]
-
-    with World(tmp_path, [ONE], store).entered() as entered:
-        yield entered
-
-
-@pytest.mark.parametrize("fault", ["full", "read-only"])
-def test_a_failure_that_cannot_be_stored_is_printed_and_ends_the_earlier_pass(
-    world, fault, monkeypatch, capsys
-):
-    world.verify(ONE, (H100, True))
-    world.next_run = (H100, False)
-    monkeypatch.setattr("jaxbake.cli.verify.open_runtime", lambda *_: world)
-    with world.disk(fault), pytest.raises(typer.Exit) as ending:
-        verify(world.images[ONE].id, require_gpu=True, as_json=True)
-    printed = capsys.readouterr()
-    assert (ending.value.exit_code, json.loads(printed.out)["level"]) == (3, "failed")
-    assert str(world.folder / "state") in printed.err
-    for _ in range(2):
-        with pytest.raises(CheckFailed, match="failed verification"):
-            world.push(ONE)
-        shutil.rmtree(world.folder / "cache", ignore_errors=True)
-    world.verify(ONE, (H100, True))
-    assert len(world.push(ONE).tags) == 3
-
-
-def test_with_the_cache_on_the_same_full_disk_no_pass_is_left(world):
-    world.verify(ONE, (H100, True))
-    (world.folder / "cache").touch()
-    with world.disk("full"):
-        result = world.build(ONE, (H100, False))
-    assert (result.exit_code, result.report.level, result.tags) == (3, "failed", ())
-    with pytest.raises(CheckFailed, match="has not been verified"):
-        world.push(ONE)

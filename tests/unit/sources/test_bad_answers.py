@@ -12,6 +12,7 @@ from jaxbake.lock.model import Wheel
 from jaxbake.net.retry import BRIEF
 from jaxbake.platforms import AMD64
 from jaxbake.progress import Progress
+from jaxbake.publish.catalog.model import read_catalog
 from jaxbake.resolve.conda.channel import CondaChannel
 from jaxbake.resolve.processes import Processes
 from jaxbake.sources import client as client_module
@@ -19,6 +20,7 @@ from jaxbake.sources.client import IndexClient
 from jaxbake.sources.listing import Source
 from jaxbake.sources.pages import is_list_of_packages
 from support.index import FAULTS, Index
+from support.registry_front import serving
 from support.world import cell, make_channel
 
 
@@ -217,3 +219,21 @@ def test_bad_repodata_is_tried_again_and_not_kept(channel, home, monkeypatch, fa
     assert versions_of_make() == ["4.4.1"]
     stored = [file.read_bytes() for file in (home / "cache").rglob("*") if file.is_file()]
     assert stored and not any(b"s3cret" in content for content in stored)
+
+
+@pytest.mark.parametrize("page", [b"<h1>Back soon</h1>", b'{"status": "down"}', b'{"vers', b""])
+def test_a_catalog_outlasts_a_bad_answer_and_is_not_blamed_for_it(page):
+    pages = [page] * (BRIEF + 1) + [b'{"repository": "team/jax", "images": []}']
+    with serving(lambda _: (200, {}, pages.pop(0))) as site:
+        with pytest.raises(OutsideTrouble, match="did not answer with a catalog"):
+            read_catalog(f"http://{site.host}/")
+        assert read_catalog(f"http://{site.host}/").repository == "team/jax"
+
+
+def test_a_page_of_links_that_holds_only_prose_is_told_how_to_list_nothing():
+    with (
+        serving(lambda _: (200, {}, b"<html><p>Wheels will be put here.</p></html>")) as site,
+        closing(IndexClient()) as sources,
+        pytest.raises(OutsideTrouble, match="head it `Links for`"),
+    ):
+        sources.links(Source(f"http://{site.host}/", True), "acme", AMD64)

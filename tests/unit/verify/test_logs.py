@@ -77,10 +77,11 @@ def test_a_pass_beside_a_failure_that_is_cut_anywhere_is_refused(indent):
         ('{"a":' * 100_000, "no whole report"),
         ('{"checks":[' * 20_000 + "]}" * 20_000, "no whole report"),
         ("{" + " " * 300_000 + "x " * 100_000 + '"' + "\\" * 100_001, "no whole report"),
+        (lines(PASS | {"more": [[]] * 500_000}, None), "over 1,000,000 values"),
         (lines(PASS | {"version": 2}), "Upgrade"),
         (lines(PASS | {"gpus": "H100"}), "damaged at gpus"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_a_file_that_is_not_one_report(text, reason):
     with pytest.raises(BadInput, match=reason):

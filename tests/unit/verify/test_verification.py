@@ -6,6 +6,7 @@ import pytest
 
 from jaxbake.compat import find_gpu
 from jaxbake.errors import BadInput, CheckFailed
+from jaxbake.places import NoHome
 from jaxbake.progress import Progress
 from jaxbake.publish.tags import earned_tags
 from jaxbake.runtime.model import GpuAccess, Outcome, StoredImage
@@ -196,5 +197,31 @@ def test_a_crash_on_a_gpu_is_not_cleared_without_one(host):
 def test_a_damaged_report_does_not_keep_a_failure_off_the_record(host, tmp_path):
     host.verify(H100)
     next(tmp_path.rglob("gpu.json")).write_text("{")
+    host.verify(H100, **FAILS)
+    assert host.level == "failed"
+
+
+@pytest.mark.parametrize("damaged", ["gpu.json", "cpu.json"])
+@pytest.mark.parametrize("gpus", [(), (H100,)])
+def test_a_damaged_report_stops_no_run_and_stands_until_one_replaces_it(
+    host, tmp_path, damaged, gpus
+):
+    host.verify()
+    next(tmp_path.rglob("cpu.json")).with_name(damaged).write_text("{")
+    level = host.verify(*gpus).level
+    assert level == ("verified" if gpus else "inspected")
+    if damaged == ("gpu.json" if gpus else "cpu.json"):
+        assert host.level == level
+    else:
+        with pytest.raises(BadInput, match=f"{damaged} is damaged"):
+            standing_report(host.image.fingerprint)
+
+
+def test_a_failure_is_stored_on_a_machine_with_no_place_for_a_cache(host, monkeypatch):
+    def no_home():
+        raise NoHome
+
+    host.verify(H100)
+    monkeypatch.setattr("jaxbake.verify.store.cache_dir", no_home)
     host.verify(H100, **FAILS)
     assert host.level == "failed"

@@ -45,10 +45,11 @@ def failure_of(
 def _reason(body: bytes) -> tuple[list[object], str]:
     """The codes in an error's body, and its words. A web page has none that help."""
     text = body.decode(errors="replace")
-    with suppress(ValueError, TypeError, AttributeError, RecursionError):
+    with suppress(ValueError, TypeError, KeyError, AttributeError, RecursionError):
         document = json.loads(text)
         errors = (document.get("errors") or [document])[:3]
-        return [error.get("code") for error in errors], "; ".join(map(_words, errors))
+        if words := "; ".join(filter(None, map(_words, errors))):
+            return [error.get("code") for error in errors], words
     return [], "" if text.lstrip().startswith("<") or len(text) > _LONGEST_REASON else text
 
 

@@ -26,7 +26,7 @@ from jaxbake.progress import Advance, Progress
 _CONFIG_TYPES = (CONFIG_TYPE, "application/vnd.docker.container.image.v1+json")
 
 
-class Source(Protocol):
+class ImageSource(Protocol):
     """A `Repository`, or a cache in front of one."""
 
     full_name: str
@@ -79,7 +79,7 @@ def find_remote(repository: Repository, reference: str) -> RemoteImage | None:
 
 
 def image_of(
-    repository: Source, manifest: Manifest, platform: str | None = None
+    repository: ImageSource, manifest: Manifest, platform: str | None = None
 ) -> RemoteImage | None:
     """None for an artifact, and for an index of several images unless one is for `platform`."""
     images = manifest.contents.images

@@ -60,7 +60,8 @@ def _login_in(file: Path, registry: str) -> Login | None:
     except (subprocess.CalledProcessError, OSError, ValueError, KeyError, TypeError):
         raise OutsideTrouble(  # without what the helper printed, which may hold the secret
             f"The credential helper {program}, which {file} names, is missing or has failed.",
-            f"Check that it is on PATH and unlocked, then run `docker login {registry}`.",
+            f"Check that it is on PATH and unlocked, then run `docker login {registry}`. "
+            f"`echo {server} | {program} get` shows its reason.",
         ) from None
     by_registry = {_registry_of(key): login for key, login in reversed(stored.items())}
     return (by_registry | stored).get(registry)
@@ -83,8 +84,10 @@ def _registry_of(key: str) -> str:
 
 
 def _ask_helper(program: str, server: str) -> Login | None:
-    # Its stderr stays the user's: a helper may ask there to be unlocked.
-    run = subprocess.run([program, "get"], input=server.encode(), stdout=subprocess.PIPE)
+    # On a terminal it may ask to be unlocked. No log gets its words, which may hold a secret.
+    stderr = None if os.isatty(2) else subprocess.DEVNULL
+    command = [program, "get"]
+    run = subprocess.run(command, input=server.encode(), stdout=subprocess.PIPE, stderr=stderr)
     if run.returncode and _NOT_FOUND in run.stdout:
         return None
     run.check_returncode()

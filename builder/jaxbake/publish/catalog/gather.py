@@ -7,6 +7,7 @@ from typing import get_args
 
 from jaxbake.compat.versions import numbers
 from jaxbake.errors import CheckFailed
+from jaxbake.oci.references import TAG
 from jaxbake.oci.registry.artifacts import is_artifact_tag
 from jaxbake.oci.registry.documents import Malformed
 from jaxbake.oci.registry.image import RemoteImage, find_remote
@@ -57,7 +58,8 @@ def gather_catalog(
             for receipt in standing.unreadable:
                 repository.progress.warn(f"{held[digest][0]} counts as failing. {receipt}")
             # The list of tags may still be older than a promotion.
-            unlisted = [tag for tag in earned_tags(image, standing.report) if tag not in every_tag]
+            earned = filter(TAG.fullmatch, earned_tags(image, standing.report))
+            unlisted = [tag for tag in earned if tag not in every_tag]
             return _entry(standing, held[digest] + [t for t in unlisted if digest_of(t) == digest])
         except (Malformed, Withheld, CheckFailed) as error:
             repository.progress.warn(f"{held[digest][0]} is left out. {error.cause}")

@@ -1,5 +1,6 @@
 """catalog.json, and reading it back from a file or a URL."""
 
+import json
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -12,6 +13,7 @@ from jaxbake.formats import json_text, parse_json
 from jaxbake.limits import CATALOG, join_limited, read_limited
 from jaxbake.lists import Many
 from jaxbake.net.addresses import local_path
+from jaxbake.net.answers import wrong_answer
 from jaxbake.net.http import fetch, http_client, require_success
 from jaxbake.oci.references import TAG
 from jaxbake.oci.registry.documents import Digest
@@ -98,7 +100,19 @@ def _download(url: str) -> bytes:
 
     def read(response: Any) -> bytes:
         require_success(response, url)
-        return join_limited(response.iter_bytes(), CATALOG, url)
+        content = join_limited(response.iter_bytes(), CATALOG, url)
+        if _is_something_else(content):
+            raise wrong_answer(url, "a catalog", f"If it lasts, check the address. {_WAY_OUT}")
+        return content
 
     with http_client() as client:
         return fetch(client, url, read)
+
+
+def _is_something_else(content: bytes) -> bool:
+    """A maintenance page or a cut body, and not a catalog that is damaged, newer or too large."""
+    try:
+        document = parse_json(content)
+    except ValueError as error:
+        return isinstance(error, json.JSONDecodeError)
+    return not (isinstance(document, dict) and document.keys() & Catalog.model_fields)

@@ -25,7 +25,7 @@ from jaxbake.runtime.model import StoredImage
 _DOING = "reading the image"
 
 
-class Contents:
+class ImageReader:
     def __init__(self, client: docker.DockerClient, kind: StoreKind) -> None:
         self.client, self.kind = client, kind
         self.pulled: set[str] = set()  # the ids of the images that this run has pulled

@@ -18,7 +18,7 @@ from jaxbake.oci.references import Reference, familiar, is_image_id
 from jaxbake.oci.registry.origins import BASE_DIGEST_LABEL, with_base_blobs
 from jaxbake.platforms import DEFAULT_PLATFORM, Platform
 from jaxbake.progress import Progress
-from jaxbake.runtime.docker.contents import Contents
+from jaxbake.runtime.docker.contents import ImageReader
 from jaxbake.runtime.docker.daemon import daemon_errors
 from jaxbake.runtime.docker.kinds import StoreKind, store_kind
 from jaxbake.runtime.docker.loading import Loader
@@ -40,7 +40,7 @@ class DockerStore:
         self.client, self.progress, self.name = client, progress, name
         self.kind = store_kind(client)
         self.loader = Loader(client, self.kind, progress)
-        self.contents = Contents(client, self.kind)
+        self.contents = ImageReader(client, self.kind)
         self.temporary = Temporaries(client)
         self._staged: dict[str, str] = {}  # fingerprint -> image id
         self._staging = threading.Lock()

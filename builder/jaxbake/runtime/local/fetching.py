@@ -11,7 +11,7 @@ import zstandard
 
 from jaxbake.cache.leases import hold_cache
 from jaxbake.cache.stamps import DOWNLOADS, is_sound
-from jaxbake.errors import OutsideTrouble
+from jaxbake.errors import OutsideTrouble, from_os_error
 from jaxbake.files import replacing
 from jaxbake.formats import parse_toml
 from jaxbake.lock.download import Download
@@ -50,7 +50,8 @@ def _downloaded(package: CondaPackage, tool: str) -> Path:
             with http_client() as client:
                 url = conda_url(package)
                 Download(package, url, entry, client, lambda _: None, threading.Event()).run()
-        except OutsideTrouble as trouble:
+        except (OutsideTrouble, FileNotFoundError) as error:  # a channel may be a folder
+            trouble = from_os_error(error) if isinstance(error, OSError) else error
             raise OutsideTrouble(
                 f"{tool} could not be fetched from conda-forge. {trouble.cause}",
                 f"Check the network and your conda channel, or install the package `{tool}`.",

@@ -13,7 +13,7 @@ from jaxbake.runtime.local.launcher import Invocation
 from jaxbake.runtime.model import Outcome
 
 
-class Processes:
+class LauncherProcesses:
     def __init__(self) -> None:
         self._running: set[subprocess.Popen[bytes]] = set()
         self._lock = threading.Lock()

@@ -16,7 +16,7 @@ from jaxbake.progress import Progress
 from jaxbake.runtime.local.changes import is_recorded, run_recorded
 from jaxbake.runtime.local.flatten import merged_listing
 from jaxbake.runtime.local.launcher import Bind, Container, Launcher
-from jaxbake.runtime.local.processes import Processes
+from jaxbake.runtime.local.processes import LauncherProcesses
 from jaxbake.runtime.local.roots import make_root
 from jaxbake.runtime.local.settings import environment_of, find_user, name_files
 from jaxbake.runtime.local.store import LocalStore
@@ -31,7 +31,7 @@ class LocalRuntime:
         self.launcher, self.progress = launcher, progress
         self.name = launcher.name
         self.store = LocalStore(progress)
-        self._processes = Processes()
+        self._processes = LauncherProcesses()
 
     def cannot(self, job: Job) -> str | None:
         if is_recorded(job) and (job.read_only or job.gpu):
