@@ -11,13 +11,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from jaxbake.patterns import possessive
 from jaxbake.text import as_text
 
 _MOST_INI_LINES = 10_000
 MOST_VALUES = 1_000_000  # each takes far more memory than its text
 _MOST_ALIASES = 20
 _MOST_LEVELS = 50
-_KEY_PART = r"""(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')"""
+_QUOTED = possessive(r'[^"\\\n]|\\.')
+_KEY_PART = rf"""(?:[\w-]++|"{_QUOTED}"|'[^'\n]*+')"""
 _DEEP_KEY = re.compile(rf"(?:\.[ \t]*+{_KEY_PART}[ \t]*+){{{_MOST_LEVELS}}}")
 _LONG_GAP = re.compile(r"([^\S\n]{40})[^\S\n]+")
 _TOO_DEEP = "it is nested too deeply"

@@ -9,6 +9,7 @@ from pydantic import ValidationError
 
 from jaxbake.errors import BadInput, first_fault
 from jaxbake.formats import MOST_VALUES, has_too_many_values
+from jaxbake.patterns import possessive
 from jaxbake.verify.evidence import RUN_ON_A_GPU
 from jaxbake.verify.report import Level, Report
 
@@ -16,7 +17,8 @@ _COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 # What a log puts before each line: a time, a pod's name, a rank. No line of JSON starts so.
 _PREFIX = re.compile(r'(?m)^(?![ \t]*+(?:[]},"{]|\[(?!\w)))[^"{}\n]*[ \t:|]')
 # The next brace, or key `checks`, outside a string. A string that is cut ends with its line.
-_TOKEN = re.compile(r'(?:[^"{}]++|"(?!checks")(?:[^"\\\n]++|\\.)*+"?)*+([{}]|"checks"\s*+:?|\Z)')
+_STRING = '"(?!checks")' + possessive(r'[^"\\\n]++|\\.') + '"?'
+_TOKEN = re.compile(possessive('[^"{}]++|' + _STRING) + r'([{}]|"checks"\s*+:?|\Z)')
 _OPENING = re.compile(
     r'\{\s*+(?:"(?:version|cell|checks|fingerprint)"|"level":\s*+"(?:fail|insp|veri)|"?\w*+\s*+\Z'
     r'|"(?:v|ve|ver|vers|versi|versio|version)?$|\{)',

@@ -11,10 +11,11 @@ from typing import NamedTuple
 from packaging.utils import canonicalize_name
 
 from jaxbake.doctor.model import Package
+from jaxbake.patterns import possessive
 
-_STRING = r'"(?:[^"\\]|\\.)*+"'
-_INNERMOST = re.compile(rf'\{{\s*+(?=")(?:[^{{}}"\\]|{_STRING})*+\}}', re.DOTALL)
-_ONLY_JSON = re.compile(rf"(?:[\s{{}}\[\],:]|\d\.?|{_STRING}|true|false|null)*+")
+_STRING = '"' + possessive(r'[^"\\]|\\.') + '"'
+_INNERMOST = re.compile(r'\{\s*+(?=")' + possessive(r'[^{}"\\]|' + _STRING) + "}", re.DOTALL)
+_ONLY_JSON = re.compile(possessive(rf"[\s{{}}\[\],:]|\d\.?|{_STRING}|true|false|null"))
 _NAME = re.compile(r"[\w.-]{1,99}")
 _VERSION = re.compile(r"[\w.+!-]{1,80}")
 _PYTHON = re.compile(r"[23]\.[0-9]{1,2}(?:\.[0-9]{1,2})?")
