@@ -171,8 +171,11 @@ def podman_engine(rootless=False):
 
 @contextmanager
 def podman_command(rootless=False):
-    """Yields a folder for PATH, whose `podman` has an empty store and a namespace of its own."""
-    with podman_namespace(rootless) as (space, podman):
+    """Yields a folder for PATH, whose `podman` has an empty store and a namespace of its own.
+
+    It shares the machine's network, which a Podman that makes no networks leaves alone.
+    """
+    with podman_namespace(rootless, own_network=False) as (space, podman):
         inheriting = [word for word in podman if word != "-i"]
         inside = space.command("sh", "-c", _AS_A_COMMAND, "sh", *inheriting)
         (folder := space.folder / "bin").mkdir()
@@ -182,10 +185,10 @@ def podman_command(rootless=False):
 
 
 @contextmanager
-def podman_namespace(rootless=False):
+def podman_namespace(rootless=False, own_network=True):
     """Yields a namespace with an empty store, and the words that call `podman` inside it."""
     prefix = podman_prefix().resolve()
-    with namespace("libpod_parent") as space:
+    with namespace("libpod_parent", own_network=own_network) as space:
         home = space.folder / "home"
         (space.folder / "cdi").mkdir()
         variables = write_podman_settings(home, prefix, space.folder / "cdi")

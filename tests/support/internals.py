@@ -12,6 +12,9 @@ from jaxbake.cache.stamps import DOWNLOADS, admit
 from jaxbake.compat import find_gpu
 from jaxbake.doctor import probe_image
 from jaxbake.oci.blobs import find_layer
+from jaxbake.oci.registry.blobs import upload_blobs
+from jaxbake.oci.registry.documents import Manifest
+from jaxbake.oci.registry.repository import Repository
 from jaxbake.platforms import AMD64
 from jaxbake.progress import Progress
 from jaxbake.runtime.choice import open_runtime
@@ -48,6 +51,19 @@ main()
 def make_bootstrap():
     """The id of the `bootstrap` base, which is made if Docker lacks it."""
     return obtain_base(open_runtime(), "bootstrap", AMD64, False, Progress()).image.id
+
+
+def bootstrap_in(runtime):
+    return obtain_base(open_runtime(name=runtime), "bootstrap", AMD64, False, Progress()).image
+
+
+def push_image(image, reference):
+    """With no gate, as any other client would."""
+    name, _, tag = reference.rpartition(":")
+    packed = image.pack(Progress())
+    with Repository(name, writable=True) as repository:
+        upload_blobs(repository, [*packed.layers, packed.config], lambda _: None)
+        repository.set_tag(tag, Manifest(packed.manifest))
 
 
 def install_with_apt(image_id, packages):

@@ -24,7 +24,7 @@ from support.needs import unavailable
 _AS_ROOT = [] if os.geteuid() == 0 else ["sudo", "--non-interactive"]
 # Arguments: the first process's script, the folder, and the control groups to remove.
 _KEEPER = """
-unshare --net --mount --propagation slave --pid --fork --kill-child sh -ec "$1"
+unshare {network} --mount --propagation slave --pid --fork --kill-child sh -ec "$1"
 rm -rf --one-file-system "$2"
 shift 2
 for group; do find /sys/fs/cgroup/"$group" /sys/fs/cgroup/*/"$group" -type d -delete; done 2>&-
@@ -94,14 +94,15 @@ class Namespace:
 
 
 @contextmanager
-def namespace(*control_groups):
+def namespace(*control_groups, own_network=True):
     """`control_groups` are those that the daemon makes under names of its own choice."""
     for program in [*_AS_ROOT[:1], "unshare", "nsenter", "ip"]:
         if not shutil.which(program):
             unavailable(f"{program} is missing")
     folder = Path(tempfile.mkdtemp(prefix="jaxbake-engine-"))  # short, as a socket's path must be
     folder.chmod(0o755)
-    command = [*_AS_ROOT, "sh", "-c", _KEEPER, "sh", _FIRST_PROCESS, folder, folder.name]
+    keeping = _KEEPER.format(network="--net" if own_network else "")
+    command = [*_AS_ROOT, "sh", "-c", keeping, "sh", _FIRST_PROCESS, folder, folder.name]
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     keeper = subprocess.Popen([*command, *control_groups], start_new_session=True, **pipes)
     started = []

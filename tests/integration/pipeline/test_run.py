@@ -7,16 +7,13 @@ import subprocess
 
 import pytest
 
-from support.engines import podman_command
+from support.runtimes import DOCKER, OTHERS, ROOTLESS, runtime_in_use
 from support.small_project import SmallProject
 
 pytestmark = pytest.mark.network
 
-RUNTIMES = [
-    "rootless",
-    pytest.param("docker", marks=pytest.mark.docker),
-    pytest.param("podman", marks=pytest.mark.exhaustive),
-]
+# The tests' rootless Podman is another user's, so the contract tries its `launch`.
+RUNTIMES = [ROOTLESS, DOCKER, *OTHERS[:-1]]
 SHOW = """
 import json, os, sys
 open("written", "w").write(sys.stdin.read())
@@ -27,14 +24,8 @@ print(json.dumps([os.getuid(), os.getcwd(), sys.argv[1:], dict(os.environ)]))
 
 @pytest.fixture(scope="module", params=RUNTIMES)
 def runtime(request):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("JAXBAKE_RUNTIME", request.param)
-        if request.param == "podman":
-            with podman_command() as folder:
-                patch.setenv("PATH", f"{folder}:{os.environ['PATH']}")
-                yield request.param
-        else:
-            yield request.param
+    with runtime_in_use(request.param):
+        yield request.param
 
 
 @pytest.fixture(scope="module")

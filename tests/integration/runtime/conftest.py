@@ -4,8 +4,12 @@ A base has a `name` in the runtime's store, and tells what has been made from it
 """
 
 import os
-from contextlib import suppress
+import pwd
+import tempfile
+from contextlib import ExitStack, closing, suppress
+from functools import cache
 from pathlib import Path
+from types import SimpleNamespace
 from uuid import uuid4
 
 import pytest
@@ -17,7 +21,10 @@ from jaxbake.runtime.choice import open_runtime
 from jaxbake.runtime.docker.kinds import StoreKind
 from jaxbake.runtime.local.layout import editing, read_index
 from jaxbake.runtime.local.store import LocalStore
+from support.bases import OwnBase
+from support.engines import podman_command
 from support.host_image import host_image
+from support.images import get_image
 from support.needs import unavailable
 from support.programs import conda_programs
 
@@ -28,6 +35,8 @@ RUNTIMES = [
     "rootless_without_overlays",
     pytest.param("apptainer", marks=pytest.mark.exhaustive),
     pytest.param("apptainer_without_overlays", marks=pytest.mark.exhaustive),
+    pytest.param("podman", marks=[pytest.mark.docker, pytest.mark.exhaustive]),
+    pytest.param("podman_rootless", marks=[pytest.mark.docker, pytest.mark.exhaustive]),
 ]
 
 
@@ -81,13 +90,52 @@ def docker_sending_whole_images(base, progress, monkeypatch):
 
 
 @pytest.fixture(scope="session")
+def podman_folders():
+    """Whether it is rootless -> a folder for PATH with that `podman`."""
+    with ExitStack() as running:
+        yield cache(lambda rootless: running.enter_context(podman_command(rootless)))
+
+
+@pytest.fixture
+def open_podman(podman_folders, base, progress, monkeypatch):
+    """Whether it is rootless -> Podman, and a copy of Docker's base in it."""
+    with ExitStack() as cleanup:
+
+        def opened(rootless):
+            monkeypatch.setenv("PATH", f"{podman_folders(rootless)}:{os.environ['PATH']}")
+            runtime = open_runtime(progress, "podman")
+            client = cleanup.enter_context(closing(runtime.client))
+            client.images.load(base.client.api.get_image(base.name))
+            copy = OwnBase(client, get_image(client, base.name), base.name)
+            cleanup.callback(copy.clear)
+            return runtime, copy
+
+        yield opened
+
+
+@pytest.fixture
+def podman(open_podman):
+    return open_podman(rootless=False)
+
+
+@pytest.fixture
+def podman_rootless(open_podman, monkeypatch):
+    """It is nobody's, who then counts as the caller."""
+    nobody = pwd.getpwnam("nobody")
+    ids = SimpleNamespace(getuid=lambda: nobody.pw_uid, getgid=lambda: nobody.pw_gid)
+    ids.isatty, ids.environ = os.isatty, os.environ
+    monkeypatch.setattr("jaxbake.runtime.docker.launching.os", ids)
+    return open_podman(rootless=True)
+
+
+@pytest.fixture(scope="session")
 def local_files(tmp_path_factory):
     """A cache whose name an overlay's options must escape, and an image."""
     folder = tmp_path_factory.mktemp("local")
-    cache = folder / "an odd,name:of\\ours" / f"cache-{uuid4().hex[:8]}"
+    place = folder / "an odd,name:of\\ours" / f"cache-{uuid4().hex[:8]}"
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("JAXBAKE_CACHE", str(cache))
-        return cache, LocalStore(Progress()).load(host_image(folder))
+        patch.setenv("JAXBAKE_CACHE", str(place))
+        return place, LocalStore(Progress()).load(host_image(folder))
 
 
 @pytest.fixture
@@ -95,8 +143,8 @@ def open_local(local_files, progress, monkeypatch):
     """The name of a runtime without a daemon -> it and its base."""
 
     def opened(name):
-        cache, image = local_files
-        monkeypatch.setenv("JAXBAKE_CACHE", str(cache))
+        place, image = local_files
+        monkeypatch.setenv("JAXBAKE_CACHE", str(place))
         try:
             runtime = open_runtime(progress, name)
         except OutsideTrouble as trouble:
@@ -150,3 +198,12 @@ def made(row):
 def image(runtime, made):
     """With a shell and the usual tools, in the runtime's store."""
     return runtime.store.find(made.name)
+
+
+@pytest.fixture
+def caller(row, request):
+    """The id of the user who starts containers, and a folder that it may write to."""
+    is_nobody = request.node.callspec.params["row"] == "podman_rootless"
+    with tempfile.TemporaryDirectory(prefix="my, folder") as folder:
+        Path(folder).chmod(0o777 if is_nobody else 0o700)
+        yield pwd.getpwnam("nobody").pw_uid if is_nobody else os.getuid(), Path(folder)

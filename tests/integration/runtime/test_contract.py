@@ -1,7 +1,6 @@
 """What every Runtime does. Nothing here names one."""
 
 import json
-import os
 import socket
 import tarfile
 import time
@@ -278,10 +277,10 @@ def test_an_interrupt_ends_other_threads_jobs_until_clean_up(runtime, image, mad
     assert runtime.run(image, shell("true")).status == 0
 
 
-def test_a_launch_runs_as_the_caller_in_its_folder(runtime, image, tmp_path, capfd, monkeypatch):
+def test_a_launch_runs_as_the_caller_in_its_folder(runtime, image, caller, capfd, monkeypatch):
     monkeypatch.setenv("OF_THE_HOST", "leaked")
     image = runtime.store.load(configured(image, User="1000", Env=[*image.config["Env"], "A=a"]))
-    (folder := tmp_path / "my, folder").mkdir()
+    uid, folder = caller
     with socket.create_server(("127.0.0.1", 0)) as server:
         script = f"""
             : </dev/tcp/127.0.0.1/{server.getsockname()[1]} && touch /tmp/f $HOME/f result &&
@@ -289,12 +288,12 @@ def test_a_launch_runs_as_the_caller_in_its_folder(runtime, image, tmp_path, cap
         """
         assert runtime.launch(image, Launch(["bash", "-c", script], folder, {"B": "b"})) == 5
     assert capfd.readouterr().out == f"a b {folder}\n"
-    assert (folder / "result").stat().st_uid == os.getuid()
+    assert (folder / "result").stat().st_uid == uid
 
 
-def test_a_launch_has_the_images_entrypoint_and_command(runtime, image, made, tmp_path, capfd):
+def test_a_launch_has_the_images_entrypoint_and_command(runtime, image, made, caller, capfd):
     entrypoint = ["bash", "-c", 'echo "$0"; kill -KILL $$']
     image = runtime.store.load(configured(image, Entrypoint=entrypoint, Cmd=["its own"]))
-    statuses = [runtime.launch(image, Launch(words, tmp_path)) for words in ([], ["given"])]
+    statuses = [runtime.launch(image, Launch(words, caller[1])) for words in ([], ["given"])]
     assert (statuses, capfd.readouterr().out) == ([137, 137], "its own\ngiven\n")
     assert not made.containers()

@@ -10,13 +10,13 @@ import tarfile
 from pathlib import Path
 
 import pytest
-from jaxbake.runtime.local.rootless.fetching import fetched_bubblewrap
 
 from jaxbake.errors import BadInput, OutsideTrouble
 from jaxbake.leftovers import sweep
 from jaxbake.oci.tar import TarEntry, file_entries, link_entry
 from jaxbake.places import cache_dir
 from jaxbake.runtime.choice import open_runtime
+from jaxbake.runtime.local.fetching import fetched_program
 from jaxbake.runtime.local.rootless.namespaces import no_namespaces
 from jaxbake.runtime.model import Job
 from support.host_image import layer_of
@@ -45,7 +45,7 @@ try:
 except JaxbakeError as error:
     sys.exit(str(error))
 """
-FETCHING = "jaxbake.runtime.local.rootless.fetching"
+FETCHING = "jaxbake.runtime.local.fetching"
 ROOT_TYPE = "stat --file-system --format %T /"
 
 
@@ -177,7 +177,7 @@ def test_ubuntus_setting_is_named(tmp_path):
 @pytest.fixture
 def hosts_bubblewrap(runtime, image, tmp_path, monkeypatch):
     """Puts a `bwrap` with these lines on PATH, or none, and leaves no channel to fetch from."""
-    real, which = fetched_bubblewrap(), shutil.which
+    real, which = fetched_program("bubblewrap"), shutil.which
     monkeypatch.setattr("jaxbake.lock.locate.conda_channel", (tmp_path / "empty").as_uri)
 
     def install(lines=None, is_cached=False):

@@ -6,9 +6,9 @@ import sys
 
 import pytest
 import yaml
-from jaxbake.runtime.local.rootless.fetching import fetched_bubblewrap
 
 from jaxbake.places import cache_dir
+from jaxbake.runtime.local.fetching import fetched_program
 from support.native import driver_files, driver_variables, gpu
 
 pytestmark = [pytest.mark.network, pytest.mark.parametrize("row", ["rootless"], indirect=True)]
@@ -57,7 +57,7 @@ def on_host(runtime, made, tmp_path):
     """What a job with the GPU sees, and then one without; or why there is neither."""
 
     def seen(mounts, variables=A100, job_variables=A100, before="true"):
-        host = [fetched_bubblewrap(), "--unshare-user", "--ro-bind", "/", "/"]
+        host = [fetched_program("bubblewrap"), "--unshare-user", "--ro-bind", "/", "/"]
         host += ["--bind", "/proc", "/proc", "--dev", "/dev", "--tmpfs", "/run"]
         host += [word for it in (cache_dir(), tmp_path) for word in ("--bind", it, it)]
         host += [word for pair in variables.items() for word in ("--setenv", *pair)]

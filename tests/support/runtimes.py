@@ -1,0 +1,40 @@
+"""Each runtime as a user's shell would name it, with no other in reach."""
+
+import os
+from contextlib import contextmanager
+
+import pytest
+
+from support.engines import podman_command
+from support.programs import conda_programs
+
+# For `params`. The last three need programs that are fetched, and Podman needs root or sudo.
+ROOTLESS = pytest.param("rootless")
+DOCKER = pytest.param("docker", marks=pytest.mark.docker)
+OTHERS = [
+    pytest.param(name, marks=pytest.mark.exhaustive)
+    for name in ("apptainer", "podman", "podman-rootless")
+]
+
+
+@contextmanager
+def runtime_variables(name):
+    variables = {"JAXBAKE_RUNTIME": name.partition("-")[0]}
+    if name != "docker":
+        variables["DOCKER_HOST"] = "unix:///no/daemon"
+    if name == "apptainer":
+        yield variables | {"PATH": f"{os.environ['PATH']}:{conda_programs('apptainer')}"}
+    elif name.startswith("podman"):
+        with podman_command(rootless=name.endswith("rootless")) as folder:
+            yield variables | {"PATH": f"{folder}:{os.environ['PATH']}"}
+    else:
+        yield variables
+
+
+@contextmanager
+def runtime_in_use(name):
+    """By this process and its children."""
+    with runtime_variables(name) as variables, pytest.MonkeyPatch.context() as patch:
+        for variable, value in variables.items():
+            patch.setenv(variable, value)
+        yield
