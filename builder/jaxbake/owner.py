@@ -93,9 +93,10 @@ def own_lease() -> Path:
             # Without a limit, filelock takes our lock in a deleted cache for a deadlock.
             lock.acquire(timeout=600)
             atexit.register(lock.release)
-            (lease / _CLAIMS).mkdir(exist_ok=True)
-            (lease / _SINCE).write_text(" ".join(_machine()))
             _leases[key] = lease
+            with suppress(OSError):  # on a full disk the run may be the one that frees it
+                (lease / _CLAIMS).mkdir(exist_ok=True)
+                (lease / _SINCE).write_text(" ".join(_machine()))
         return _leases[key]
 
 

@@ -94,7 +94,7 @@ class World:
 
         def failing(method, code):
             def guarded(path, *arguments, **options):
-                if path.is_relative_to(self.folder / "state"):
+                if path.resolve().is_relative_to(self.folder / "state"):
                     raise OSError(code, os.strerror(code), str(path))
                 return method(path, *arguments, **options)
 

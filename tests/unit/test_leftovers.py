@@ -1,5 +1,6 @@
 """What a killed run left goes with the next one, and nothing of any other run does."""
 
+import errno
 import os
 import shutil
 import signal
@@ -139,3 +140,13 @@ def test_a_file_is_written_though_the_cache_cannot_be(tmp_path, monkeypatch):
     monkeypatch.setenv("JAXBAKE_CACHE", str(tmp_path / "file/cache"))
     write_atomically(tmp_path / "report", b"kept")
     assert (tmp_path / "report").read_bytes() == b"kept"
+
+
+def test_a_full_disk_still_gives_a_lease_and_gives_it_again(tmp_path, monkeypatch):
+    def full(path, *_):
+        raise OSError(errno.ENOSPC, "full", str(path))
+
+    monkeypatch.setenv("JAXBAKE_CACHE", str(tmp_path / "full"))
+    monkeypatch.setattr(Path, "write_text", full)
+    assert owner.own_lease() == owner.own_lease()
+    assert list(owner.live_leases()) == [owner.own_lease()]

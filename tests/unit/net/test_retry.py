@@ -10,7 +10,7 @@ from email.utils import format_datetime
 import pytest
 
 from jaxbake.assemble import downloads
-from jaxbake.errors import OutsideTrouble
+from jaxbake.errors import Abandoned, OutsideTrouble
 from jaxbake.lock.model import Wheel
 from jaxbake.net import retry
 from jaxbake.net.http import fetch, http_client, require_success
@@ -158,7 +158,7 @@ def test_another_threads_failure_ends_a_downloads_long_wait(monkeypatch):
         with downloads.Downloads([FILE], None, stop) as running:
             assert waiting.wait(100)
             stop.set()
-            assert isinstance(running.jobs[0].exception(100), downloads.Abandoned)
+            assert isinstance(running.jobs[0].exception(100), Abandoned)
     assert len(server.requests) == 1
 
 

@@ -48,7 +48,8 @@ def test_a_failure_that_cannot_be_stored_is_printed_and_ends_the_earlier_pass(
 
 def test_with_the_cache_on_the_same_full_disk_no_pass_is_left(world):
     world.verify(ONE, (H100, True))
-    (world.folder / "cache").touch()
+    shutil.rmtree(world.folder / "cache", ignore_errors=True)
+    (world.folder / "cache").symlink_to(world.folder / "state")
     with world.disk("full"):
         result = world.build(ONE, (H100, False))
     assert (result.exit_code, result.report.level, result.tags) == (3, "failed", ())

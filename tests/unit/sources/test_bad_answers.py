@@ -233,7 +233,7 @@ def test_a_catalog_outlasts_a_bad_answer_and_is_not_blamed_for_it(page):
 def test_a_page_of_links_that_holds_only_prose_is_told_how_to_list_nothing():
     with (
         serving(lambda _: (200, {}, b"<html><p>Wheels will be put here.</p></html>")) as site,
-        closing(IndexClient()) as sources,
+        IndexClient() as sources,
         pytest.raises(OutsideTrouble, match="head it `Links for`"),
     ):
         sources.links(Source(f"http://{site.host}/", True), "acme", AMD64)

@@ -9,7 +9,9 @@ def tar_of(members, mtime=0):
     with tarfile.open(fileobj=(file := io.BytesIO()), mode="w") as tar:
         for name, given in members.items():
             content, fields = given if isinstance(given, tuple) else (given, {})
-            member = tarfile.TarInfo(name).replace(mtime=mtime, **fields)
+            member = tarfile.TarInfo(name)
+            for field, value in {"mtime": mtime, **fields}.items():
+                setattr(member, field, value)
             if name.endswith("/"):
                 member.type = tarfile.DIRTYPE
             if isinstance(content, str):

@@ -208,7 +208,7 @@ def test_a_warm_cache_needs_no_compiler_and_is_pruned_as_jaxbakes_own(monkeypatc
     monkeypatch.setattr(stand_ins, "compile_library", None)
     assert stand_ins.StandIns(AMD64, Progress()).nvml() == cold
     assert cache_sizes()["metadata"] > len(cold) and FOREIGN not in cache_sizes()
-    assert prune_cache().freed > len(cold)
+    assert prune_cache(spares_own=False).freed > len(cold)
 
 
 def test_the_index_serves_each_pinned_compiler():
