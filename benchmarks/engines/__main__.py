@@ -13,6 +13,7 @@ sys.path.append(str(Path(__file__).resolve().parents[2] / "tests"))  # for its m
 from floor import measure_floor
 from ours import measure_docker, measure_release, measure_rootless
 from peers import measure_crane, measure_pip, measure_uv
+from sif import measure_sif
 from stage import Stage, say
 from tables import tables
 
@@ -26,6 +27,7 @@ WAYS = {
     "release": measure_release,
     "uv": measure_uv,
     "pip": measure_pip,
+    "sif": measure_sif,
 }
 
 

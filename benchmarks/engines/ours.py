@@ -25,9 +25,16 @@ open_runtime().store.pull(sys.argv[1], AMD64)
 """
 
 
-def measure_rootless(stage):
+@contextmanager
+def rootless_user(stage):
+    """A base that the user has pulled, and options for `run`."""
     with stage.new_base() as base, _new_user(stage, JAXBAKE_RUNTIME="rootless") as options:
         run([sys.executable, "-c", _PULL, base := stage.served(base)], **options)
+        yield base, options
+
+
+def measure_rootless(stage):
+    with rootless_user(stage) as (base, options):
         yield from _measure(stage, stage.jaxbake, base, options)
 
 

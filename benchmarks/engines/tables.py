@@ -9,6 +9,7 @@ from stage import IMAGES
 
 from jaxbake.assemble.layers.planning import plan_layers
 from jaxbake.matrix import load_matrix
+from jaxbake.oci.export import Compression
 from jaxbake.render.cell_files import script_files
 from jaxbake.render.store import stored_locks
 from support.small_project import ROOT
@@ -26,7 +27,8 @@ def tables(figures, stage):
         f"The default matrix's {cells} images add up to {in_all / 1e9:.1f} GB, "
         f"of which {distinct / 1e9:.1f} GB are distinct."
     )
-    parts = [_setting(stage), _times(got), _leads(got), _floors(got), _commands(got), matrix]
+    made = (table(got) for table in (_times, _leads, _floors, _commands, _sifs))
+    parts = [_setting(stage), *made, matrix]
     return "\n\n".join(parts) + "\n"
 
 
@@ -95,6 +97,19 @@ def _commands(got):
         ("", "first image: build, verify and push", "lead", "peak memory", "unchanged rebuild"),
         row("release", f"jaxbake at {RELEASE}, with Docker"),
         *(row(*each) for each in _OURS.items()),
+    )
+
+
+def _sifs(got):
+    def row(kind, title):
+        seconds, size = (got("sif", f"{kind} {what}") for what in ("seconds", "megabytes"))
+        lead = got("sif", "apptainer seconds") / seconds
+        return title, f"{seconds:.1f} s", f"{lead:.1f}x", f"{size:,.0f} MB"
+
+    return _table(
+        ("the first image as a SIF", "time", "lead", "size"),
+        row("apptainer", "`apptainer build`"),
+        *(row(kind, f"jaxbake, `{kind}`") for kind in Compression),
     )
 
 
