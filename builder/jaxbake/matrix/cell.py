@@ -18,7 +18,7 @@ AXES = ("cuda", "cudnn", "jax", "python", "torch", "flavor")
 class Cell:
     """Version axes hold `auto`, a prefix such as `9.10`, or a range such as `>=9.8,<9.11`."""
 
-    cuda: str  # always major.minor
+    cuda: str  # major.minor, or `auto` until the cell is planned
     cudnn: str = AUTO
     jax: str = AUTO
     python: str = AUTO
@@ -33,6 +33,10 @@ class Cell:
     packages: tuple[str, ...] = ()
     apt: tuple[str, ...] = ()
     project: str | None = None
+    extras: tuple[str, ...] = ()
+    groups: tuple[str, ...] = ()
+    as_of: str | None = None  # a day, as 2024-01-31
+    conda: tuple[str, ...] = ()
     indexes: tuple[str, ...] = ()
     find_links: tuple[str, ...] = ()
     name: str | None = None

@@ -132,6 +132,18 @@ class Entry(_Selectable, frozen=True):
     project: Annotated[str | None, named(text.local_path), Schema(_TEXT)] = Field(
         None, description="A uv.lock or pinned requirements file, whose pins fill the auto axes."
     )
+    extras: _Texts[Annotated[str, word(text.extra_name)]] = Field(
+        (), description="The project's extras to install."
+    )
+    groups: _Texts[Annotated[str, word(text.extra_name)]] = Field(
+        (), description="The project's dependency groups, or pixi's environment."
+    )
+    as_of: Annotated[str | None, optional(text.day), Schema(_TEXT)] = Field(
+        None, description="A date, as 2024-01-31: no later upload is taken."
+    )
+    conda: _Texts[Annotated[str, word(text.conda_package)]] = Field(
+        (), description="Packages of conda-forge, such as hmmer or ffmpeg=7."
+    )
     indexes: _Texts[Annotated[str, word(text.index_url)]] = Field(
         (), description="URLs of more package indexes."
     )

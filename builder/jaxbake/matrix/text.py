@@ -1,9 +1,11 @@
 """Free text by kind. Each kind admits only what cannot act as an option, command or instruction."""
 
 import re
+from datetime import date
 from urllib.parse import parse_qsl, urlsplit
 
 from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
 
 from jaxbake.errors import BadValue
 from jaxbake.redaction import SECRET_PARAMETER
@@ -69,6 +71,31 @@ def apt_package(text: str) -> str:
             "Write one lower-case name, or name=version, to an item: [git, libgl1].",
         )
     return text
+
+
+def conda_package(text: str) -> str:
+    if not re.fullmatch(r"[a-z0-9_][\w.+-]*( ?[\w.*+!<>=~,| ]+)?", text, re.ASCII):
+        raise BadValue(
+            f"{quoted(text)} is not a conda package",
+            'Write one lower-case name to an item, with or without a version: [hmmer, "ffmpeg=7"].',
+        )
+    return text
+
+
+def extra_name(text: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9]([\w.-]*[A-Za-z0-9])?", text, re.ASCII):
+        raise BadValue(
+            f"{quoted(text)} is not the name of an extra or a group",
+            "Write one name to an item: [cuda12, test].",
+        )
+    return canonicalize_name(text)
+
+
+def day(text: str) -> str:
+    try:
+        return date.fromisoformat(text).isoformat()
+    except ValueError:
+        raise BadValue(f"{quoted(text)} is not a date", "Write it as 2024-01-31.") from None
 
 
 def local_path(text: str) -> str:

@@ -32,6 +32,9 @@ class ProjectPins:
     from_folders: tuple[str, ...] = ()  # left out, though they may be no part of the project
     is_complete: bool = False  # else a pin may need a package that the file does not name
     implied: tuple[tuple[str, str], ...] = ()  # jax or torch, as jaxlib or torchvision implies
+    conda: tuple[str, ...] = ()  # specs for conda-forge: of a conda file, what is no wheel of ours
+    cuda: str | None = None  # major or major.minor, where a conda file or a local version says so
+    unplaced: tuple[str, ...] = ()  # names of a conda file that are known to have no place here
 
     def version(self, name: str) -> str | None:
         return next((pin.version for pin in self.pins if pin.name == name and pin.installs), None)
