@@ -17,8 +17,8 @@ def cell_from_entry(entry, folder=Path()):
         [checked] = MatrixFile.model_validate({"images": [dict(entry)]}).images
     except ValidationError as error:
         raise BadInput(*explain(error.errors()[0])) from None
-    if not checked.cuda:
-        raise BadInput("the entry has no `cuda`")
     if several := [axis for axis in AXES if len(getattr(checked, axis)) > 1]:
         raise BadInput(f"{several[0]}: a list makes several cells", "Give one value.")
-    return expand(checked, Entry.model_validate({}), folder)[0]
+    if not (cells := expand(checked, Entry.model_validate({}), folder)):
+        raise BadInput("the entry has no `cuda`")
+    return cells[0]

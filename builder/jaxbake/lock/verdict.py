@@ -27,9 +27,14 @@ def empty_stacks(cell: Cell, cudnn: str | None, python: str) -> tuple[Stack, Sta
 
 
 def judge_lock(cell: Cell, lock: Lock) -> tuple[Finding, ...]:
-    stacks = _stacks(cell, lock.cudnn, lock.python.version, lock.environments)
+    stacks = _stacks(_as_locked(cell, lock), lock.cudnn, lock.python.version, lock.environments)
     findings = dict.fromkeys(finding for stack in stacks for finding in judge(stack))
     return (*findings, *map(_moved, lock.moves))
+
+
+def _as_locked(cell: Cell, lock: Lock) -> Cell:
+    """The cell with the release that `cuda: auto` came to."""
+    return replace(cell, cuda=lock.cuda)
 
 
 def _moved(move: MovedPin) -> Finding:
@@ -48,7 +53,7 @@ def envelope_of(
 
 def narrowed(cell: Cell, lock: Lock) -> Lock:
     """The lock itself, or a copy without the GPUs and drivers that a rule has since ruled out."""
-    now = envelope_of(cell, lock.cudnn, lock.python.version, lock.environments)
+    now = envelope_of(_as_locked(cell, lock), lock.cudnn, lock.python.version, lock.environments)
     envelope = _shared([lock.envelope, now])
     return lock if envelope == lock.envelope else lock.model_copy(update={"envelope": envelope})
 

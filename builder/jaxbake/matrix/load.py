@@ -11,7 +11,7 @@ from jaxbake.matrix.checking import START_WITH, check_document
 from jaxbake.matrix.document import Items, Table, line_of, read_document
 from jaxbake.matrix.matching import CellIndex, Demands, describe
 from jaxbake.matrix.models import Entry, Exclude, Runner, given
-from jaxbake.matrix.versions import NONE
+from jaxbake.matrix.versions import AUTO, NONE
 from jaxbake.matrix.wording import at_line
 from jaxbake.oci.references import MAX_TAG
 from jaxbake.text import quoted
@@ -50,10 +50,12 @@ def load_matrix(path: Path) -> Matrix:
     folder = path.absolute().parent
     for position, entry in enumerate(file.images):
         line = line_of(root, ["images", position])
-        if not (entry.cuda or defaults.cuda):
-            way_out = 'Add a release, such as cuda: "12.8", here or in `defaults`.'
+        if not (expanded := expand(entry, defaults, folder)):
+            way_out = (
+                'Add a release, such as cuda: "12.8", here or in `defaults`. '
+                "With `gpus` or `project` one is chosen for you."
+            )
             raise at_line(path, line, "the entry has no `cuda`", way_out)
-        expanded = expand(entry, defaults, folder)
         cells += expanded
         lines += [line] * len(expanded)
 
@@ -76,7 +78,10 @@ def load_matrix(path: Path) -> Matrix:
 
 
 def expand(entry: Entry, defaults: Entry, folder: Path) -> list[Cell]:
+    """The entry's cells. There are none if it has no `cuda` and nothing to choose one by."""
     values: dict[str, Any] = {**dict(defaults), **given(entry)}
+    if not values["cuda"] and (values["gpus"] or values["project"]):
+        values["cuda"] = (AUTO,)
     inherited = tuple(given(defaults))
     cells = []
     for combination in itertools.product(*(values[axis] for axis in AXES)):

@@ -116,7 +116,7 @@ class Entry(_Selectable, frozen=True):
     """One image, or several where an axis holds a list."""
 
     cuda: Annotated[_Axis[_Cuda], _RELEASES] = Field(
-        (), description="The CUDA release, as major.minor. Required here or in defaults."
+        (), description="A CUDA release (12.8), or auto: the default with gpus or project."
     )
     gpus: Annotated[Many[_Gpu], GPUS, AfterValidator(oldest_first), _VERSIONS] = Field(
         (), description="The GPUs that the image must run on: names, or sm_70."

@@ -9,7 +9,7 @@ from jaxbake.matrix.fields import choice, clean_text
 from jaxbake.matrix.load import Matrix, expand
 from jaxbake.matrix.matching import CellIndex, Demands, describe
 from jaxbake.matrix.models import FLAVORS, Entry
-from jaxbake.matrix.versions import axis_version, cuda_prefix
+from jaxbake.matrix.versions import AUTO, axis_version, cuda_prefix
 from jaxbake.matrix.wording import suggestion
 from jaxbake.text import quoted
 
@@ -74,7 +74,7 @@ def _with_id(matrix: Matrix, pattern: str) -> tuple[Cell, ...]:
 def _how_to_add(matrix: Matrix, index: CellIndex, demands: Demands) -> str:
     entry = {key: values[0] for key, values in demands.items()}
     cuda = entry.pop("cuda", "")
-    if "." not in cuda:
+    if "." not in cuda and cuda != AUTO:
         # An entry needs a whole release: borrow one that the matrix uses.
         users = index.cells(index.having("cuda", cuda) if cuda else index.everything)
         cuda = users[0].cuda if users else f"{cuda}.0"

@@ -30,15 +30,17 @@ def is_nothing(text: str) -> bool:
 
 
 def cuda_prefix(text: str) -> str:
-    """`12.3` for any spelling of that release; a bare major stays `12`."""
+    """`12.3` for any spelling of that release; a bare major stays `12`, and so does `auto`."""
     bare = _without_label(text, "cuda")
+    if bare == AUTO:
+        return AUTO
     if wheel_style := re.fullmatch(r"cu(1[0-9])([0-9])", bare):
         return ".".join(wheel_style.groups())
     clause = _CLAUSE.fullmatch(bare)
     if not clause or clause[1] not in ("", "=", "==") or not re.fullmatch(_RELEASE, clause[2]):
         raise BadValue(
             f"{quoted(text)} is not a CUDA release",
-            'Name one release, such as "12.8".',
+            'Name one release, such as "12.8", or write `auto`.',
             as_list='["12.8", "12.9"]',
         )
     return ".".join(map(str, Version(clause[2]).release[:2]))
@@ -46,7 +48,7 @@ def cuda_prefix(text: str) -> str:
 
 def cuda_release(text: str) -> str:
     release = cuda_prefix(text)
-    if "." not in release:
+    if "." not in release and release != AUTO:
         raise BadValue(
             f"{quoted(text)} is not a CUDA release: the minor version is missing",
             'Write major.minor, such as "12.8".',

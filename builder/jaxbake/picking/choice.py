@@ -82,6 +82,7 @@ def entry_to_add(target: TargetMachine, selectors: Selectors) -> EntryKeys | Non
     }
     python = _newest("python", selectors.python, suggested_pythons()[::-1])
     cuda = normalised("cuda", selectors.cuda) if selectors.cuda else None
+    cuda = None if cuda == AUTO else cuda
     return working_entry(Stack(packages, False, python, target.gpus, target.driver, cuda=cuda))
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from packaging.version import Version
 
-from jaxbake.compat import component_of
+from jaxbake.compat import component_of, cuda_versions
 from jaxbake.compat.components import TORCH_FAMILY
 from jaxbake.compat.verdict import errors_in
 from jaxbake.compat.versions import minor_of, numbers
@@ -53,6 +53,14 @@ def solve_cell(
     session: PlanSession, cell: Cell, old: Lock | None = None, publishers: Set[str] | None = None
 ) -> Solution:
     """Raises Refusal. With `publishers`, only those sources beyond the index may be used."""
+    if cell.cuda == AUTO:
+        refusals = []
+        for cuda in cuda_versions():
+            try:
+                return solve_cell(session, replace(cell, cuda=cuda), old, publishers)
+            except Refusal as refused:
+                refusals.append(refused)
+        raise refusals[0]
     if not cell.project:
         return _solve(session, cell, old, publishers, None)
     failures = []

@@ -79,7 +79,7 @@ def test_a_wrong_line_in_an_entry(refusal, line, expected):
         (f"{ENTRY}  -\n", 3, "found nothing"),
         (f"{ENTRY}  - jax: 0.6.2\n", 3, "no `cuda`"),
         (f"{ENTRY}  - cuda: 12\n", 3, "minor version is missing"),
-        (f"{ENTRY}  - cuda: auto\n", 3, "not a CUDA release"),
+        (f"{ENTRY}  - cuda: newest\n", 3, "not a CUDA release"),
         (f"{ENTRY}  - {{cuda:12.9}}\n", 3, "space after the colon"),
         (f"{ENTRY}  - {{cuda: 12.9, gpus: A100, H100}}\n", 3, "bracket a list"),
         (f"{ENTRY}    jax:\n      - 0.6.2\n      - soon\n", 5, "'soon'"),
