@@ -5,7 +5,7 @@ import json
 from collections.abc import Callable
 from dataclasses import fields
 
-from jaxbake.matrix.cell import Cell
+from jaxbake.matrix.cell import APPLICATION_KEYS, CHECK_KEYS, Cell
 from jaxbake.pins.reading import project_checksum, released_project_checksum
 from jaxbake.pins.requirements import package_lines
 
@@ -26,7 +26,7 @@ def _checksum(cell: Cell, of_project: Callable[[Cell], str]) -> str:
     inputs: dict[str, object] = {
         field.name: getattr(cell, field.name)
         for field in fields(cell)
-        if field.compare and field.name != "folder"
+        if field.compare and field.name not in ("folder", *APPLICATION_KEYS, *CHECK_KEYS)
         if getattr(cell, field.name) != field.default
     }
     if cell.gpus:

@@ -12,6 +12,9 @@ from jaxbake.platforms import AMD64, Platform
 
 BOOTSTRAP = "bootstrap"
 AXES = ("cuda", "cudnn", "jax", "python", "torch", "flavor")
+# These lie above the finished stack, and are no part of its lock.
+CHECK_KEYS = ("checks", "gpu_checks")
+APPLICATION_KEYS = ("source", "setup", "env", "workdir", "user", "entrypoint", "command")
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,15 @@ class Cell:
     indexes: tuple[str, ...] = ()
     find_links: tuple[str, ...] = ()
     name: str | None = None
+    source: str | None = None
+    setup: tuple[str, ...] = ()
+    env: tuple[tuple[str, str], ...] = ()  # name, value
+    workdir: str | None = None
+    user: str | None = None
+    entrypoint: tuple[str, ...] = ()
+    command: tuple[str, ...] = ()
+    checks: tuple[str, ...] = ()
+    gpu_checks: tuple[str, ...] = ()
     platform: Platform = AMD64
     # Relative paths start here. It is no part of the cell's identity.
     folder: Path = Path()
@@ -60,6 +72,15 @@ class Cell:
             parts.append(self.name)
         return "-".join(parts)
 
+    @property
+    def is_application(self) -> bool:
+        """Checks alone leave an image a plain stack."""
+        return any(getattr(self, key) for key in APPLICATION_KEYS)
+
+    @property
+    def adds_to_stack(self) -> bool:
+        return self.is_application or bool(self.checks or self.gpu_checks)
+
     def entry(self) -> dict[str, Any]:
         """The entry that gives this cell when pasted into the cell's own matrix.
 
@@ -72,6 +93,8 @@ class Cell:
                 entry[key] = list(value) if isinstance(value, tuple) else value
         if "gpus" in entry:
             entry["gpus"] = [gpu.name for gpu in self.gpus]
+        if "env" in entry:
+            entry["env"] = dict(self.env)
         if "torch" in entry:
             entry["torch"] = self.torch or NONE
         return entry

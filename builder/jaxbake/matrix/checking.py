@@ -32,6 +32,12 @@ _EXAMPLES = {"runners": "{labels: [self-hosted, gpu], gpu: H100}"}
 # What other tools call our keys: too far off for a spelling suggestion.
 _SYNONYMS = {
     "py": "python",
+    "cmd": "command",
+    "run": "setup",
+    "environment": "env",
+    "working_dir": "workdir",
+    "context": "source",
+    "tests": "checks",
     "pip": "packages",
     "requirements": "packages",
     "dependencies": "packages",

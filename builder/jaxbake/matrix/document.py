@@ -37,10 +37,11 @@ _TOO_DEEP = (
 
 
 class Table(dict[str, "Value"]):
-    """A mapping with lower-case keys."""
+    """A mapping with lower-case keys, but for the names of variables."""
 
     def __init__(self) -> None:
         self.lines: dict[str, int] = {}
+        self.spellings: dict[str, str] = {}  # each key as it was written
 
 
 class Items(list["Value"]):
@@ -106,7 +107,7 @@ class _Builder:
                 found = value if found is None else found
         return found
 
-    def _node(self, event: Any, level: int) -> _Node:
+    def _node(self, event: Any, level: int, keeps_case: bool = False) -> _Node:
         if isinstance(event, yaml.AliasEvent):
             return self._alias(event, level)
         if event.tag is not None and event.tag not in _PLAIN_TAGS:
@@ -124,7 +125,7 @@ class _Builder:
         else:
             self._check_levels(event, level + 1)
             is_table = isinstance(event, yaml.MappingStartEvent)
-            node = self._table(level + 1) if is_table else self._items(event, level + 1)
+            node = self._table(level + 1, keeps_case) if is_table else self._items(event, level + 1)
         if event.anchor:
             self._anchors[event.anchor] = (node, self._values - values_before)
         return node
@@ -165,12 +166,12 @@ class _Builder:
             levels = max(levels, node.levels)
         return _Node(items, levels + 1)
 
-    def _table(self, level: int) -> _Node:
+    def _table(self, level: int, keeps_case: bool) -> _Node:
         table, levels = Table(), 0
         merged: list[Table] = []
         while not isinstance(event := next(self._events), yaml.MappingEndEvent):
-            key = self._key(event, level, table)
-            node = self._node(next(self._events), level)
+            key = self._key(event, level, table, keeps_case)
+            node = self._node(next(self._events), level, keeps_case=key == "env")
             if key == _MERGE:
                 merged += self._merge_sources(event, node.value)
                 levels = max(levels, node.levels - (2 if isinstance(node.value, Items) else 1))
@@ -182,9 +183,10 @@ class _Builder:
             for key, value in source.items():
                 table.setdefault(key, value)
                 table.lines.setdefault(key, source.lines[key])
+                table.spellings.setdefault(key, source.spellings[key])
         return _Node(table, levels + 1)
 
-    def _key(self, event: Any, level: int, table: Table) -> str:
+    def _key(self, event: Any, level: int, table: Table, keeps_case: bool) -> str:
         written = self._node(event, level).value
         if not isinstance(written, str) or len(written) > _LONGEST_KEY:
             raise self._error(
@@ -192,7 +194,8 @@ class _Builder:
                 "a key must be a word",
                 "Write `key: value`. Templates such as `{{ name }}` are not filled in.",
             )
-        key = written.strip().lower()
+        key = written.strip() if keeps_case else written.strip().lower()
+        table.spellings[key] = written.strip()
         if key in table:
             raise self._error(
                 event,

@@ -3,13 +3,13 @@
 from functools import partial
 from typing import Annotated, Any, TypeVar
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, PlainValidator
 from pydantic import WithJsonSchema as Schema
 
 from jaxbake.compat.model import Gpu
 from jaxbake.compat.versions import driver_version
 from jaxbake.lists import Many
-from jaxbake.matrix import text
+from jaxbake.matrix import application, text
 from jaxbake.matrix.cell import BOOTSTRAP
 from jaxbake.matrix.fields import (
     AXIS,
@@ -76,6 +76,14 @@ _Torch = Annotated[str, one(partial(axis_version, axis="torch"))]
 _Flavor = Annotated[str, one(choice(*FLAVORS))]
 _Gpu = Annotated[Gpu, one(named_gpu), Schema({"type": ["string", "number"]})]
 _Driver = Annotated[str | None, optional(driver_version), Schema(_SCALAR)]
+_WORD: dict[str, Any] = {"type": ["string", "number", "boolean", "null"]}
+_Commands = Annotated[tuple[str, ...], PlainValidator(application.commands), _one_or_many(_WORD)]
+_Arguments = Annotated[tuple[str, ...], PlainValidator(application.arguments), _one_or_many(_WORD)]
+_Variables = Annotated[
+    tuple[tuple[str, str], ...],
+    PlainValidator(application.variables),
+    Schema({"type": ["object", "array", "string", "null"], "additionalProperties": _WORD}),
+]
 _VERSIONS = _one_or_many(_SCALAR)
 _RELEASES = _one_or_many({"type": ["string", "number"]})
 
@@ -150,6 +158,21 @@ class Entry(_Selectable, frozen=True):
     find_links: _Texts[Annotated[str, word(text.link_source)]] = Field(
         (), description="URLs of pages, or folders, that hold wheels."
     )
+    source: Annotated[str | None, named(text.local_path), Schema(_TEXT)] = Field(
+        None, description="A folder that is copied to /app, and installed if it is a package."
+    )
+    setup: _Commands = Field((), description="Shell commands that run once in /app, after source.")
+    env: _Variables = Field((), description="The image's environment variables.")
+    workdir: Annotated[str | None, named(application.workdir), Schema(_TEXT)] = Field(
+        None, description="The image's working folder. /app with source."
+    )
+    user: Annotated[str | None, word(application.user), Schema(_SCALAR)] = Field(
+        None, description="The image's user, as USER or USER:GROUP."
+    )
+    entrypoint: _Arguments = Field((), description="The image's entrypoint.")
+    command: _Arguments = Field((), description="The image's command. python by default.")
+    checks: _Commands = Field((), description="Shell commands that must exit 0 in verification.")
+    gpu_checks: _Commands = Field((), description="The same, where verification has a GPU.")
 
 
 class Exclude(_Selectable, frozen=True):
