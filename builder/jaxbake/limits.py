@@ -22,7 +22,8 @@ class SizeLimit(int):
 
 MATRIX = SizeLimit(1, "Use `defaults` and lists to shorten it, or split it into several matrices.")
 PASTE = SizeLimit(10, "Give only the package listing, nvidia-smi's output and the last errors.")
-PROJECT = SizeLimit(20, "Name a uv.lock or a requirements file: none is so large.")
+PROJECT = SizeLimit(20, "Name the project's lock or its list of requirements: none is so large.")
+SETUP_FILE = SizeLimit(1, "Name a file that lists the project's requirements.")
 LOCK = SizeLimit(5, "Restore it from version control, or delete it and run `jaxbake lock`.")
 TEMPLATE = SizeLimit(1, "Keep large content in a file of its own, which the template copies.")
 SETTINGS = SizeLimit(1, "Mend or move that file: no settings are so long.")

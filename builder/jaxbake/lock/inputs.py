@@ -2,27 +2,25 @@
 
 import hashlib
 import json
-from collections.abc import Callable
 from dataclasses import fields
 
 from jaxbake.matrix.cell import APPLICATION_KEYS, CHECK_KEYS, Cell
-from jaxbake.pins.reading import project_checksum, released_project_checksum
+from jaxbake.pins.reading import project_checksum, released_project_checksums
 from jaxbake.pins.requirements import package_lines
 
 
 def inputs_checksum(cell: Cell) -> str:
     """Independent of the machine. Defaults are left out, so a new key makes no lock stale."""
-    return _checksum(cell, project_checksum)
+    return _checksum(cell, cell.project and project_checksum(cell))
 
 
 def has_inputs(cell: Cell, checksum: str) -> bool:
     """Whether a lock with this checksum was made from the cell as it is now."""
-    return checksum == inputs_checksum(cell) or (
-        bool(cell.project) and checksum == _checksum(cell, released_project_checksum)
-    )
+    earlier = released_project_checksums(cell) if cell.project else ()
+    return checksum == inputs_checksum(cell) or any(checksum == _checksum(cell, e) for e in earlier)
 
 
-def _checksum(cell: Cell, of_project: Callable[[Cell], str]) -> str:
+def _checksum(cell: Cell, of_project: str | None) -> str:
     inputs: dict[str, object] = {
         field.name: getattr(cell, field.name)
         for field in fields(cell)
@@ -38,5 +36,5 @@ def _checksum(cell: Cell, of_project: Callable[[Cell], str]) -> str:
     if "platform" in inputs:
         inputs["platform"] = cell.platform.name
     if cell.project:
-        inputs["project"] = of_project(cell)
+        inputs["project"] = of_project
     return hashlib.sha256(json.dumps(inputs, sort_keys=True).encode()).hexdigest()

@@ -1,1 +1,1 @@
-"""Readers of requirements files and of other projects' lock files."""
+"""Readers of requirements files, and of the files that other projects ship."""

@@ -5,10 +5,14 @@ from dataclasses import dataclass
 
 from packaging.version import InvalidVersion, Version
 
+from jaxbake.compat import Finding
 from jaxbake.compat.versions import public_of
 from jaxbake.platforms import Platform
 from jaxbake.sources.git import GitSource
 from jaxbake.sources.listing import Link
+
+SOURCE = "the project's file"  # of a finding
+NEVER = "sys_platform == 'never'"  # an override with this marker excludes its package
 
 
 @dataclass(frozen=True)
@@ -35,6 +39,8 @@ class ProjectPins:
     conda: tuple[str, ...] = ()  # specs for conda-forge: of a conda file, what is no wheel of ours
     cuda: str | None = None  # major or major.minor, where a conda file or a local version says so
     unplaced: tuple[str, ...] = ()  # names of a conda file that are known to have no place here
+    constraints: tuple[str, ...] = ()  # ranges that hold only if something else brings the package
+    warnings: tuple[Finding, ...] = ()  # of what the reader could not take
 
     def version(self, name: str) -> str | None:
         return next((pin.version for pin in self.pins if pin.name == name and pin.installs), None)
@@ -48,6 +54,7 @@ class ProjectPins:
 class PinsFile:
     on: Callable[[str, Platform], ProjectPins]  # takes a Python version
     requires_python: str = ""
+    is_lock: bool = False  # it pins all that it needs, so no pins mean another platform
 
 
 def normal_version(text: str | None) -> str | None:

@@ -1,61 +1,166 @@
-"""Reading the file that a cell's `project` names."""
+"""Reading the file or folder that a cell's `project` names."""
 
 import hashlib
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from jaxbake.compat.lookup import PYTHONS
 from jaxbake.errors import BadInput
-from jaxbake.limits import PROJECT, SETTINGS, read_limited
+from jaxbake.limits import SETTINGS, read_limited
 from jaxbake.matrix import Cell
+from jaxbake.pins.declared.folder import PACKAGE_FILES
+from jaxbake.pins.declared.pyproject import read_pyproject
+from jaxbake.pins.declared.setuptools_files import read_setup_file
+from jaxbake.pins.gathering import from_package, from_requirements, without_folders
+from jaxbake.pins.kinds import Kind, kind_of, refuse_other_kind
 from jaxbake.pins.model import PinsFile
-from jaxbake.pins.pinned_text import read_pinned_text
+from jaxbake.pins.parts import Parts
+from jaxbake.pins.pinned_text import pins_jax_and_all, pins_of
+from jaxbake.pins.poetry_lock import read_poetry_lock
 from jaxbake.pins.requirements import INCLUDE, FileSet, included_file, logical_lines
 from jaxbake.pins.uv_lock import read_uv_lock
 from jaxbake.text import as_text
 
 _PYTHON_FILE = ".python-version"
+_REQUIREMENTS = "requirements.txt"
+_WHOLE = ("uv.lock", "poetry.lock", "pixi.lock", "environment.yml", "environment.yaml")
 
 
 def read_project(cell: Cell) -> PinsFile:
+    return _read(cell, project_file(cell), FileSet())
+
+
+def has_lock(cell: Cell) -> bool:
+    """Whether the project pins all that it needs, the dependencies of its dependencies too."""
+    return read_project(cell).is_lock
+
+
+def project_file(cell: Cell) -> Path:
+    """The file that `project` names, or the one that is taken of the folder that it names."""
     path = _path(cell)
+    if not os.path.isdir(path):  # noqa: PTH112 (`is_dir` raises without the right to look)
+        return path
+    if found := next(_preferred(path), None):
+        return found
+    names = sorted(each.name for each in _entries(path))
+    for name in names:
+        refuse_other_kind(path / name)
+    like = [n for n in names if re.fullmatch(r"(req|env|conda).*\.(txt|in|ya?ml)|req\w*s", n, re.I)]
+    raise BadInput(
+        f"`project`: the folder {path} has no file that says what the project needs.",
+        (f"Name one of its files, or one inside: {', '.join(like[:10])}. " if like else "")
+        + f"jaxbake looks for {', '.join((*_WHOLE, _REQUIREMENTS, *PACKAGE_FILES))}.",
+    )
+
+
+def _entries(folder: Path) -> list[Path]:
     try:
-        text = as_text(read_limited(path, PROJECT))
+        return list(folder.iterdir())
     except OSError as error:
+        raise _unreadable(folder, error.strerror) from None
+
+
+def _preferred(folder: Path) -> Iterator[Path]:
+    """The files that say what the project needs, with the one that says the most first."""
+    files = FileSet()
+    yield from (folder / name for name in _WHOLE if files.has(folder / name))
+    listed, pyproject = folder / _REQUIREMENTS, folder / PACKAGE_FILES[0]
+    has_list = files.has(listed) and any(logical_lines(listed, files.text(listed)))
+    if files.has(pyproject):
+        if has_list and _is_pinned(listed):
+            yield listed
+        if read_pyproject(pyproject, files).requirements:
+            yield pyproject
+    if has_list:
+        yield listed
+    for path in (folder / name for name in PACKAGE_FILES[1:]):
+        if files.has(path) and read_setup_file(path, files).requirements:
+            yield path
+    yield from (
+        folder / name for name in (*PACKAGE_FILES, _REQUIREMENTS) if files.has(folder / name)
+    )
+
+
+def _is_pinned(path: Path) -> bool:
+    try:
+        return pins_jax_and_all(without_folders(FileSet().walk(path, "`project`")))
+    except BadInput:  # then pyproject.toml is the better file
+        return False
+
+
+def _read(cell: Cell, path: Path, files: FileSet) -> PinsFile:
+    parts = Parts(cell.extras, cell.groups)
+    match _kind(path, files):
+        case "uv":
+            return read_uv_lock(path, files.text(path), parts)
+        case "poetry":
+            return read_poetry_lock(path, files, parts)
+        case "package":
+            return pins_of(from_package(path, files, parts))
+    if not any(logical_lines(path, files.text(path))) and parts == Parts():
         raise BadInput(
-            f"`project`: cannot read {path}: {error.strerror}.",
-            "Name a uv.lock or a requirements file. A relative path starts at the matrix's folder.",
-        ) from None
-    is_toml = path.suffix == ".toml" or re.search(r"^\[\[package\]\]|^version = ", text, re.M)
-    return read_uv_lock(path, text) if is_toml or path.name == "uv.lock" else read_pinned_text(path)
+            f"`project`: {path} lists no requirement.",
+            "Name another of the project's files, or leave `project` out.",
+        )
+    return pins_of(from_requirements(path, files, parts, files.walk(path, "`project`")))
+
+
+def _kind(path: Path, files: FileSet) -> Kind:
+    try:
+        path.stat()
+    except OSError as error:
+        raise _unreadable(path, error.strerror) from None
+    return kind_of(path, files.text(path))
+
+
+def _unreadable(path: Path, cause: str | None) -> BadInput:
+    return BadInput(
+        f"`project`: cannot read {path}: {cause}.",
+        "Name the project's folder or one of its files. A relative path starts at the matrix's "
+        "folder.",
+    )
 
 
 def project_checksum(cell: Cell) -> str:
-    """Covers the file, its includes and `.python-version`, but not how they were saved."""
-    return _checksum(cell, as_text)
+    """Covers each file that is read, and `.python-version`, but not how they were saved."""
+    path, files = project_file(cell), FileSet()
+    kind = _kind(path, files) if files.has(path) else None
+    texts = _with_includes(path, as_text) if kind == "requirements" else {}
+    if kind not in ("uv", None):  # a uv.lock names no other file, and is slow to parse
+        _read(cell, path, files)
+    return _checksum(cell, [*(texts | files.texts).values()])
 
 
-def released_project_checksum(cell: Cell) -> str:
-    """What earlier locks hold. It differs only for a file that is not plain UTF-8."""
-    return _checksum(cell, lambda content: content.decode("utf-8", "replace"))
+def released_project_checksums(cell: Cell) -> Iterator[str]:
+    """What earlier locks hold: they decoded only UTF-8, and did not follow `-e .`."""
+    path, files = _path(cell), FileSet()
+    is_released = files.has(path) and not (cell.extras or cell.groups)
+    if is_released and _kind(path, files) in ("uv", "requirements"):
+        for decode in (as_text, lambda content: content.decode("utf-8", "replace")):
+            yield _checksum(cell, [*_with_includes(path, decode).values()])
 
 
-def _checksum(cell: Cell, decode: Callable[[bytes], str]) -> str:
-    """Locks store it, so the order of the files is fixed: breadth first, and then by path."""
-    paths, texts, files = [_path(cell)], [own_python(cell) or ""], FileSet()
+def _with_includes(first: Path, decode: Callable[[bytes], str]) -> dict[Path, str]:
+    """Locks store their checksum, so the order is fixed: breadth first, and then by path."""
+    paths, texts, files = [first], {}, FileSet()
     for path in paths:
-        if path.is_file():
+        if files.has(path):
             content = files.read(path, "`project`")
             includes = {
                 included_file(include, path.parent, place)
-                for place, line in logical_lines(path, content)
+                for place, line in logical_lines(path, as_text(content))
                 if (include := INCLUDE.fullmatch(line))
             }
             paths += sorted(includes - set(paths))
-            texts += decode(content).splitlines()
-    return hashlib.sha256("\n".join(texts).encode()).hexdigest()
+            texts[path] = decode(content)
+    return texts
+
+
+def _checksum(cell: Cell, texts: list[str]) -> str:
+    lines = [own_python(cell) or "", *(line for text in texts for line in text.splitlines())]
+    return hashlib.sha256("\n".join(lines).encode()).hexdigest()
 
 
 def own_addresses(cell: Cell) -> dict[str, str]:
@@ -67,7 +172,7 @@ def own_addresses(cell: Cell) -> dict[str, str]:
 
 def own_python(cell: Cell) -> str | None:
     """The release in the `.python-version` beside the project's file."""
-    path = _path(cell).with_name(_PYTHON_FILE)
+    path = project_file(cell).with_name(_PYTHON_FILE)
     text = as_text(read_limited(path, SETTINGS)) if path.is_file() else ""
     found = re.search(r"^[^#\n]*?\b(3\.[0-9]{1,3})", text, re.MULTILINE)
     return found[1] if found else None

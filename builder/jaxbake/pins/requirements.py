@@ -9,6 +9,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from jaxbake.compat.versions import minor_of
@@ -25,6 +26,7 @@ OPTION = re.compile(r"--[a-z][a-z-]*|-[ife]")
 ARCHIVE = re.compile(r"^[^\d/-]*+.+\.(whl|tar\.gz|zip)($|[\s;#\[])")  # jaraco.zip is a name
 _COMMENT = re.compile(r"(^|\s)#.*")
 _HASH = re.compile(r"\s--hash[=\s]\S+")
+_EXTRA = re.compile(r"""\bextra ?([=!]=) ?(['"])([^'"]{0,500})\2""")
 _MOST_FILES = 200
 _LONGEST_PATH = 1_000
 _MOST_LINES = 1_000_000
@@ -38,14 +40,28 @@ class Line:
     where: str  # how a message names it
     folder: Path  # where its relative paths start
     installs: bool = True  # else it was reached through `-c`
+    markers: tuple[str, ...] = ()  # conditions beside its own marker
+    gives_way: bool = False  # to a pin in the file that led to it
 
 
 class FileSet:
-    """Requirements files with all that they include, which share their limits."""
+    """A project's files with all that they include, which share their limits."""
 
     def __init__(self) -> None:
+        self.texts: dict[Path, str] = {}  # all that was read, in that order
         self._walked: set[tuple[Path, bool]] = set()
         self._files = self._bytes = self._requirements = 0
+
+    def has(self, path: Path) -> bool:
+        return os.path.isfile(path)  # noqa: PTH113 (`is_file` raises for a name that is too long)
+
+    def matching(self, folder: Path, pattern: str) -> Iterable[Path]:
+        return folder.glob(pattern)
+
+    def text(self, path: Path, where: str = "`project`") -> str:
+        if path not in self.texts:
+            self.texts[path] = as_text(self.read(path, where))
+        return self.texts[path]
 
     def read(self, path: Path, where: str) -> bytes:
         self._files += 1
@@ -58,7 +74,7 @@ class FileSet:
             content = read_limited(path, PROJECT)
         except OSError as error:
             raise BadInput(
-                f"{where}: cannot read the requirements file {path}: {error.strerror}.",
+                f"{where}: cannot read {path}: {error.strerror}.",
                 "A relative path starts at the folder of the file that names it.",
             ) from None
         self._bytes += len(content)
@@ -77,8 +93,8 @@ class FileSet:
         if (path, installs) in self._walked:
             return
         self._walked.add((path, installs))
-        for place, text in logical_lines(path, self.read(path, where)):
-            self._count(place, text)
+        for place, text in logical_lines(path, self.text(path, where)):
+            self.count(place, text)
             yield from self.expanded(Line(text, place, path.parent, installs), (*parents, path))
 
     def expanded(self, line: Line, parents: tuple[Path, ...] = ()) -> Iterable[Line]:
@@ -88,7 +104,7 @@ class FileSet:
         path = included_file(include, line.folder, line.where)
         return self.walk(path, line.where, installs, parents)
 
-    def _count(self, place: str, text: str) -> None:
+    def count(self, place: str, text: str) -> None:
         self._requirements += 1
         way_out = "Name a file that lists requirements, one to a line."
         if self._requirements > _MOST_REQUIREMENTS:
@@ -118,10 +134,10 @@ def included_file(include: re.Match[str], folder: Path, where: str) -> Path:
     return Path(os.path.realpath(folder / name))  # `resolve` raises on a loop of links
 
 
-def logical_lines(path: Path, content: bytes) -> Iterator[tuple[str, str]]:
+def logical_lines(path: Path, text: str) -> Iterator[tuple[str, str]]:
     """Each line's place and text, with continuations joined and comments removed."""
     parts: list[str] = []
-    for number, line in enumerate([*as_text(content).splitlines(), ""], 1):
+    for number, line in enumerate([*text.splitlines(), ""], 1):
         if not (line or parts):
             continue
         line = _COMMENT.sub("", line).rstrip()
@@ -157,6 +173,19 @@ def applies(
         return any(marker.evaluate(image | {"extra": extra}) for extra in ("", *extras))
     except (ValueError, KeyError):  # a comparison with no meaning, which uv takes for false
         return False
+
+
+@lru_cache(maxsize=8192)
+def marker_holds(
+    marker: str, python: str, platform: Platform, extras: frozenset[str] = frozenset()
+) -> bool:
+    """For a lock's markers, in which `extra != "a"` means that `a` is none of the chosen."""
+
+    def decided(test: re.Match[str]) -> str:
+        holds = (canonicalize_name(test[3]) in extras) == (test[1] == "==")
+        return "os_name == 'posix'" if holds else "os_name == 'none'"
+
+    return applies(Requirement(f"package; {_EXTRA.sub(decided, marker)}"), python, platform)
 
 
 def shown(line: str) -> str:

@@ -12,12 +12,12 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from jaxbake.errors import BadInput
-from jaxbake.formats import parse_toml
 from jaxbake.net.addresses import as_url
-from jaxbake.pins.model import Pin, PinsFile, ProjectPins
-from jaxbake.pins.requirements import applies
+from jaxbake.pins.damage import MOST_RELEASES, damage_in, toml_of
+from jaxbake.pins.model import NEVER, Pin, PinsFile, ProjectPins
+from jaxbake.pins.parts import Parts
+from jaxbake.pins.requirements import marker_holds
 from jaxbake.platforms import Platform
-from jaxbake.redaction import redact
 from jaxbake.sources.git import parse_git_source
 from jaxbake.sources.listing import Link, is_for
 
@@ -25,61 +25,100 @@ Package = Mapping[str, Any]
 _Links = dict[int, tuple[Link, ...]]  # by the identity of a package, and shared by all Pythons
 
 _OWN = ("editable", "virtual", "directory")
-_NEVER = "sys_platform == 'never'"
-_DAMAGE = (KeyError, TypeError, AttributeError, ValueError, RecursionError)
-_MOST_RELEASES = 100  # of one package: each dependency on it is held against them all
+_KIND = "uv.lock", "Restore it from version control, or write it again with `uv lock`."
 
 
 @lru_cache(maxsize=8)
-def read_uv_lock(path: Path, text: str) -> PinsFile:
-    try:
-        document = parse_toml(text)
-        if "package" not in document or not isinstance(document.get("version"), int):
-            raise ValueError("it has no `version` and `[[package]]`")
+def read_uv_lock(path: Path, text: str, parts: Parts) -> PinsFile:
+    with damage_in(path, *_KIND):
+        document = toml_of(text)
+        if not isinstance(document.get("version"), int):
+            raise KeyError("version")
         if document["version"] != 1:
-            raise ValueError(f"it has version {document['version']}, and jaxbake reads 1")
+            raise BadInput(
+                f"`project`: {path} has version {document['version']}, and jaxbake reads 1.",
+                "Upgrade jaxbake, or name the requirements that `uv export` writes.",
+            )
         python = str(SpecifierSet(document.get("requires-python", "")))
-    except _DAMAGE as error:
-        raise _damaged(path, error) from None
+        members = _members(document)
+        chosen = _chosen(path, document, members, parts)
 
     links: _Links = {}
 
     @cache
     def on(python: str, platform: Platform) -> ProjectPins:
-        try:
-            return _Graph(path, document, python, platform, links).pinned()
-        except _DAMAGE as error:
-            raise _damaged(path, error) from None
+        with damage_in(path, *_KIND):
+            roots = list(_roots(document, members, parts))
+            return _Graph(path, document, python, platform, links, chosen).pinned(roots)
 
-    return PinsFile(on, python)
+    return PinsFile(on, python, is_lock=True)
 
 
-def _damaged(path: Path, error: Exception) -> BadInput:
-    cause = f"{error} is missing" if isinstance(error, KeyError) else str(error)
-    cause = redact(cause).partition("\n")[0][:200]
-    return BadInput(
-        f"`project`: {path} cannot be read as a uv.lock: {cause}.",
-        "Name a uv.lock, or a requirements file with pins: most tools can export one.",
-    )
+def _members(document: Package) -> list[Package]:
+    names = document.get("manifest", {}).get("members", ())
+    return [
+        package
+        for package in document["package"]
+        if (package["name"] in names if names else "." in package["source"].values())
+    ]
+
+
+def _chosen(path: Path, document: Package, members: list[Package], parts: Parts) -> frozenset[str]:
+    """Check the extras and groups, and spell them as the markers of conflicting ones do."""
+    extras, groups = [], [*document.get("manifest", {}).get("dependency-groups", ())]
+    for member in members:  # one that is empty stands only in the metadata
+        metadata = member.get("metadata", {})
+        extras += [*member.get("optional-dependencies", ()), *metadata.get("provides-extras", ())]
+        groups += [*member.get("dev-dependencies", ()), *metadata.get("requires-dev", ())]
+    parts.check(path, extras, groups)
+    asked = [*(("extra", each) for each in parts.extras), *(("group", g) for g in parts.groups)]
+    names = [member["name"] for member in members]
+    for conflict in document.get("conflicts", ()):
+        among = [each for each in conflict if each["package"] in names]
+        both = [f"the {k} {name}" for k, name in asked if any(e.get(k) == name for e in among)]
+        if len(both) > 1:
+            raise BadInput(
+                f"`project`: {path} says that {' and '.join(both)} conflict.", "Choose one of them."
+            )
+    return frozenset(f"{kind}-{len(m)}-{m}-{name}" for kind, name in asked for m in names)
+
+
+def _roots(document: Package, members: list[Package], parts: Parts) -> Iterator[Package]:
+    manifest = document.get("manifest", {})
+    if not (members or manifest.get("requirements") or manifest.get("dependency-groups")):
+        raise ValueError("it names no project whose dependencies could be followed")
+    yield from ({"name": member["name"], "extra": parts.extras} for member in members)
+    yield from manifest.get("requirements", ())
+    for group in parts.groups:
+        yield from manifest.get("dependency-groups", {}).get(group, ())
+        for member in members:
+            yield from member.get("dev-dependencies", {}).get(group, ())
 
 
 class _Graph:
     def __init__(
-        self, path: Path, document: Package, python: str, platform: Platform, links: _Links
+        self,
+        path: Path,
+        document: Package,
+        python: str,
+        platform: Platform,
+        links: _Links,
+        chosen: frozenset[str],
     ) -> None:
         self._path, self._python, self._platform, self._links = path, python, platform, links
+        self._chosen = chosen
         self._manifest = document.get("manifest", {})
         self._supported = document.get("supported-markers", [])
         self._by_name: dict[str, list[Package]] = {}
         for package in document["package"]:
             self._by_name.setdefault(canonicalize_name(package["name"]), []).append(package)
-        if any(len(same) > _MOST_RELEASES for same in self._by_name.values()):
-            raise ValueError(f"it has over {_MOST_RELEASES} releases of one package")
+        if any(len(same) > MOST_RELEASES for same in self._by_name.values()):
+            raise ValueError(f"it has over {MOST_RELEASES} releases of one package")
 
-    def pinned(self) -> ProjectPins:
+    def pinned(self, roots: list[Package]) -> ProjectPins:
         if self._supported and not any(map(self._holds, self._supported)):
             return ProjectPins(())
-        reached = self._reached()
+        reached = self._reached(roots)
         own = {name for name, (package, _) in reached.items() if _is_own(package)}
         pins = [self._pin(*reached[name]) for name in sorted(reached) if name not in own]
         for name in sorted(self._by_name.keys() - reached.keys()):  # of extras and groups
@@ -90,11 +129,11 @@ class _Graph:
                 pins.append(self._pin(fitting[0], set(), installs=False))
         return ProjectPins(tuple(pins), overrides=tuple(self._overrides()), is_complete=True)
 
-    def _reached(self) -> dict[str, tuple[Package, set[str]]]:
+    def _reached(self, roots: list[Package]) -> dict[str, tuple[Package, set[str]]]:
         """Name -> the package and the names that it needs."""
         reached: dict[str, tuple[Package, set[str]]] = {}
         seen: set[tuple[str, str | None]] = set()
-        edges = self._roots()
+        edges = [root for root in roots if self._holds(root.get("marker"))]
         for edge in edges:
             name, package = canonicalize_name(edge["name"]), self._package(edge)
             needs = reached.setdefault(name, (package, set()))[1]
@@ -107,17 +146,6 @@ class _Graph:
                     needs |= {canonicalize_name(each["name"]) for each in found}
                     edges += found
         return reached
-
-    def _roots(self) -> list[Package]:
-        packages = [package for same in self._by_name.values() for package in same]
-        members = self._manifest.get("members") or [
-            package["name"] for package in packages if "." in package["source"].values()
-        ]
-        roots: list[Package] = [{"name": name} for name in members]
-        roots += [r for r in self._manifest.get("requirements", ()) if self._holds(r.get("marker"))]
-        if not roots:
-            raise ValueError("it names no project whose dependencies could be followed")
-        return roots
 
     def _package(self, edge: Package) -> Package:
         fitting = [
@@ -133,7 +161,7 @@ class _Graph:
         return any(map(self._holds, package.get("resolution-markers") or [None]))
 
     def _holds(self, marker: str | None) -> bool:
-        return not marker or _marker_holds(marker, self._python, self._platform)
+        return not marker or marker_holds(marker, self._python, self._platform, self._chosen)
 
     def _pin(self, package: Package, needs: set[str], installs: bool = True) -> Pin:
         name, source = canonicalize_name(package["name"]), package["source"]
@@ -173,13 +201,8 @@ class _Graph:
             if self._holds(override.get("marker")):
                 yield text
             elif override["name"] not in held:
-                yield f"{override['name']}; {_NEVER}"
-        yield from (f"{name}; {_NEVER}" for name in self._manifest.get("excludes", ()))
-
-
-@cache
-def _marker_holds(marker: str, python: str, platform: Platform) -> bool:
-    return applies(Requirement(f"package; {marker}"), python, platform)
+                yield f"{override['name']}; {NEVER}"
+        yield from (f"{name}; {NEVER}" for name in self._manifest.get("excludes", ()))
 
 
 def _is_own(package: Package) -> bool:

@@ -1,6 +1,5 @@
 """The version and requirements in a source archive, read without running any of it."""
 
-import ast
 import re
 import tarfile
 import zipfile
@@ -11,13 +10,13 @@ from typing import IO, Any, TypedDict
 
 from jaxbake.formats import parse_ini, parse_toml
 from jaxbake.limits import METADATA, read_limited
+from jaxbake.sources.setup_script import LARGEST_SCRIPT, Computed, setup_arguments
 from jaxbake.text import as_text
 
 _READ = re.compile(
     r"PKG-INFO|pyproject\.toml|setup\.(py|cfg)|((src|lib)/)?[^/]+\.egg-info/requires\.txt"
 )
 _COMPILED = (".c", ".cc", ".cpp", ".cxx", ".cu", ".pyx")
-_LARGEST_SCRIPT = 1_000_000  # its syntax tree takes some hundred times as much
 _WITHOUT_PYPROJECT = ["setuptools", "wheel"]
 
 
@@ -37,7 +36,7 @@ def read_source_metadata(file: IO[bytes], subdirectory: str = "") -> SourceMetad
         if inner.startswith(prefix):
             name = inner.removeprefix(prefix)
             compiles = compiles or name.endswith(_COMPILED)
-            if _READ.fullmatch(name) and (name != "setup.py" or size <= _LARGEST_SCRIPT):
+            if _READ.fullmatch(name) and (name != "setup.py" or size <= LARGEST_SCRIPT):
                 key = "requires.txt" if name.endswith("requires.txt") else name
                 texts[key] = as_text(read_limited(opened(), METADATA, name))
     pyproject = _toml(texts.get("pyproject.toml", ""))
@@ -96,21 +95,9 @@ def _setup_arguments(texts: Mapping[str, str]) -> dict[str, Any]:
         settings = parse_ini(texts.get("setup.cfg", ""))
         for section in filter(settings.has_section, ("metadata", "options")):
             found |= {k: v for k, v in settings.items(section) if not re.match("attr:|file:", v)}
-    with suppress(SyntaxError, ValueError, RecursionError, MemoryError):  # the last: deep nesting
-        found |= _literal_arguments(texts.get("setup.py", ""))
-    return found
-
-
-def _literal_arguments(script: str) -> dict[str, Any]:
-    found: dict[str, Any] = {}
-    nodes = list(ast.walk(ast.parse(script)))
-    named = {ast.unparse(n.targets[0]): n.value for n in nodes if isinstance(n, ast.Assign)}
-    for call in nodes:
-        if isinstance(call, ast.Call) and ast.unparse(call.func).endswith("setup"):
-            for argument in call.keywords:
-                value = named.get(ast.unparse(argument.value), argument.value)
-                with suppress(ValueError, TypeError):
-                    found[argument.arg or ""] = ast.literal_eval(value)
+    with suppress(ValueError):
+        stated = setup_arguments(texts.get("setup.py", ""))
+        found |= {key: value for key, value in stated.items() if not isinstance(value, Computed)}
     return found
 
 
@@ -118,6 +105,7 @@ def _lines(value: object) -> list[str]:
     items = value.splitlines() if isinstance(value, str) else value
     if not isinstance(items, list | tuple):
         return []
+    items = [item for item in items if not isinstance(item, Computed)]
     return [line for item in items if (line := str(item).partition(" #")[0].strip())]
 
 

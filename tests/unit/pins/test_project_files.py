@@ -20,11 +20,10 @@ def test_files_are_named_as_pip_takes_them(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("file", "text", "words"),
     [
-        ("uv.lock", "version = 1\n[[package", "cannot be read as a uv.lock"),
+        ("uv.lock", "version = 1\n[[package", "is a damaged uv.lock: .*at end of document"),
         ("uv.lock", "version = 2\npackage = []", "has version 2"),
         ("uv.lock", "version = 1\n[[package]]\nname = 'a'", "'source' is missing"),
-        ("pyproject.toml", "[project]\nname = 'a'", "Name a uv.lock"),
-        ("pins.txt", "jax>=0.4", "pins no version"),
+        ("pins.txt", "# nothing", "lists no requirement"),
         ("pins.txt", "jax==0.6.2\njax==0.7.0", "0.6.2 and 0.7.0"),
         ("pins.txt", "jax==0.6.2\nnumpy=1.26=py_0", "line 2"),
         ("pins.txt", "jax==0.6.2\n- flax==0.10.2", "line 2"),

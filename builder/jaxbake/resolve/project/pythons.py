@@ -3,11 +3,12 @@
 from packaging.specifiers import SpecifierSet
 
 from jaxbake.compat import jax_builds
-from jaxbake.compat.versions import minor_of
+from jaxbake.compat.lookup import PYTHONS
+from jaxbake.compat.versions import minor_of, numbers
 from jaxbake.lock.model import Lock
 from jaxbake.matrix import AUTO, Cell
-from jaxbake.pins.model import ProjectPins
-from jaxbake.pins.reading import own_python, read_project
+from jaxbake.pins.model import SOURCE, ProjectPins
+from jaxbake.pins.reading import own_python, project_file, read_project
 from jaxbake.resolve.candidates.cells import pythons_with_jaxlib
 from jaxbake.resolve.candidates.pairing import admits_minor, python_minors
 from jaxbake.resolve.project.axes import (
@@ -35,26 +36,33 @@ def project_pythons(
     allowed = SpecifierSet(project.requires_python)
     minors = [minor for minor in python_minors(cell.python) if admits_minor(allowed, minor)]
     if not minors:
+        asked = f"The entry asks for Python {cell.python}"
+        fix = "Leave `python` out, or choose one in that range."
+        if not any(admits_minor(allowed, minor) for minor in PYTHONS):
+            asked = f"JAX has builds for Python {min(PYTHONS, key=numbers)} and later"
+            fix = "Name a file of the project that admits one of those."
         raise refusal(
             "project-python",
-            f"The entry asks for Python {cell.python}, but {cell.project} is locked for {allowed}.",
+            f"{asked}, but {project_file(cell)} is for Python {allowed}.",
             ["python"],
-            "Leave `python` out, or choose one in that range.",
-            "the project's file",
+            fix,
+            SOURCE,
         )
     minors = pythons_with_jaxlib(session, cell, minors) or minors[-1:]
     preferred = [old and minor_of(old.python.version), own_python(cell)]
     minors.sort(key=lambda minor: [minor != each for each in preferred])
     choices = [(minor, project.on(f"{minor}.99", cell.platform)) for minor in minors]
-    if not any(pinned.pins for _, pinned in choices):
+    if project.is_lock:
+        choices = [(minor, pinned) for minor, pinned in choices if pinned != ProjectPins(())]
+    if not choices:
         raise refusal(
             "project-platform",
-            f"{cell.project} pins nothing for {cell.platform.prose}.",
+            f"{project_file(cell)} pins nothing for {cell.platform.prose}.",
             ["python"],
             "Lock the project for that platform too.",
-            "the project's file",
+            SOURCE,
         )
-    choices = [(minor, as_installed(cell, pinned)) for minor, pinned in choices if pinned.pins]
+    choices = [(minor, as_installed(cell, pinned)) for minor, pinned in choices]
     return [each for each in choices if _jax_runs_on(cell, *each)] or choices[:1]
 
 

@@ -1,0 +1,1 @@
+"""What a Python package declares in pyproject.toml, setup.cfg and setup.py."""

@@ -1,0 +1,189 @@
+"""Gathering a project's requirements: through includes, extras, groups and its own folders."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
+from urllib.parse import unquote
+
+from packaging.markers import Marker
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+from jaxbake.compat import Finding
+from jaxbake.compat.components import STACK
+from jaxbake.errors import BadInput
+from jaxbake.pins.damage import damage_in
+from jaxbake.pins.declared.folder import read_package
+from jaxbake.pins.declared.package import DeclaredPackage, Section, Unknown
+from jaxbake.pins.declared.pyproject import KIND
+from jaxbake.pins.model import SOURCE
+from jaxbake.pins.parts import Parts
+from jaxbake.pins.pinned_text import HASH, Stated
+from jaxbake.pins.requirements import ARCHIVE, OPTION, FileSet, Line, parse_requirement
+
+_EDITABLE = re.compile(r"(-e|--editable)[\s=]*")
+_LOCAL = re.compile(r"([\w.-]+(\[.*\])? *@ *)?([./]|file:|\{root:uri\})")
+_FOLDER = re.compile(
+    r"(?:(?P<name>[\w.-]+) *(?:\[(?P<before>[^]]*)\])? *@ *)?"
+    r"(?P<path>[^[#;]*)(?:#[^[;]*)?(?:\[(?P<after>[^]]*)\])? *(?:;(?P<marker>.*))?"
+)
+_ROOT = re.compile(r"\{root:uri\}|file:///\$\{PROJECT_ROOT\}|file:(//(?=\.))?(?!/)")
+
+
+def from_requirements(path: Path, files: FileSet, parts: Parts, lines: Iterable[Line]) -> Stated:
+    """A list of requirements has no extras or groups, so those are of the package beside it."""
+    gatherer = _Gatherer(path, files)
+    gatherer.add(lines)
+    if parts != Parts():
+        package = gatherer.package_in(path.parent) or DeclaredPackage(path)
+        gatherer.add_parts(package, parts, Line("", "", path.parent, gives_way=True))
+    return gatherer.stated
+
+
+def from_package(path: Path, files: FileSet, parts: Parts) -> Stated:
+    gatherer = _Gatherer(path, files)
+    package = gatherer.package_in(path.parent, path) or DeclaredPackage(path)
+    known = [each for each in package.requirements or () if isinstance(each, Line)]
+    if not known and package.requirements != [] and (package.requirements or parts == Parts()):
+        what = "computes its requirements" if package.requirements else "states no requirements"
+        raise BadInput(
+            f"`project`: {path} {what}, and jaxbake does not run a project's code to find them.",
+            "Name a file that lists them, such as one from `pip freeze`, or list them in "
+            "`packages`.",
+        )
+    gatherer.add_parts(package, parts, Line("", "", path.parent))
+    gatherer.stated.python = package.python
+    gatherer.stated.overrides = package.overrides
+    gatherer.add(package.constraints)
+    return gatherer.stated
+
+
+def without_folders(lines: Iterable[Line]) -> Iterator[Line]:
+    for line in lines:
+        text, is_editable = _plain(line)
+        if not (OPTION.match(text) or _is_folder(text, is_editable)):
+            yield replace(line, text=text)
+
+
+def _plain(line: Line) -> tuple[str, bool]:
+    editable = _EDITABLE.match(line.text)
+    return (line.text[editable.end() :], True) if editable else (line.text, False)
+
+
+def _is_folder(text: str, is_editable: bool) -> bool:
+    # Not `-e git+git@host:repository`, which is someone's package and must not vanish.
+    is_local = _LOCAL.match(text) or (is_editable and not re.search(r"://|^\w+\+", text))
+    return bool(is_local) and not ARCHIVE.search(text)
+
+
+class _Gatherer:
+    def __init__(self, path: Path, files: FileSet) -> None:
+        self.stated, self._files = Stated(path), files
+        self._packages: dict[Path, DeclaredPackage | None] = {}
+        self._taken: set[tuple[Path, str, frozenset[str]]] = set()
+        self._parts: set[str] = set()
+
+    def package_in(self, folder: Path, named: Path | None = None) -> DeclaredPackage | None:
+        if folder not in self._packages:
+            self._packages[folder] = read_package(folder, self._files, named)
+        return self._packages[folder]
+
+    def add_parts(self, package: DeclaredPackage, parts: Parts, cause: Line) -> None:
+        parts.check(package.path, package.extras, package.groups)
+        self._parts |= {*parts.extras, *parts.groups}
+        self._add_package(package, parts.extras, cause)
+        for group in parts.groups:
+            self._add_section(package, f"group {group}", package.groups[group], cause)
+
+    def add(self, lines: Iterable[Line], package: DeclaredPackage | None = None) -> None:
+        """`package` is the one that declares them."""
+        for listed in lines:
+            self._files.count(listed.where, listed.text)
+            for line in self._files.expanded(listed):
+                line = replace(line, markers=listed.markers, gives_way=listed.gives_way)
+                text, is_editable = _plain(line)
+                if OPTION.match(text):
+                    continue  # the entry names the sources, and pip's other options mean nothing
+                if _is_folder(text, is_editable):
+                    self._add_folder(replace(line, text=HASH.sub("", text).strip()))
+                elif package and (requirement := parse_requirement(text)):
+                    self._add_declared(package, line, requirement)
+                else:
+                    self.stated.lines.append(replace(line, text=text))
+
+    def _add_package(self, package: DeclaredPackage, extras: Iterable[str], cause: Line) -> None:
+        self._add_section(package, "", lambda: package.requirements or (), cause)
+        for extra in map(canonicalize_name, extras):
+            if extra in package.extras:
+                self._parts.add(extra)
+                self._add_section(package, f"extra {extra}", package.extras[extra], cause)
+            else:  # pip too only warns
+                message = f"{cause.where}: {package.path} has no extra {extra!r} that can be read."
+                self._warn("project-unread", message, "List what it needs in `packages`.")
+
+    def _add_section(
+        self, package: DeclaredPackage, name: str, section: Section, cause: Line
+    ) -> None:
+        keys = {(package.path, name, each) for each in (frozenset(cause.markers), frozenset())}
+        if keys & self._taken:
+            return
+        self._taken.add((package.path, name, frozenset(cause.markers)))
+        with damage_in(package.path, package.path.name, KIND[1]):
+            for each in section():
+                if isinstance(each, Unknown):
+                    message = f"{each.where}: only running that file would tell all of it."
+                    self._warn("project-unread", message, "List what is missing in `packages`.")
+                else:
+                    markers = (*cause.markers, *map(str, map(Marker, each.markers)))
+                    self.add([replace(each, markers=markers, gives_way=cause.gives_way)], package)
+
+    def _add_declared(self, package: DeclaredPackage, line: Line, asked: Requirement) -> None:
+        name = canonicalize_name(asked.name)
+        markers = (*line.markers, str(asked.marker)) if asked.marker else line.markers
+        if name == package.name:
+            self._add_package(package, sorted(asked.extras), replace(line, markers=markers))
+            return
+        origins = [e for e in package.origins.get(name, ()) if e.part in ("", *self._parts)]
+        is_replaced = False
+        for origin in origins:
+            if origin.address:
+                is_path = not re.match(r"[\w+]+://|[./]", origin.address)
+                address = f"./{origin.address}" if is_path else origin.address
+                text = f"{name}[{','.join(sorted(asked.extras))}] @ {address}"
+                where = (*markers, str(Marker(origin.marker))) if origin.marker else markers
+                self.add([replace(line, text=text, markers=where, folder=package.path.parent)])
+                is_replaced |= not origin.marker or _is_folder(text, False)
+            elif origin.index and not STACK.fullmatch(name):
+                message = f"{package.path} takes {name} from its index {origin.index!r}."
+                fix = f"Name that index in `indexes` and {name} in `packages`, unless yours has it."
+                self._warn("project-index", message, fix, name)
+        if not is_replaced:
+            self.stated.lines.append(line)
+
+    def _add_folder(self, line: Line) -> None:
+        """Its code is left out, but not what that needs."""
+        found = _FOLDER.fullmatch(line.text)
+        if not (found and line.installs):
+            return
+        location = unquote(_ROOT.sub("./", found["path"].strip(" \"'"), count=1))
+        folder = Path(os.path.realpath(line.folder / location.replace("\0", "")))
+        # `pip freeze` lists each of conda's packages with the folder in which it was built.
+        is_elsewhere = location.startswith(("/", "file:"))
+        if found["name"] and folder != self.stated.path.parent:
+            self.stated.from_folders.append(found["name"])
+        try:
+            package = None if is_elsewhere else self.package_in(folder)
+        except BadInput as error:
+            message = f"{line.where}: what this folder needs is left out. {error.cause}"
+            self._warn("project-unread", message, "List what is missing in `packages`.")
+            return
+        if package:
+            extras = re.findall(r"[\w.-]+", found["before"] or found["after"] or "")
+            marker = parse_requirement(f"package;{found['marker']}") if found["marker"] else None
+            markers = (*line.markers, str(marker.marker)) if marker else line.markers
+            self._add_package(package, extras, replace(line, markers=markers, gives_way=True))
+
+    def _warn(self, rule: str, message: str, fix: str, *culprits: str) -> None:
+        self.stated.warnings.append(Finding(rule, "warning", message, culprits, fix, SOURCE))

@@ -1,0 +1,59 @@
+"""Which kind of file a project's is: by its name, else by its content."""
+
+import re
+from pathlib import Path
+from typing import Literal
+
+from jaxbake.errors import BadInput
+
+Kind = Literal["uv", "poetry", "pixi", "environment", "conda-list", "package", "requirements"]
+
+_BY_NAME: dict[str, Kind] = {
+    "uv.lock": "uv",
+    "poetry.lock": "poetry",
+    "pixi.lock": "pixi",
+    "pyproject.toml": "package",
+}
+_BY_SUFFIX: dict[str, Kind] = {".py": "package", ".cfg": "package"}
+_BY_CONTENT: dict[Kind, str] = {
+    "pixi": r"^environments: *$",
+    "environment": r"^ {0,8}dependencies *:",
+    "conda-list": r"^@EXPLICIT|^# \$ conda create --name",
+    "poetry": r"^python-versions = ",
+    "package": r"^\[(project\]|dependency-groups\]|tool\.poetry[].])",
+    "uv": r"^\[\[package\]\]|^version = ",
+}
+# Pattern of a file's name -> what it is, and how to get a file that is read.
+OTHERS = {
+    r"pdm\.lock": ("PDM's lock", "pdm export -o requirements.txt"),
+    r"Pipfile(\.lock)?": ("a file of Pipenv", "pipenv requirements > requirements.txt"),
+    r"pylock(\..+)?\.toml": ("a PEP 751 lock", "pip freeze > requirements.txt"),
+    r"(.*[.-])?conda-lock\.ya?ml": ("conda-lock's lock", "conda-lock render --kind env"),
+    r"pixi\.toml": ("pixi's manifest", "pixi lock"),
+}
+
+
+def kind_of(path: Path, text: str) -> Kind:
+    if kind := _BY_NAME.get(path.name) or _BY_SUFFIX.get(path.suffix):
+        return kind
+    refuse_other_kind(path)
+    if kind := kind_by_content(text):
+        return kind
+    if path.suffix in (".yml", ".yaml"):
+        return "environment"
+    if path.suffix == ".toml":
+        return "package"
+    return "requirements"
+
+
+def kind_by_content(text: str) -> Kind | None:
+    return next((k for k, sign in _BY_CONTENT.items() if re.search(sign, text, re.M)), None)
+
+
+def refuse_other_kind(path: Path) -> None:
+    for pattern, (what, command) in OTHERS.items():
+        if re.fullmatch(pattern, path.name):
+            raise BadInput(
+                f"`project`: {path} is {what}, which jaxbake does not read.",
+                f"Run `{command}` there, and name the file that it writes.",
+            )
