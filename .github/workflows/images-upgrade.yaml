@@ -30,9 +30,10 @@ jobs:
       - uses: ./.github/actions/jaxbake
       - run: jaxbake lock --upgrade --matrix "$MATRIX"
       - run: jaxbake lock --check --matrix "$MATRIX"
-      - run: jaxbake changes --matrix "$MATRIX" >changes.md
       - id: cells
         run: jaxbake ci-matrix --matrix "$MATRIX" --since HEAD
+      # Only now, since a new file would count as a change to a `source`.
+      - run: jaxbake changes --matrix "$MATRIX" >changes.md
       - uses: actions/upload-artifact@v4
         with:
           name: locks

@@ -1,14 +1,19 @@
-"""How images/ differs from what a git commit holds."""
+"""How images/, and the applications above them, differ from what a git commit holds."""
 
+import os
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 
 from pydantic import ValidationError
 
+from jaxbake.cache.leases import scratch_dir
 from jaxbake.errors import BadInput, OutsideTrouble
 from jaxbake.lock.model import Lock
-from jaxbake.matrix import Matrix
+from jaxbake.matrix import Cell, Matrix, load_matrix
+from jaxbake.matrix.cell import APPLICATION_KEYS, CHECK_KEYS
 from jaxbake.render.cell_files import LOCK_FILE, SCRIPT_FOLDERS
 
 
@@ -17,6 +22,7 @@ class BaseCommit:
 
     def __init__(self, matrix: Matrix, revision: str) -> None:
         self.folder, self.images = matrix.path.parent, matrix.images_dir.name
+        self._matrix_name = matrix.path.name
         found = _git(
             self.folder, "rev-parse", "--verify", "--end-of-options", f"{revision}^{{commit}}"
         )
@@ -29,16 +35,20 @@ class BaseCommit:
 
     def changed_cells(self, ids: list[str]) -> set[str]:
         """The ids whose folder in images/ has changed; all of them if a shared script has."""
-        folders = set()
-        for question in (
-            ("diff", "--name-only", "--relative", "--no-renames", "-z", self.commit),
-            ("ls-files", "--others", "--exclude-standard", "-z"),
-        ):
-            names = _git(self.folder, *question, "--", self.images)
-            if names is None:
-                raise OutsideTrouble(f"git could not compare {self.images} with {self.commit}.")
-            folders |= {name.split("/")[1] for name in names.split("\0") if "/" in name}
+        images = self.folder.resolve() / self.images
+        inside = [path.relative_to(images).parts for path in self._files if images in path.parents]
+        folders = {parts[0] for parts in inside if parts[1:]}
         return set(ids) if folders & set(SCRIPT_FOLDERS) else folders & set(ids)
+
+    def changed_applications(self, cells: Sequence[Cell]) -> set[str]:
+        """The ids of those that have changed where no lock shows it: in keys, code or files."""
+        before = self._cells()
+        return {
+            cell.id
+            for cell in cells
+            if _above_the_stack(cell) != _above_the_stack(before.get(cell.id, Cell(cell.cuda)))
+            or any(self._has_changed(cell.folder / it) for it in (cell.source, cell.project) if it)
+        }
 
     def lock(self, cell_id: str) -> Lock | None:
         text = _git(self.folder, "show", f"{self.commit}:./{self.images}/{cell_id}/{LOCK_FILE}")
@@ -46,6 +56,41 @@ class BaseCommit:
             return Lock.model_validate_json(text) if text else None
         except ValidationError:
             return None
+
+    @cached_property
+    def _top(self) -> Path:
+        return Path((_git(self.folder, "rev-parse", "--show-toplevel") or "").rstrip("\n"))
+
+    @cached_property
+    def _files(self) -> list[Path]:
+        """Each that was changed, added or removed. A submodule counts as one."""
+        files: list[Path] = []
+        for question in (
+            ("diff", "--name-only", "--no-renames", "-z", self.commit, "--"),
+            ("ls-files", "--others", "--exclude-standard", "-z"),
+        ):
+            if (names := _git(self._top, *question)) is None:
+                raise OutsideTrouble(f"git could not compare {self.folder} with {self.commit}.")
+            files += [self._top / name for name in names.split("\0") if name]
+        return files
+
+    def _has_changed(self, path: Path) -> bool:
+        path = path.resolve()
+        if not path.is_relative_to(self._top):
+            return True  # this repository cannot tell
+        return any(it.is_relative_to(path) or path.is_relative_to(it) for it in self._files)
+
+    def _cells(self) -> dict[str, Cell]:
+        """As the commit's matrix has them; none if it has no matrix that can be read."""
+        text = _git(self.folder, "show", f"{self.commit}:./{self._matrix_name}")
+        with scratch_dir() as folder, suppress(BadInput):
+            (folder / self._matrix_name).write_bytes(os.fsencode(text or ""))
+            return {cell.id: cell for cell in load_matrix(folder / self._matrix_name).cells}
+        return {}
+
+
+def _above_the_stack(cell: Cell) -> list[object]:
+    return [getattr(cell, key) for key in (*APPLICATION_KEYS, *CHECK_KEYS)]
 
 
 def lock_changes(before: Lock, after: Lock) -> list[tuple[str, str, str]]:
@@ -73,4 +118,4 @@ def _git(folder: Path, *words: str) -> str | None:
         run = subprocess.run(["git", *words], cwd=folder, capture_output=True, check=False)
     except FileNotFoundError:
         raise OutsideTrouble("Comparing with a commit needs git, which is not on PATH.") from None
-    return None if run.returncode else run.stdout.decode(errors="replace")
+    return None if run.returncode else os.fsdecode(run.stdout)

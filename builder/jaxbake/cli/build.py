@@ -6,22 +6,22 @@ from typing import Annotated
 import typer
 
 from jaxbake.assemble.inputs import Engine
-from jaxbake.cli import options
+from jaxbake.cli import advice, options
 from jaxbake.cli.console import print_error, say
 from jaxbake.cli.plan import print_refusal
 from jaxbake.cli.progress import choose_progress
 from jaxbake.cli.results import print_faults, print_next_steps, print_results
 from jaxbake.matrix import Selectors
 from jaxbake.oci.export import KINDS_IN_WORDS, Compression, check_outputs
-from jaxbake.oci.references import check_pushable
 from jaxbake.pipeline.building import BuildOptions, BuildRun
+from jaxbake.pipeline.history import remember_build
 from jaxbake.publish.promotion import Terms
 from jaxbake.publish.signing import signing_key
 from jaxbake.runtime.choice import open_runtime
 from jaxbake.squashfs.writing import find_mksquashfs
 
 
-@options.with_selectors
+@options.with_cell_flags
 def build(
     selectors: Selectors,
     matrix_file: options.MatrixFile = None,
@@ -59,7 +59,7 @@ def build(
         options.repository(matrix, repository), options.base(base), require_gpu, not no_gpu, push
     )
     if push:
-        check_pushable(chosen.repository)
+        options.pushable(matrix, repository)
         chosen = replace(chosen, terms=Terms(signing_key=signing_key()))
     chosen = replace(chosen, engine=engine, exports=bool(outputs))
     progress = choose_progress()
@@ -71,12 +71,16 @@ def build(
     for cell in cells:
         say(cell.id, "bold", stderr=True)
         results.append(result := run.build(cell))
+        if result.image:
+            remember_build(matrix, cell, run.runtime.name, result.image.id)
         if result.refusal:
             print_refusal(result.refusal, stderr=True)
         elif result.error:
             print_error(result.error)
         if result.report:
             print_faults(result.report)
+        if matrix.is_standalone and not result.refusal and result.exit_code in (1, 2):
+            say(advice.other_keys(), stderr=True)
     run.export(results, outputs)
     print_results(results, as_json)
     print_next_steps(results, run.runtime.name, run.gpu, as_json)

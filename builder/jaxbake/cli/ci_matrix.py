@@ -43,7 +43,8 @@ def ci_matrix(
     done: dict[str, str] = {}
     if since is not None:
         fresh = [lock.id for lock in locks if lock.id not in stale]
-        changed = BaseCommit(matrix, since).changed_cells(fresh)
+        base = BaseCommit(matrix, since)
+        changed = base.changed_cells(fresh) | base.changed_applications(cells)
         done = dict.fromkeys(set(fresh) - changed, "unchanged")
     elif not everything:
         released = released_cells(name, locks, matrix.path.parent, choose_progress())

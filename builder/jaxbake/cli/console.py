@@ -8,6 +8,7 @@ import io
 import json
 import os
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from typing import TYPE_CHECKING, Any, TextIO
@@ -24,6 +25,7 @@ class _Outlet(io.TextIOBase):
 
     def __init__(self, stream: TextIO | None, is_result: bool) -> None:
         self.stream, self._is_result = stream or io.StringIO(), is_result  # None: it was closed
+        self.reword: Callable[[str], str] = str
 
     @property
     def encoding(self) -> str:  # type: ignore[override]
@@ -36,7 +38,7 @@ class _Outlet(io.TextIOBase):
         return self.stream.fileno()
 
     def write(self, text: str) -> int:
-        shown = redact(text, self._is_result).encode(self.encoding, "backslashreplace")
+        shown = redact(self.reword(text), self._is_result).encode(self.encoding, "backslashreplace")
         self.send(shown.decode(self.encoding))
         return len(text)
 
@@ -60,6 +62,13 @@ class _Outlet(io.TextIOBase):
 def guard_streams() -> None:
     remember_environment()
     sys.stdout, sys.stderr = _Outlet(sys.stdout, True), _Outlet(sys.stderr, False)
+
+
+def reword_with(reword: Callable[[str], str]) -> None:
+    """Pass all later text of this command through a function, wherever the text was written."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, _Outlet):
+            stream.reword = reword
 
 
 def console(stderr: bool = False) -> "Console":
@@ -124,4 +133,5 @@ def _redacted(value: object) -> object:
         return {_redacted(key): _redacted(each) for key, each in value.items()}
     if isinstance(value, list | tuple):
         return [_redacted(each) for each in value]
-    return redact(value) if isinstance(value, str) else value
+    reword = sys.stdout.reword if isinstance(sys.stdout, _Outlet) else str
+    return redact(reword(value)) if isinstance(value, str) else value

@@ -22,7 +22,7 @@ from jaxbake.doctor import (
     read_paste,
     seen_gpu,
 )
-from jaxbake.entries import format_entry
+from jaxbake.entry_flags import how_to_build
 from jaxbake.errors import BadInput
 from jaxbake.limits import PASTE, read_limited
 
@@ -168,8 +168,7 @@ def _print(diagnosis: Diagnosis) -> None:
     if diagnosis.unchecked:
         _line(f"Not checked: {'; '.join(diagnosis.unchecked)}.")
     if diagnosis.entry:
-        _line("\nFor a working image, put this under `images` in matrix.yaml, and build it:")
-        _line(f"  - {format_entry(diagnosis.entry)}")
+        _line(f"\nFor a working image, {how_to_build(diagnosis.entry)}")
 
 
 def _line(text: str, kind: str = "") -> None:

@@ -9,6 +9,7 @@ from jaxbake.cli import options
 from jaxbake.cli.console import print_json, say
 from jaxbake.cli.progress import choose_progress
 from jaxbake.oci.references import check_reference
+from jaxbake.pipeline.history import past_builds
 from jaxbake.pipeline.listing import ListedImage, list_images, remove_named, remove_superseded
 from jaxbake.progress import format_size
 from jaxbake.runtime.choice import open_runtime
@@ -33,8 +34,10 @@ def images(
     if prune:
         removed += [it.image for it in remove_superseded(runtime.store)]
     listed = list_images(runtime.store)
+    projects = {it.image_id: str(it.source) for it in reversed(past_builds()) if it.source}
     if as_json:
-        documents, ids = [_document(it) for it in listed], [image.id for image in removed]
+        documents = [_document(it) | {"project": projects.get(it.image.id)} for it in listed]
+        ids = [image.id for image in removed]
         print_json({"runtime": runtime.name, "images": documents, "removed": ids})
         return
     for image in removed:
@@ -44,6 +47,8 @@ def images(
         built = f"{datetime.fromtimestamp(it.built):%Y-%m-%d %H:%M}"
         size = format_size(it.image.size)
         say(f"{it.cell}  {level}  {size}  {_short_id(it.image)}  {built}", "bold")
+        if it.image.id in projects:
+            say(f"  of {projects[it.image.id]}", "dim")
         say("\n".join(f"  {tag}" for tag in it.image.tags or ("no tag",)))
     if not listed:
         say(f"The {runtime.name} runtime has no image that jaxbake has built.")

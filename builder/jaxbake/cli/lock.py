@@ -13,7 +13,7 @@ from jaxbake.render.store import find_drift, find_orphans, find_outdated, remove
 from jaxbake.render.workflows import bare_name_warning
 
 
-@options.with_selectors
+@options.with_cell_flags
 def lock(
     selectors: Selectors,
     matrix_file: options.MatrixFile = None,

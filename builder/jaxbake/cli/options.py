@@ -1,30 +1,23 @@
 """Options that several commands share."""
 
-import functools
-import inspect
-from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
+from jaxbake.cli.cell_options import with_build_selectors as with_build_selectors
+from jaxbake.cli.cell_options import with_cell_flags as with_cell_flags
+from jaxbake.cli.cell_options import with_selectors as with_selectors
+from jaxbake.cli.console import say
 from jaxbake.errors import BadInput
-from jaxbake.matrix import Cell, Matrix, Selectors, load_matrix, select
+from jaxbake.matrix import Cell, Matrix, Selectors, format_entry, load_matrix, select
+from jaxbake.matrix.flags import CellFlags
 from jaxbake.matrix.models import checked_base
-from jaxbake.oci.references import check_repository
+from jaxbake.oci.references import check_pushable, check_repository
 from jaxbake.places import shipped_dir
 from jaxbake.runtime import names
 
-# A field of `Selectors` -> the help of its option.
-_SELECTORS = {
-    "cuda": "CUDA release, such as 12.3.",
-    "cudnn": "cuDNN version or prefix.",
-    "jax": "JAX version or prefix.",
-    "torch": "PyTorch version or prefix, or none.",
-    "python": "Python version.",
-    "flavor": "runtime or devel.",
-    "id": "A cell's id; * matches any text.",
-}
+_OWN = Path("matrix.yaml")
 
 MatrixFile = Annotated[
     Path | None,
@@ -63,42 +56,39 @@ ReplaceParent = Annotated[
 ]
 
 
-def with_selectors(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command the selector options, which reach it as its parameter `selectors`."""
-
-    @functools.wraps(command)
-    def run(**given: Any) -> None:
-        selectors = Selectors(**{name: given.pop(name) for name in _SELECTORS})
-        command(selectors=selectors, **given)
-
-    own = [it for it in inspect.signature(command).parameters.values() if it.name != "selectors"]
-    # typer makes its options from the signature.
-    vars(run)["__signature__"] = inspect.Signature([*own, *map(_selector, _SELECTORS)])
-    return run
-
-
-def _selector(name: str) -> inspect.Parameter:
-    option = typer.Option(
-        f"--{name}", help=_SELECTORS[name], metavar="VALUE", rich_help_panel="Selecting cells"
-    )
-    kind = inspect.Parameter.KEYWORD_ONLY
-    return inspect.Parameter(name, kind, default=None, annotation=Annotated[str | None, option])
-
-
 def open_matrix(path: Path | None) -> Matrix:
-    if path is None:
-        own = Path("matrix.yaml")
-        path = own if own.exists() or own.is_symlink() else shipped_dir() / own
-    return load_matrix(path)
+    return load_matrix(path or (_OWN if has_own_matrix() else shipped_dir() / _OWN))
+
+
+def has_own_matrix() -> bool:
+    return _OWN.exists() or _OWN.is_symlink()
 
 
 def selection(path: Path | None, selectors: Selectors) -> tuple[Matrix, tuple[Cell, ...]]:
+    if isinstance(selectors, CellFlags):
+        # Slow to import, and the quick commands do without.
+        from jaxbake.cli.progress import choose_progress
+        from jaxbake.pipeline.standalone import standalone_matrix
+
+        matrix = standalone_matrix(selectors, choose_progress())
+        say(f"  The entry: {format_entry(matrix.cells[0].entry())}", stderr=True)
+        return matrix, matrix.cells
     matrix = open_matrix(path)
     return matrix, select(matrix, selectors)
 
 
 def repository(matrix: Matrix, given: str | None) -> str:
     return check_repository(given, "--repository") if given else matrix.repository
+
+
+def pushable(matrix: Matrix, given: str | None) -> str:
+    if matrix.is_standalone and not given:
+        raise BadInput(
+            f"{matrix.cells[0].id} is outside any matrix, so it has no repository to be pushed to.",
+            "Name one: --repository registry.example.org/team/jax, or REPOSITORY= with make.",
+        )
+    check_pushable(name := repository(matrix, given))
+    return name
 
 
 def base(given: str | None) -> str | None:

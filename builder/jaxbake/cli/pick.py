@@ -8,8 +8,9 @@ from jaxbake.cli import options
 from jaxbake.cli.console import print_document, print_json, say
 from jaxbake.compat.versions import driver_version
 from jaxbake.doctor import local_machine
+from jaxbake.entry_flags import how_to_build
 from jaxbake.errors import BadInput, CheckFailed
-from jaxbake.matrix import Selectors, format_entry
+from jaxbake.matrix import Selectors
 from jaxbake.matrix.gpus import named_gpu
 from jaxbake.picking import Offer, TargetMachine, best, entry_to_add
 
@@ -84,7 +85,7 @@ def _nothing_fits(offers: list[Offer], target: TargetMachine, selectors: Selecto
     entry = entry_to_add(target, selectors)
     return CheckFailed(
         f"No image fits {target}.{reasons}",
-        f"Put this under `images` in matrix.yaml, and build it:\n  - {format_entry(entry)}"
+        f"To build one that does, {how_to_build(entry)}"
         if entry
         else "jaxbake knows no JAX that runs on that GPU and driver together.",
     )

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from jaxbake.cli import options
+from jaxbake.cli import advice, options
 from jaxbake.cli.console import console, print_json, say
 from jaxbake.compat import Finding
 from jaxbake.lock.model import Lock
@@ -18,7 +18,7 @@ from jaxbake.resolve.plan import Plan
 Explain = Annotated[bool, typer.Option("--explain", help="Say why each held package is held.")]
 
 
-@options.with_selectors
+@options.with_cell_flags
 def plan(
     selectors: Selectors,
     matrix_file: options.MatrixFile = None,
@@ -56,6 +56,8 @@ def print_refusal(refused: Plan, stderr: bool = False) -> None:
     if refused.nearest:
         say("  nearest entry that works:", stderr=stderr)
         say(f"    - {format_entry(refused.nearest)}", "green", stderr)
+    if advice.is_standalone():
+        say(advice.for_refused_cell(refused.cell, refused.nearest), stderr=stderr)
 
 
 def print_warnings(plans: Sequence[Plan], stderr: bool = False) -> None:

@@ -1,25 +1,29 @@
 """`jaxbake push`."""
 
+from collections.abc import Sequence
 from typing import Annotated
 
 import typer
 
 from jaxbake.cli import options
 from jaxbake.cli.console import print_error, say
+from jaxbake.cli.last_build import nothing_built
 from jaxbake.cli.progress import choose_progress
 from jaxbake.cli.results import print_results
 from jaxbake.errors import BadInput
-from jaxbake.matrix import Selectors
+from jaxbake.matrix import Cell, Matrix, Selectors
+from jaxbake.matrix.flags import CellFlags
 from jaxbake.oci.references import check_pushable, check_reference, check_repository
+from jaxbake.pipeline.last_builds import BuiltCell, builds_from_elsewhere, last_builds
 from jaxbake.pipeline.pushing import push_cell, push_child
 from jaxbake.pipeline.results import Result
 from jaxbake.publish.promotion import Terms
 from jaxbake.publish.push import Publisher
 from jaxbake.publish.signing import signing_key
-from jaxbake.runtime.choice import open_runtime
+from jaxbake.runtime.choice import chosen_runtime, open_runtime
 
 
-@options.with_selectors
+@options.with_build_selectors
 def push(
     selectors: Selectors,
     image: Annotated[
@@ -50,10 +54,45 @@ def push(
         reference = check_reference(image, "IMAGE")
         print_results([push_child(_publisher(repository, terms, runtime_name), reference)], as_json)
         return
-    matrix, cells = options.selection(matrix_file, selectors)
-    repository, base = options.repository(matrix, repository), options.base(base)
-    publisher = _publisher(repository, terms, runtime_name)
+    base, wanted = options.base(base), chosen_runtime(runtime_name)
 
+    def pushed(matrix: Matrix, cells: Sequence[Cell], runtime: str | None) -> list[Result]:
+        publisher = _publisher(options.pushable(matrix, repository), terms, runtime)
+        return _push_cells(publisher, matrix, cells, base)
+
+    here = [] if matrix_file else list(last_builds(selectors, wanted))
+    is_last = bool(here) and here[0].matrix.is_standalone and not options.has_own_matrix()
+    try:
+        # The matrix's cells come first, so that no experiment goes out with a release.
+        if isinstance(selectors, CellFlags) or is_last:
+            raise nothing_built(selectors, wanted)
+        matrix, cells = options.selection(matrix_file, selectors)
+        built_in = next((it.runtime for it in here if it.matrix.path == matrix.path), wanted)
+        results = pushed(matrix, cells, built_in)
+    except BadInput:
+        elsewhere = [] if matrix_file else list(builds_from_elsewhere(selectors, wanted))
+        if not (builds := _standalone(here, selectors) or _standalone(elsewhere, selectors)):
+            raise
+        results = [each for it in builds for each in pushed(it.matrix, [it.cell], it.runtime)]
+    others = {it.cell.id for it in here if it.matrix.is_standalone} - {it.id for it in results}
+    if others:
+        say(f"Built outside the matrix; --id pushes it: {', '.join(sorted(others))}", stderr=True)
+    print_results(results, as_json)
+    raise typer.Exit(max(result.exit_code for result in results))
+
+
+def _standalone(builds: list[BuiltCell], selectors: Selectors) -> list[BuiltCell]:
+    """The last one, or with selectors the last for each id and hardware. The newest goes last."""
+    own = [it for it in builds if it.matrix.is_standalone]
+    if selectors == Selectors():
+        return own[:1]
+    last = {(it.cell.id, it.cell.gpus, it.cell.driver): it for it in reversed(own)}
+    return [it for it in reversed(own) if any(it is each for each in last.values())]
+
+
+def _push_cells(
+    publisher: Publisher, matrix: Matrix, cells: Sequence[Cell], base: str | None
+) -> list[Result]:
     results: list[Result] = []
     for cell in cells:
         for result in push_cell(publisher, matrix, cell, base):
@@ -63,14 +102,14 @@ def push(
     unbuilt = [cell.id for cell in cells if all(result.id != cell.id for result in results)]
     if not results:
         on_base = f" on the base {base}" if base else ""
+        same = "flags" if matrix.is_standalone else "selectors"
         raise BadInput(
             f"Nothing to push: no image is built{on_base} from the lock of {', '.join(unbuilt)}.",
-            "Run `jaxbake build` (or `make build`) with the same selectors and runtime first.",
+            f"Run `jaxbake build` (or `make build`) with the same {same} and runtime first.",
         )
     if unbuilt:
         say(f"Not built, so not pushed: {', '.join(unbuilt)}", stderr=True)
-    print_results(results, as_json)
-    raise typer.Exit(max(result.exit_code for result in results))
+    return results
 
 
 def _publisher(repository: str, terms: Terms, runtime_name: str | None) -> Publisher:

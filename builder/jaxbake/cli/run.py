@@ -6,16 +6,17 @@ from typing import Annotated
 import typer
 
 from jaxbake.cli import options
+from jaxbake.cli.last_build import find_last_image
 from jaxbake.cli.progress import choose_progress
 from jaxbake.errors import BadInput
 from jaxbake.matrix import Selectors
 from jaxbake.oci.references import check_reference
-from jaxbake.pipeline.running import newest_build, run_image
+from jaxbake.pipeline.running import check_build, run_image
 from jaxbake.platforms import AMD64
 from jaxbake.runtime.choice import open_runtime
 
 
-@options.with_selectors
+@options.with_build_selectors
 def run(
     selectors: Selectors,
     command: Annotated[
@@ -34,20 +35,22 @@ def run(
     ] = None,
     runtime_name: options.RuntimeName = None,
 ) -> None:
-    """Run the image that was built last: as you, with the GPUs and this folder."""
+    """Run the image that was built last from here: as you, with the GPUs and this folder."""
     if reference is not None and (selectors != Selectors() or matrix_file):
         raise BadInput("--image and selectors each name an image.", "Give one of them.")
     environment = _environment(variables or ())
     progress = choose_progress()
     if reference is None:
-        selection = options.selection(matrix_file, selectors)
-        runtime = open_runtime(progress, runtime_name)
-        image = newest_build(runtime, *selection, progress)
+        runtime, image, matrix, cell = find_last_image(
+            selectors, matrix_file, runtime_name, progress
+        )
+        check_build(matrix, cell, image, progress)
     else:
         check_reference(reference, "--image")
         runtime = open_runtime(progress, runtime_name)
-        image = runtime.store.pull(reference, AMD64)
-    raise typer.Exit(run_image(runtime, image, command or (), environment, not no_gpu, progress))
+        image, cell = runtime.store.pull(reference, AMD64), None
+    words = command or ()
+    raise typer.Exit(run_image(runtime, image, cell, words, environment, not no_gpu, progress))
 
 
 def _environment(given: list[str] | tuple[()]) -> dict[str, str]:

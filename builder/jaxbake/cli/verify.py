@@ -6,10 +6,12 @@ import typer
 
 from jaxbake.cli import options
 from jaxbake.cli.console import print_error, print_json
+from jaxbake.cli.last_build import find_last_image
 from jaxbake.cli.progress import choose_progress
 from jaxbake.cli.results import print_report
 from jaxbake.compat.versions import driver_version
 from jaxbake.errors import BadInput
+from jaxbake.matrix import Selectors
 from jaxbake.matrix.gpus import named_gpu
 from jaxbake.oci.references import check_reference
 from jaxbake.platforms import AMD64
@@ -25,8 +27,12 @@ from jaxbake.verify.verification import simulate_image, verify_image
 
 def verify(
     reference: Annotated[
-        str, typer.Argument(metavar="IMAGE", help="An image of jaxbake's, or a child of one.")
-    ],
+        str | None,
+        typer.Argument(
+            metavar="[IMAGE]",
+            help="An image of jaxbake's, or a child of one. Default: the last build from here.",
+        ),
+    ] = None,
     require_gpu: options.RequireGpu = False,
     no_gpu: options.NoGpu = False,
     simulate: Annotated[
@@ -48,9 +54,14 @@ def verify(
         raise BadInput("--simulate uses no real GPU, and --require-gpu does.", "Give one of them.")
     simulated = None if simulate is None else named_gpu(simulate, "--simulate")
     driver = None if driver is None else driver_version(driver, "--driver")
-    check_reference(reference, "IMAGE")
-    runtime = open_runtime(progress := choose_progress(), runtime_name)
-    image = runtime.store.pull(reference, AMD64)
+    progress = choose_progress()
+    if reference is None:
+        runtime, image, _, cell = find_last_image(Selectors(), None, runtime_name, progress)
+        progress.note(f"Verifying {cell.id}, which was built last.")
+    else:
+        check_reference(reference, "IMAGE")
+        runtime = open_runtime(progress, runtime_name)
+        image = runtime.store.pull(reference, AMD64)
     if simulated:
         report = simulate_image(runtime, image, simulated, driver, progress)
     else:

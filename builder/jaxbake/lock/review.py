@@ -9,6 +9,7 @@ from jaxbake.compat.verdict import errors_in
 from jaxbake.lock.model import Lock
 from jaxbake.lock.verdict import judge_lock, lost_from, narrowed
 from jaxbake.matrix import Cell
+from jaxbake.places import is_installed
 
 TOO_WIDE = "envelope-too-wide"
 
@@ -46,6 +47,7 @@ def review(cell: Cell, stored: Lock, matrix_file: Path | None = None) -> Review:
 def mend_command(matrix_file: Path | None, cell_id: str | None = None) -> str:
     """As it is typed in the current folder."""
     words = ["jaxbake", "lock", "--mend", *(["--id", cell_id] if cell_id else [])]
-    if matrix_file and matrix_file.resolve() != Path("matrix.yaml").resolve():
+    is_own = matrix_file and not is_installed(matrix_file)
+    if matrix_file and is_own and matrix_file.resolve() != Path("matrix.yaml").resolve():
         words += ["--matrix", str(matrix_file)]
     return shlex.join(words)

@@ -14,6 +14,7 @@ from jaxbake.matrix.models import Entry, Exclude, Runner, given
 from jaxbake.matrix.versions import AUTO, NONE
 from jaxbake.matrix.wording import at_line
 from jaxbake.oci.references import MAX_TAG
+from jaxbake.places import is_installed
 from jaxbake.text import quoted
 
 
@@ -32,6 +33,13 @@ class Matrix:
     defaults: Entry = field(default_factory=lambda: Entry.model_validate({}), repr=False)
     exclusions: tuple[Exclusion, ...] = field(default=(), repr=False)
     indent: int = field(default=2, repr=False)
+    # Its one cell comes from flags. There is no such file, but images/ lies beside the path.
+    is_standalone: bool = False
+
+    @property
+    def title(self) -> str:
+        """For messages. A path inside the installed package would invite an edit there."""
+        return "jaxbake's default matrix" if is_installed(self.path) else str(self.path)
 
     @property
     def images_dir(self) -> Path:

@@ -27,26 +27,33 @@ class Selectors:
     id: str | None = None
 
 
+class NoSuchCell(BadInput):
+    """No cell fits the selectors. `entry` would give one."""
+
+    def __init__(self, matrix: Matrix, index: CellIndex, demands: Demands) -> None:
+        self.matrix, self.entry = matrix, _entry_for(index, demands)
+        self.lack, self.choices = f"no cell has {describe(demands)}", index.choices(demands)
+        self.how_to_add = _how_to_add(matrix, self.entry)
+        super().__init__(f"{matrix.title}: {self.lack}", f"{self.choices}\n{self.how_to_add}")
+
+
 def select(matrix: Matrix, selectors: Selectors) -> tuple[Cell, ...]:
     """The cells that fit every selector, in the file's order. Never none."""
-    demands = {
-        axis: (normalised(axis, text),)
-        for axis in AXES
-        if (text := (getattr(selectors, axis) or "").strip())
-    }
-    pattern = (selectors.id or "").strip()
+    demands, pattern = _demands(selectors), (selectors.id or "").strip()
     index = CellIndex(_with_id(matrix, pattern) if pattern else matrix.cells)
     if chosen := index.meeting(demands):
         return index.cells(chosen)
     if pattern:
         raise BadInput(
-            f"{matrix.path}: no cell with the id {quoted(pattern)} has {describe(demands)}",
+            f"{matrix.title}: no cell with the id {quoted(pattern)} has {describe(demands)}",
             index.choices(demands),
         )
-    raise BadInput(
-        f"{matrix.path}: no cell has {describe(demands)}",
-        f"{index.choices(demands)}\n{_how_to_add(matrix, index, demands)}",
-    )
+    raise NoSuchCell(matrix, index, demands)
+
+
+def fits(cell: Cell, selectors: Selectors) -> bool:
+    has_id = _has_id(cell, (selectors.id or "").strip() or "*")
+    return bool(CellIndex([cell]).meeting(_demands(selectors))) and has_id
 
 
 def normalised(axis: str, text: str) -> str:
@@ -59,26 +66,41 @@ def normalised(axis: str, text: str) -> str:
         raise BadInput(f"--{axis}: {error.cause}", error.way_out) from None
 
 
-def _with_id(matrix: Matrix, pattern: str) -> tuple[Cell, ...]:
+def _demands(selectors: Selectors) -> Demands:
+    return {
+        axis: (normalised(axis, text),)
+        for axis in AXES
+        if (text := (getattr(selectors, axis) or "").strip())
+    }
+
+
+def _has_id(cell: Cell, pattern: str) -> bool:
     glob = pattern.lower().rstrip("/").removeprefix("images/")  # as a shell completes it
-    cells = tuple(cell for cell in matrix.cells if fnmatch.fnmatchcase(cell.id.lower(), glob))
+    return fnmatch.fnmatchcase(cell.id.lower(), glob)
+
+
+def _with_id(matrix: Matrix, pattern: str) -> tuple[Cell, ...]:
+    cells = tuple(cell for cell in matrix.cells if _has_id(cell, pattern))
     if not cells:
         raise BadInput(
-            f"{matrix.path}: no cell has the id {quoted(pattern)}",
+            f"{matrix.title}: no cell has the id {quoted(pattern)}",
             suggestion(pattern, (cell.id for cell in matrix.cells))
             + "\nA quoted glob such as 'cuda12.*' selects several.",
         )
     return cells
 
 
-def _how_to_add(matrix: Matrix, index: CellIndex, demands: Demands) -> str:
+def _entry_for(index: CellIndex, demands: Demands) -> dict[str, str]:
     entry = {key: values[0] for key, values in demands.items()}
     cuda = entry.pop("cuda", "")
     if "." not in cuda and cuda != AUTO:
         # An entry needs a whole release: borrow one that the matrix uses.
         users = index.cells(index.having("cuda", cuda) if cuda else index.everything)
         cuda = users[0].cuda if users else f"{cuda}.0"
-    entry = {"cuda": cuda, **entry}
+    return {"cuda": cuda, **entry}
+
+
+def _how_to_add(matrix: Matrix, entry: dict[str, str]) -> str:
     added = CellIndex(expand(Entry.model_validate(entry), matrix.defaults, matrix.path.parent))
     left = added.everything
     for exclusion in matrix.exclusions:

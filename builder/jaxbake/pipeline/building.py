@@ -73,7 +73,9 @@ class BuildRun:
             return result
         self._look_for_gpu(base)
         with result.recording_failure(), self._head_start() as ahead:
-            alias = alias_of(cell, self.matrix.cells)
+            # The short tags without a name belong to the cells of the user's matrix.
+            has_alias = cell.name or not self.matrix.is_standalone
+            alias = alias_of(cell, self.matrix.cells) if has_alias else ""
             needs_blobs = self.options.push or self.options.exports
             inputs = BuildInputs(cell, lock, base, alias, self.options.engine)
             # An image that was built before may have failed since, which only its fingerprint says.

@@ -52,7 +52,7 @@ def check_writable(matrix: Matrix) -> None:
     if is_installed(matrix.path):
         raise BadInput(
             "There is no matrix.yaml here, and the one that ships with jaxbake is already locked.",
-            "Run `jaxbake init` to start a project of your own.",
+            "Run `jaxbake init` to start a project of your own, or describe one cell with --new.",
         )
 
 

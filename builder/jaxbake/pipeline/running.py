@@ -6,12 +6,13 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from jaxbake.assemble.records import built_images, last_built
 from jaxbake.errors import BadInput, CheckFailed
 from jaxbake.matrix import Cell, Matrix
+from jaxbake.pipeline.workdir import other_workdir
 from jaxbake.progress import Progress
 from jaxbake.render.store import is_fresh, stored_locks
 from jaxbake.runtime.model import Launch, Runtime, StoredImage
+from jaxbake.spec.labels import LOCK_LABEL, lock_checksum
 from jaxbake.spec.paths import OWN_FOLDER, PREFIX
 from jaxbake.verify.store import standing_report
 
@@ -30,35 +31,33 @@ _OF_THE_IMAGE = (
 )
 
 
-def newest_build(
-    runtime: Runtime, matrix: Matrix, cells: Sequence[Cell], progress: Progress
-) -> StoredImage:
-    """Of these cells, the one that was built last."""
-    locks = stored_locks(matrix, cells)
-    locked = [cell for cell in cells if cell.id in locks]
-    for cell in sorted(locked, key=lambda cell: -last_built(locks[cell.id])):
-        for _, image in built_images(runtime.store, locks[cell.id]):
-            report = standing_report(image.fingerprint)
-            if report is None or report.earned_level == "failed":
-                raise CheckFailed(
-                    f"The last build of {cell.id} has not passed its checks.",
-                    f"Build it again. `jaxbake run --image {image.id[7:19]}` starts it as it is.",
-                )
-            if not is_fresh(locks[cell.id], cell):
-                progress.warn(f"The matrix has changed since {cell.id} was built.")
-            elif len(cells) > 1:
-                progress.note(f"Running {cell.id}, which was built last.")
-            return image
-    which = cells[0].id if len(cells) == 1 else "any of the selected cells"
-    raise BadInput(
-        f"Nothing to run: the {runtime.name} runtime has no build of {which}.",
-        "Run `jaxbake build` with the same selectors and --runtime first.",
-    )
+def check_build(matrix: Matrix, cell: Cell, image: StoredImage, progress: Progress) -> None:
+    """Refuse a build that has failed, and say which one runs."""
+    report = standing_report(image.fingerprint)
+    if report is None or report.earned_level == "failed":
+        raise CheckFailed(
+            f"The last build of {cell.id} has not passed its checks.",
+            f"Build it again. `jaxbake run --image {image.id[7:19]}` starts it as it is.",
+        )
+    if _is_outdated(matrix, cell, image):
+        what = "What the project asks for" if matrix.is_standalone else "The matrix"
+        progress.warn(f"{what} has changed since {cell.id} was built.")
+    elif matrix.is_standalone or len(matrix.cells) > 1:
+        progress.note(f"Running {cell.id}, which was built last.")
+
+
+def _is_outdated(matrix: Matrix, cell: Cell, image: StoredImage) -> bool:
+    with suppress(BadInput):  # the image needs neither its lock nor its project's files
+        lock = stored_locks(matrix, [cell]).get(cell.id)
+        if lock and (not cell.project or (cell.folder / cell.project).exists()):
+            return not is_fresh(lock, cell) or lock_checksum(lock) != image.labels.get(LOCK_LABEL)
+    return False
 
 
 def run_image(
     runtime: Runtime,
     image: StoredImage,
+    cell: Cell | None,
     command: Sequence[str],
     variables: Mapping[str, str],
     use_gpu: bool,
@@ -69,6 +68,12 @@ def run_image(
         raise BadInput(
             f"The current folder, {folder}, would hide the image's own.", "Run it from another."
         )
+    workdir = other_workdir(image, cell, command)
+    if isinstance(workdir, Path):
+        progress.note(f"Starting in the project's folder, {workdir}.")
+    elif workdir:
+        progress.note(f"Starting in the image's {workdir}. Write what is to be kept to {folder}.")
+    others = [workdir] if isinstance(workdir, Path) and not workdir.is_relative_to(folder) else []
     environment = {name: os.environ[name] for name in _PASSED_ON if name in os.environ}
     with suppress(OSError, KeyError):  # the image has no entry for this user, and torch asks
         environment["USER"] = getpass.getuser()
@@ -78,6 +83,8 @@ def run_image(
             environment["JAX_PLATFORMS"] = "cpu"
             if use_gpu:
                 progress.warn("This runs on the CPU: containers have no GPU here.")
-        return runtime.launch(image, Launch(command, folder, {**environment, **variables}, gpu))
+        environment |= variables
+        start = str(workdir) if workdir else None
+        return runtime.launch(image, Launch(command, folder, environment, gpu, start, others))
     finally:
         runtime.clean_up()

@@ -6,8 +6,10 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
+from jaxbake.errors import BadInput
 from jaxbake.files import write_atomically
 from jaxbake.limits import WORKFLOW, read_limited
+from jaxbake.matrix import load_matrix
 from jaxbake.places import shipped_dir
 from jaxbake.text import as_text
 
@@ -17,11 +19,14 @@ LOGIN_ACTION = ".github/actions/jaxbake-login/action.yaml"
 _RELEASE = ".github/workflows/images-release.yaml"
 
 _OIDC = re.compile(r"(?m)^ *id-token: *write\b.*\n")
+_SUBMODULES = re.compile(r"(?m)^ *submodules: *recursive\b.*\n")
 _REQUIREMENT = re.compile(r"(?m)^ *REQUIREMENT:.*\n")
 _BY_NAME = re.compile(r"""(?mi)^ *REQUIREMENT: *["']?jaxbake *([=<>~!"'#]|$)""")
 
 
-def workflow_files(matrix_name: str, requirement: str, oidc: bool = False) -> dict[str, str]:
+def workflow_files(
+    matrix_name: str, requirement: str, oidc: bool = False, submodules: bool = False
+) -> dict[str, str]:
     """Path -> text. With `oidc`, the jobs that log in may ask GitHub for an identity token."""
     folder = shipped_dir() / "templates/github"
     files = {
@@ -30,7 +35,20 @@ def workflow_files(matrix_name: str, requirement: str, oidc: bool = False) -> di
         .replace("@REQUIREMENT@", json.dumps(requirement))
         for file in sorted(folder.rglob("*.yaml"))
     }
-    return files if oidc else {name: _OIDC.sub("", text) for name, text in files.items()}
+    for is_wanted, lines in ((oidc, _OIDC), (submodules, _SUBMODULES)):
+        if not is_wanted:
+            files = {name: lines.sub("", text) for name, text in files.items()}
+    return files
+
+
+def needs_submodules(matrix_file: Path) -> bool:
+    """Only then are they checked out, since CI may have no access to another repository."""
+    if not (matrix_file.parent / ".gitmodules").is_file():
+        return False
+    try:
+        return any(cell.source or cell.project for cell in load_matrix(matrix_file).cells)
+    except BadInput:  # `lock --check` reports it
+        return False
 
 
 def uses_oidc(project: Path) -> bool:
@@ -89,7 +107,7 @@ def _holds(path: Path, content: bytes) -> bool:
 
 
 def _without_settings(text: str) -> str:
-    return _OIDC.sub("", _REQUIREMENT.sub("", text))
+    return _SUBMODULES.sub("", _OIDC.sub("", _REQUIREMENT.sub("", text)))
 
 
 def _back_up(project: Path, name: str) -> str:

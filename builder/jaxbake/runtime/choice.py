@@ -14,11 +14,9 @@ VARIABLE = "JAXBAKE_RUNTIME"
 def open_runtime(progress: Progress | None = None, name: str | None = None) -> Runtime:
     """Without a name, the one in JAXBAKE_RUNTIME, else the first that works here."""
     progress = progress or Progress()
-    name = name or os.environ.get(VARIABLE, "").strip().lower() or RuntimeName.AUTO
+    name = chosen_runtime(name) or RuntimeName.AUTO
     if name in _OPENERS:
         return _OPENERS[name](progress)
-    if name != RuntimeName.AUTO:
-        raise BadInput(f"{VARIABLE}={name} is no runtime.", f"Choose {', '.join(RuntimeName)}.")
     troubles: dict[str, OutsideTrouble] = {}
     for name, opener in _OPENERS.items():
         try:
@@ -33,6 +31,14 @@ def open_runtime(progress: Progress | None = None, name: str | None = None) -> R
         "No runtime works here." + "".join(f"\n{n}: {it.cause}" for n, it in troubles.items()),
         "\n".join(f"{name}: {it.way_out}" for name, it in troubles.items() if it.way_out),
     )
+
+
+def chosen_runtime(name: str | None) -> str | None:
+    """The one that the flag or else JAXBAKE_RUNTIME names; None if the choice is jaxbake's."""
+    name = name or os.environ.get(VARIABLE, "").strip().lower() or RuntimeName.AUTO
+    if name not in (*_OPENERS, RuntimeName.AUTO):
+        raise BadInput(f"{VARIABLE}={name} is no runtime.", f"Choose {', '.join(RuntimeName)}.")
+    return None if name == RuntimeName.AUTO else name
 
 
 def _docker(progress: Progress) -> Runtime:

@@ -79,9 +79,11 @@ class Launch:
     """
 
     command: Sequence[str]  # as with `docker run`: after the entrypoint; if empty, the image's own
-    folder: Path  # of the host: writable at the same path, and the working folder
+    folder: Path  # of the host: writable at the same path
     environment: Mapping[str, str] = field(default_factory=dict)
     gpu: GpuAccess | None = None
+    workdir: str | None = None  # where it starts, if not in `folder`
+    other_folders: Sequence[Path] = ()  # of the host, like `folder`
 
 
 @dataclass(frozen=True)

@@ -2,9 +2,11 @@
 
 import os
 import re
+import shutil
 import subprocess
 import tarfile
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 from urllib.parse import parse_qs, unquote, urlsplit
@@ -65,6 +67,22 @@ def archive_of(repository: GitSource) -> tuple[str, Path]:
         with replacing(stored / commit) as part, tarfile.open(part, "w") as archive:
             archive.add(folder, "source", filter=_tracked)
     return commit, stored / commit
+
+
+def last_commit_day(folder: Path) -> str:
+    """The day, in UTC, of the last commit to a checkout's folder. LookupError says why not."""
+    if shutil.which("git") is None:
+        raise LookupError("git is not installed")
+    # The folder may be a part of a repository, or only lie in one.
+    part = [] if (folder / ".git").exists() else ["."]
+    asked = ("rev-list", "-1", "--timestamp", "HEAD", "--", *part)
+    result = _git(GitSource(str(folder), "HEAD"), folder, *asked)
+    if result.stdout.strip():
+        return datetime.fromtimestamp(int(result.stdout.split()[0]), UTC).date().isoformat()
+    if "dubious ownership" in result.stderr:
+        raise LookupError("git does not read another user's checkout")
+    is_checkout = "not a git repository" not in result.stderr
+    raise LookupError("git has no commit of it" if is_checkout else "it is no git checkout")
 
 
 def _check_out(repository: GitSource, folder: Path) -> str:

@@ -44,7 +44,7 @@ def cover_named_gpus(lock: Lock) -> Outcome:
         warnings.append(
             f"{gpu} has only PTX in {', '.join(names)}: the driver compiles it at first use"
         )
-    fix = "name the GPU under `gpus:` in the matrix; `jaxbake plan` then finds versions for it"
+    fix = "name the GPU under `gpus:` or with --gpu; `jaxbake plan` then finds versions for it"
     proved = f"{with_code} libraries hold code for {', '.join(lock.gpus)}"
     return verdict(proved, faults, fix, warnings)
 

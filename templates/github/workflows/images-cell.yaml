@@ -40,6 +40,7 @@ jobs:
       - uses: actions/checkout@v4
         with:
           persist-credentials: false
+          submodules: recursive
       - uses: ./.github/actions/jaxbake
         with:
           make-room: true

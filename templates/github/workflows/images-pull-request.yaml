@@ -26,6 +26,7 @@ jobs:
         with:
           fetch-depth: 2 # the merge, and the branch that it goes into
           persist-credentials: false
+          submodules: recursive
       - uses: ./.github/actions/jaxbake
       - run: jaxbake lock --check --matrix "$MATRIX"
       - run: jaxbake changes --matrix "$MATRIX" --since HEAD^
@@ -47,6 +48,7 @@ jobs:
       - uses: actions/checkout@v4
         with:
           persist-credentials: false
+          submodules: recursive
       - uses: ./.github/actions/jaxbake
         with:
           make-room: true

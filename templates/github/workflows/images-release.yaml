@@ -36,6 +36,7 @@ jobs:
       - uses: actions/checkout@v4
         with:
           persist-credentials: false
+          submodules: recursive
       - uses: ./.github/actions/jaxbake
         with:
           repository: ${{ vars.JAXBAKE_REPOSITORY || format('ghcr.io/{0}', github.repository) }}

@@ -27,12 +27,14 @@ jobs:
       - uses: actions/checkout@v4
         with:
           persist-credentials: false
+          submodules: recursive
       - uses: ./.github/actions/jaxbake
       - run: jaxbake lock --upgrade --matrix "$MATRIX"
       - run: jaxbake lock --check --matrix "$MATRIX"
-      - run: jaxbake changes --matrix "$MATRIX" >changes.md
       - id: cells
         run: jaxbake ci-matrix --matrix "$MATRIX" --since HEAD
+      # Only now, since a new file would count as a change to a `source`.
+      - run: jaxbake changes --matrix "$MATRIX" >changes.md
       - uses: actions/upload-artifact@v4
         with:
           name: locks
@@ -56,6 +58,7 @@ jobs:
       - uses: actions/checkout@v4
         with:
           persist-credentials: false
+          submodules: recursive
       - uses: ./.github/actions/jaxbake
         with:
           make-room: true

@@ -8,9 +8,11 @@ import sys
 import pytest
 import yaml
 
+from jaxbake.ci.lock_diff import BaseCommit
 from jaxbake.ci.runners import runners_for
-from jaxbake.matrix import Runner
+from jaxbake.matrix import Runner, load_matrix
 from jaxbake.render.workflows import workflow_files
+from support.checkouts import commit_all
 from support.small_project import CELL, ROOT, default_lock
 
 FILES = workflow_files("matrix.yaml", ".")
@@ -90,3 +92,38 @@ def test_a_workflow_takes_the_least_that_it_needs(file):
                 True,
                 *[False] * 3,
             )
+
+
+def test_an_application_changes_with_its_code_its_files_and_its_keys(tmp_path):
+    entries = {
+        "code": {"source": "app"},
+        "files": {"project": "pins"},
+        "keys": {"checks": ["true"]},
+        "part": {"source": "vendor/part"},
+        "plain": {},
+        "outside": {"source": "../outside"},
+    }
+    repository = tmp_path / "repository"
+    for name in ("app", "app2", "pins", "vendor/part"):
+        (repository / name).mkdir(parents=True)
+        (repository / name / "file").touch()
+
+    def changed():
+        images = [{"cuda": "12.3", "name": name, **keys} for name, keys in entries.items()]
+        (repository / "matrix.yaml").write_text(json.dumps({"images": images}))
+        if not (repository / ".git").exists():
+            commit_all(repository / "vendor")  # as a submodule, which git knows by its commit
+            commit_all(repository)
+        matrix = load_matrix(repository / "matrix.yaml")
+        ids = BaseCommit(matrix, "HEAD").changed_applications(matrix.cells)
+        return {each.removeprefix("cuda12.3-") for each in ids}
+
+    assert changed() == {"outside"}
+    (repository / "app2/file").write_text("unrelated")
+    assert changed() == {"outside"}
+    (repository / "app/new.py").touch()
+    assert changed() == {"outside", "code"}
+    (repository / "pins/file").unlink()
+    del entries["keys"]["checks"]
+    commit_all(repository / "vendor")
+    assert changed() == set(entries) - {"plain"}

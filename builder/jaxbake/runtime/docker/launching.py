@@ -22,11 +22,13 @@ def launch_container(program: str, store: DockerStore, image: StoredImage, launc
             f"The Docker daemon is on another machine, which lacks {launch.folder}.",
             "Run this there, or use `docker run`.",
         )
-    folder = str(launch.folder).replace('"', '""')  # --mount takes a row of CSV
+    # --mount takes a row of CSV.
+    folders = [str(each).replace('"', '""') for each in (launch.folder, *launch.other_folders)]
     words = [
         *("--rm", "--interactive", "--network=host", "--ipc=host", "--security-opt=label=disable"),
         *(["--tty"] if os.isatty(0) and os.isatty(1) else []),
-        *(f'--mount=type=bind,"source={folder}","target={folder}"', f"--workdir={launch.folder}"),
+        *(f'--mount=type=bind,"source={folder}","target={folder}"' for folder in folders),
+        f"--workdir={launch.workdir or launch.folder}",
         *_as_this_user(program, store),
         *(launch.gpu.flag.split() if launch.gpu else ["--env=NVIDIA_VISIBLE_DEVICES=void"]),
     ]

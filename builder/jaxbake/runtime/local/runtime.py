@@ -54,7 +54,10 @@ class LocalRuntime:
             binds = [
                 *name_files(True, scratch),
                 *(_empty_tmp(scratch, path) for path in ("/tmp", "/var/tmp")),
-                Bind(launch.folder, str(launch.folder), writable=True),
+                *(
+                    Bind(folder, str(folder), writable=True)
+                    for folder in sorted([launch.folder, *launch.other_folders])
+                ),
             ]
             container = Container(
                 root=root,
@@ -62,7 +65,7 @@ class LocalRuntime:
                 environment=environment_of(image, "/tmp", variables, bool(launch.gpu)),
                 uid=os.getuid(),
                 gid=os.getgid(),
-                workdir=str(launch.folder),
+                workdir=launch.workdir or str(launch.folder),
                 scratch=scratch,
                 read_only=True,
                 network=True,

@@ -191,7 +191,7 @@ def _library(result: TrialResult, _: SimulatedMachine, image: ImageContents) -> 
 
 def fix_for_gpu(machine: SimulatedMachine) -> str:
     return (
-        f"name {machine.gpu.name} under `gpus:` in the matrix, "
+        f"name {machine.gpu.name} under `gpus:` or with --gpu, "
         "and `jaxbake plan` finds versions for it"
     )
 
