@@ -16,6 +16,7 @@ from jaxbake.text import as_text
 
 _MOST_INI_LINES = 10_000
 MOST_VALUES = 1_000_000  # each takes far more memory than its text
+_MOST_YAML_VALUES = 500_000
 _MOST_ALIASES = 20
 _MOST_LEVELS = 50
 _QUOTED = possessive(r'[^"\\\n]|\\.')
@@ -59,19 +60,26 @@ def parse_ini(text: str) -> configparser.RawConfigParser:
     return parser
 
 
-def parse_yaml(text: str) -> Any:
-    """For other programs' files. The matrix has a reader of its own, which remembers lines."""
+def parse_yaml(text: str, as_strings: bool = False) -> Any:
+    """For other programs' files. The matrix has a reader of its own, which remembers lines.
+
+    With `as_strings`, a version such as 3.10 stays as it is written.
+    """
     import yaml
 
+    # libyaml is ten times as fast, which counts for a lock.
+    loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader) if as_strings else yaml.SafeLoader
     aliases = levels = 0
     try:
-        for event in yaml.parse(text, yaml.SafeLoader):
+        for count, event in enumerate(yaml.parse(text, loader)):
+            if count > _MOST_YAML_VALUES:
+                raise ValueError(f"it has over {_MOST_YAML_VALUES:,} values")
             aliases += isinstance(event, yaml.AliasEvent)
             levels += isinstance(event, yaml.CollectionStartEvent)
             levels -= isinstance(event, yaml.CollectionEndEvent)
             if aliases > _MOST_ALIASES or levels > _MOST_LEVELS:
                 raise ValueError(_TOO_DEEP)
-        return yaml.safe_load(text)
+        return yaml.load(text, loader)
     except (yaml.YAMLError, OverflowError) as error:
         mark = getattr(error, "problem_mark", None)
         place = f"line {mark.line + 1}" if mark else "it"

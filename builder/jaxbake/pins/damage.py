@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from jaxbake.errors import BadInput
-from jaxbake.formats import parse_toml
+from jaxbake.formats import parse_toml, parse_yaml
 from jaxbake.redaction import redact
 
 MOST_RELEASES = 100  # of one package in a lock: each dependency on it is held against them all
@@ -40,6 +40,11 @@ def _cause(error: Exception) -> str:
 def toml_of(text: str) -> dict[str, Any]:
     """Shared, so not to be changed."""
     return parse_toml(text)
+
+
+@lru_cache(maxsize=4)
+def yaml_of(text: str) -> Any:
+    return parse_yaml(text, as_strings=True)
 
 
 def strings(value: object, name: str) -> list[str]:

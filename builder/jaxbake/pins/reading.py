@@ -10,6 +10,8 @@ from jaxbake.compat.lookup import PYTHONS
 from jaxbake.errors import BadInput
 from jaxbake.limits import SETTINGS, read_limited
 from jaxbake.matrix import Cell
+from jaxbake.pins.conda.environment import read_conda_list, read_environment
+from jaxbake.pins.conda.pixi_lock import read_pixi_lock
 from jaxbake.pins.declared.folder import PACKAGE_FILES
 from jaxbake.pins.declared.pyproject import read_pyproject
 from jaxbake.pins.declared.setuptools_files import read_setup_file
@@ -97,6 +99,12 @@ def _read(cell: Cell, path: Path, files: FileSet) -> PinsFile:
             return read_uv_lock(path, files.text(path), parts)
         case "poetry":
             return read_poetry_lock(path, files, parts)
+        case "pixi":
+            return read_pixi_lock(path, files, parts, cell.platform)
+        case "environment":
+            return read_environment(path, files, parts)
+        case "conda-list":
+            return read_conda_list(path, files, parts)
         case "package":
             return pins_of(from_package(path, files, parts))
     if not any(logical_lines(path, files.text(path))) and parts == Parts():

@@ -1,0 +1,1 @@
+"""Readers of conda's and pixi's files."""

@@ -1,0 +1,163 @@
+"""Sorting a conda file's packages into wheels, the CUDA release, and specs for conda-forge."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import cache
+
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from packaging.utils import canonicalize_name
+
+from jaxbake.compat import cuda_versions, wheel_name
+from jaxbake.compat.versions import dotted, local_of, numbers
+from jaxbake.pins.conda import names
+from jaxbake.pins.conda.names import CondaSpec, plain_name, wheel_of
+from jaxbake.pins.model import Pin, PinsFile, ProjectPins
+from jaxbake.pins.pinned_text import HASH, Stated, pins_of
+from jaxbake.pins.requirements import Line, parse_requirement
+from jaxbake.platforms import Platform
+
+_TELL_CUDA = (
+    *names.CUDA_RELEASE,
+    "pytorch-cuda",
+    "cuda",
+    "cuda-toolkit",
+    "cuda-runtime",
+    "cudatoolkit-dev",
+    "cuda-libraries",
+    "cuda-compiler",
+)
+_EXACT = re.compile(r"==([^*,|]+)|(\d+\.\d+\.[^*,|]+?)\.\*")  # `jax=0.4.26` is one release
+_LOCAL = re.compile(r"cu(?:da)?(1\d)(\d)?")
+_PYTHON_BUILD = re.compile(r"(?:py|cp)(3)\.?(\d{1,2})(?!\d)")
+
+
+def conda_pins(specs: Sequence[CondaSpec], stated: Stated, locked: Sequence[Pin] = ()) -> PinsFile:
+    """`stated` and `locked` are what pip installs after conda, and so over its packages."""
+    by_pip = {pin.name for pin in locked} | set(_pinned_names(stated.lines))
+    is_cpu = any(spec.name == "cpuonly" for spec in specs)
+    wheels, conda, unplaced = [], [], []
+    for spec in specs:
+        if plain_name(spec.name) in by_pip and _is_for_python(spec):
+            continue
+        if wheel := wheel_of(spec):
+            text = wheel + (_specifier(spec.version) or "")
+            unplaced += [_text(spec)] if _specifier(spec.version) is None else []
+            is_cpu_build = is_cpu or "cpu" in spec.build or spec.name == "pytorch-cpu"
+            local = "+cpu" if wheel == "torch" and is_cpu_build and _exact(spec.version) else ""
+            wheels.append(Line(text + local, str(stated.path), stated.path.parent))
+        elif names.TOOLKIT.fullmatch(spec.name) or _is_exported(spec, names.OF_BLAS):
+            unplaced.append(spec.name)
+        elif not _comes_with_the_stack(spec):
+            conda.append(spec)
+    present = {plain_name(spec.name) for spec in conda}
+    wanted = [line for line in stated.lines if not _is_satisfied(line, present)]
+    listed = pins_of(replace(stated, lines=[*wheels, *wanted]))
+
+    @cache
+    def on(python: str, platform: Platform) -> ProjectPins:
+        found = listed.on(python, platform)
+        pins = (*found.pins, *locked)
+        cuda = _cuda(specs, pins)
+        taken = {pin.name for pin in pins}
+        pins += tuple(pin for pin in _cudnn(specs, cuda) if pin.name not in taken)
+        texts = tuple(dict.fromkeys(map(_text, conda)))
+        return replace(found, pins=pins, conda=texts, cuda=cuda, unplaced=tuple(unplaced))
+
+    return PinsFile(on, _python(specs))
+
+
+def _pinned_names(lines: Iterable[Line]) -> Iterator[str]:
+    for line in lines:
+        asked = parse_requirement(HASH.sub("", line.text).strip())
+        if asked and line.installs and not line.gives_way:
+            is_exact = any(e.operator == "==" and "*" not in e.version for e in asked.specifier)
+            yield from [canonicalize_name(asked.name)] if is_exact or asked.url else ()
+
+
+def _is_satisfied(line: Line, present: set[str]) -> bool:
+    """pip leaves alone what conda has installed, and that may be on no index."""
+    asked = parse_requirement(line.text)
+    is_plain = asked and not (asked.url or asked.extras or (asked.specifier and not line.gives_way))
+    return bool(asked and is_plain and canonicalize_name(asked.name) in present)
+
+
+def _is_for_python(spec: CondaSpec) -> bool:
+    """A C library may share its name with a wheel. Only a build string tells them apart."""
+    return bool(wheel_of(spec)) or not spec.build or "py" in spec.build
+
+
+def _is_exported(spec: CondaSpec, pattern: re.Pattern[str]) -> bool:
+    return bool(pattern.fullmatch(spec.name) and _exact(spec.version))
+
+
+def _comes_with_the_stack(spec: CondaSpec) -> bool:
+    is_ours = names.CUDA.fullmatch(spec.name) or names.PLUMBING.fullmatch(spec.name)
+    return bool(is_ours) or _is_exported(spec, names.OF_PYTHON)
+
+
+def _text(spec: CondaSpec) -> str:
+    """A pattern chooses a variant. A whole build string is of one day, channel and platform."""
+    build = spec.build if "*" in spec.build and spec.build != "*" else ""
+    return " ".join(filter(None, [spec.name, spec.version or (build and "*"), build]))
+
+
+def _exact(version: str) -> str | None:
+    found = _EXACT.fullmatch(version)
+    return (found[1] or found[2]) if found else None
+
+
+def _specifier(version: str) -> str | None:
+    """conda's range as PEP 440's, which has no `|`: the last alternative counts."""
+    last = re.sub(r"[()]", "", version).rpartition("|")[2]
+    clauses = [each for each in last.split(",") if each not in ("", "*")]
+    text = ",".join(f"=={each}" if each[0].isdigit() else each for each in clauses)
+    try:
+        return str(SpecifierSet(f"=={exact}" if (exact := _exact(last)) else text))
+    except InvalidSpecifier:
+        return None
+
+
+def _python(specs: Sequence[CondaSpec]) -> str:
+    """The image has the newest patch of the file's Python."""
+    for spec in specs:
+        if spec.name == "python" and spec.version not in ("", "*"):
+            if len(minor := _series(spec.version)[:2]) == 2 and "|" not in spec.version:
+                return f"=={dotted(minor)}.*"
+            return _specifier(spec.version) or ""
+    # A build for the stable ABI names the oldest Python that it runs on.
+    built = [found for spec in specs if (found := _PYTHON_BUILD.search(spec.build))]
+    return f"==3.{max(int(found[2]) for found in built)}.*" if built else ""
+
+
+def _series(version: str) -> tuple[int, ...]:
+    """(12, 1) for `12.1.*` and `==12.1`. Empty for a range."""
+    return numbers(version.removeprefix("==")) if "," not in version else ()
+
+
+def _cuda(specs: Sequence[CondaSpec], pins: Sequence[Pin]) -> str | None:
+    versions = {spec.name: spec.version for spec in specs}
+
+    def stated(packages: Iterable[str]) -> Iterator[tuple[int, ...]]:
+        for version in (versions.get(name, "") for name in packages):
+            bounded = re.fullmatch(r">=?(\d\d)[\d.]*,<.*", version)
+            yield (int(bounded[1]),) if bounded else _series(version)[:2]
+
+    builds = [spec.build for spec in specs if wheel_of(spec) in ("jaxlib", "torch")]
+    marks = [names.CUDA_BUILD.search(build) for build in builds]
+    # conda-forge's `cuda120` runs on every CUDA 12.
+    built = [numbers(f"{m[1]}.{m[3]}" if m[3] not in (None, "0") else m[1]) for m in marks if m]
+    own = [_LOCAL.match(local_of(p.version or "")) for p in pins if p.name in ("jaxlib", "torch")]
+    local = [numbers(f"{m[1]}.{m[2] or ''}") for m in own if m]
+    told = [*stated(_TELL_CUDA), *built, *local, *stated(["cuda-nvcc"])]
+    if not (told := [each for each in told if each]):
+        return None
+    return dotted(next((e for e in told if e[0] == told[0][0] and len(e) > 1), told[0]))
+
+
+def _cudnn(specs: Sequence[CondaSpec], cuda: str | None) -> Iterator[Pin]:
+    """NVIDIA's other libraries follow from the CUDA release."""
+    exact = [_exact(spec.version) for spec in specs if names.COMPONENTS.get(spec.name) == "cudnn"]
+    if version := next((each for each in exact if len(numbers(each)) == 4), None):
+        majors = {numbers(each)[0] for each in ([cuda] if cuda else cuda_versions())}
+        yield from (Pin(wheel_name("cudnn", major), version, False) for major in sorted(majors))
