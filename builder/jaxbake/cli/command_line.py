@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 
 import typer
 
-from jaxbake.entry_flags import as_words
+from jaxbake.entry_flags import FLAGS, as_words
 
 MAKE_VARIABLE = "JAXBAKE_MAKE"  # templates/project.mk sets it
 # A flag -> its variable in that file.
@@ -79,7 +79,10 @@ class CommandLine:
         return " ".join(words)
 
     def completing(self, text: str) -> str:
-        """Add these flags to each `jaxbake lock` or `jaxbake plan` that the text advises."""
+        """Add these flags to each `jaxbake lock` or `jaxbake plan` that the text advises.
+
+        A key of the project that it names becomes that key's flag.
+        """
 
         def completed(found: re.Match[str]) -> str:
             if re.search(r" --(new|project)\b", found[2]):
@@ -87,6 +90,7 @@ class CommandLine:
             own = re.sub(r" --id \S+| --matrix .*", "", found[2])
             return f"`{shlex.join(['jaxbake', found[1], *as_words(self.flags)])}{own}`"
 
+        text = re.sub(r"`(project|extras|groups|as_of)`", lambda key: FLAGS[key[1]], text)
         return re.sub(r"`jaxbake (lock|plan)\b([^`\n]*)`", completed, text)
 
 

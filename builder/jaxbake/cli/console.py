@@ -25,7 +25,7 @@ class _Outlet(io.TextIOBase):
 
     def __init__(self, stream: TextIO | None, is_result: bool) -> None:
         self.stream, self._is_result = stream or io.StringIO(), is_result  # None: it was closed
-        self.reword: Callable[[str], str] = str
+        self.reword: Callable[[str], str] = lambda text: text
 
     @property
     def encoding(self) -> str:  # type: ignore[override]
@@ -133,5 +133,6 @@ def _redacted(value: object) -> object:
         return {_redacted(key): _redacted(each) for key, each in value.items()}
     if isinstance(value, list | tuple):
         return [_redacted(each) for each in value]
-    reword = sys.stdout.reword if isinstance(sys.stdout, _Outlet) else str
-    return redact(reword(value)) if isinstance(value, str) else value
+    if isinstance(value, str):
+        return redact(sys.stdout.reword(value) if isinstance(sys.stdout, _Outlet) else value)
+    return value

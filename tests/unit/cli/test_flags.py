@@ -112,6 +112,12 @@ def test_advice_to_lock_again_gets_the_cells_flags():
     advised = "Run `jaxbake lock --mend --id cudaauto-a-b --matrix '/state/a b/matrix.yaml'`."
     wanted = "Run `jaxbake lock --project 'a b' --gpu H100 --mend`."
     assert completing(advised) == completing(wanted) == wanted
+    assert completing("`extras`: there is no such extra.") == "--extra: there is no such extra."
+
+
+def test_help_ends_with_the_flags_of_a_new_cell(jaxbake):
+    *_, last_flag, frame = jaxbake("build", "--help").stdout.strip().splitlines()
+    assert ("--torch-mode" in last_flag, any(map(str.isalpha, frame))) == (True, False)
 
 
 @pytest.mark.parametrize(
