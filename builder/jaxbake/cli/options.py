@@ -27,6 +27,14 @@ MatrixFile = Annotated[
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 Upgrade = Annotated[bool, typer.Option("--upgrade", help="Move pins to the newest that work.")]
+UpgradePackages = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--upgrade-package",
+        metavar="NAME",
+        help="Move this package, and what must move with it. Can be repeated.",
+    ),
+]
 Repository = Annotated[
     str | None, typer.Option("--repository", metavar="NAME", help="Instead of the matrix's own.")
 ]

@@ -7,11 +7,15 @@ from typing import Annotated
 import typer
 
 from jaxbake.cli import advice, options
-from jaxbake.cli.console import console, print_json, say
+from jaxbake.cli.console import console, print_error, print_json, say
+from jaxbake.cli.gpu_notes import print_excluded_gpus
+from jaxbake.cli.progress import choose_progress
+from jaxbake.cli.upgrades import what_to_upgrade
 from jaxbake.compat import Finding
 from jaxbake.lock.model import Lock
-from jaxbake.matrix import Selectors, format_entry
-from jaxbake.pipeline.locking import plan_matrix
+from jaxbake.lock.verdict import excluded_gpus, judge_lock
+from jaxbake.matrix import AUTO, Selectors, format_entry
+from jaxbake.pipeline.locking import plan_matrix, troubles_in
 from jaxbake.progress import format_size
 from jaxbake.resolve.plan import Plan
 
@@ -24,29 +28,43 @@ def plan(
     matrix_file: options.MatrixFile = None,
     explain: Explain = False,
     upgrade: options.Upgrade = False,
+    packages: options.UpgradePackages = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Resolve and judge every cell. Writes nothing, and needs no Docker."""
     matrix, cells = options.selection(matrix_file, selectors)
-    plans = plan_matrix(matrix, cells, upgrade)
+    upgraded = what_to_upgrade(upgrade, packages)
+    plans = plan_matrix(matrix, cells, upgraded, progress=choose_progress(), keep_going=True)
     if as_json:
         print_json(plan_document(plans))
     else:
         _print_table(plans)
+        print_excluded_gpus(plans, every=explain)
         if not explain:
             print_warnings(plans)
         for each in plans:
             if each.lock and explain:
                 _print_reasons(each, each.lock)
         for each in plans:
-            if not each.lock:
+            if not (each.lock or each.trouble):
                 print_refusal(each)
-    if not all(each.lock for each in plans):
-        raise typer.Exit(1)
+    if exit_code := print_troubles(plans):
+        raise typer.Exit(exit_code)
+
+
+def print_troubles(plans: Sequence[Plan]) -> int:
+    """Returns the exit code, in which a source that failed outranks a refusal."""
+    troubles = troubles_in(plans)
+    for trouble in troubles:
+        print_error(trouble)
+    return troubles[0].exit_code if troubles else int(not all(each.lock for each in plans))
 
 
 def plan_document(plans: Sequence[Plan]) -> dict[str, object]:
-    return {"cells": [_as_json(each) for each in plans]}
+    document: dict[str, object] = {"cells": [_as_json(each) for each in plans]}
+    for trouble in troubles_in(plans)[:1]:  # as with any other exit 3
+        document |= {"error": trouble.cause, "fix": trouble.way_out}
+    return document
 
 
 def print_refusal(refused: Plan, stderr: bool = False) -> None:
@@ -76,16 +94,20 @@ def _as_json(planned: Plan) -> dict[str, object]:
     lock = planned.lock
     document: dict[str, object] = {
         "id": planned.cell.id,
-        "status": "ok" if lock else "refused",
+        "status": "ok" if lock else "error" if planned.trouble else "refused",
         "packages": lock.main.versions if lock else {},
         "findings": [finding.as_json() for finding in planned.findings],
         "nearest": planned.nearest,
     }
+    if planned.trouble:
+        document |= {"error": planned.trouble.cause, "fix": planned.trouble.way_out}
     if lock:
         document |= {
+            "cuda": lock.cuda,
             "python": lock.python.version,
             "base": lock.base.reference,
             "envelope": asdict(lock.envelope),
+            "excluded_gpus": [asdict(each) for each in excluded_gpus(planned.cell, lock)],
             "download_size": lock.download_size,
             "held": lock.main.held,
         }
@@ -101,13 +123,26 @@ def _print_table(plans: Sequence[Plan]) -> None:
 
     table = Table(box=None, pad_edge=False, header_style="bold")
     table.add_column("cell", overflow="fold")
-    for heading in ("status", "cuDNN", "JAX", "torch", "Python", "GPUs", "driver", "download"):
+    chosen = ["CUDA"] if any(each.cell.cuda == AUTO for each in plans) else []  # no id tells it
+    for heading in (
+        "status",
+        *chosen,
+        "cuDNN",
+        "JAX",
+        "torch",
+        "Python",
+        "GPUs",
+        "driver",
+        "download",
+    ):
         table.add_column(heading, no_wrap=True)
     for each in plans:
         if each.lock:
-            table.add_row(each.cell.id, "ok", *_columns(each.lock))
+            table.add_row(
+                each.cell.id, "ok", *(each.lock.cuda for _ in chosen), *_columns(each.lock)
+            )
         else:
-            table.add_row(each.cell.id, "refused", style="red")
+            table.add_row(each.cell.id, "error" if each.trouble else "refused", style="red")
     console().print(table)
 
 
@@ -138,7 +173,8 @@ def _print_reasons(planned: Plan, lock: Lock) -> None:
         width = max(map(len, pins.values()), default=0)
         for name, reason in environment.held.items():
             say(f"  {pins[name]:{width}}  {reason}")
-    for finding in planned.findings:
+    asides = [each for each in judge_lock(planned.cell, lock, with_asides=True) if each.aside]
+    for finding in (*planned.findings, *asides):
         _print_finding(finding)
 
 

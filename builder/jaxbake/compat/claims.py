@@ -23,6 +23,7 @@ class Demand:
     severity: Severity = "error"
     pin: str | None = None  # a good version, where the facts list none
     corrupts: bool = False
+    aside: bool = False
     rule: str = ""  # filled in from the rule book
 
     @property
@@ -43,6 +44,7 @@ class Problem:
     pins: Pins = field(default_factory=dict)  # a fix that keeps JAX's and torch's releases
     missed: tuple[Demand, ...] = ()
     corrupts: bool = False
+    aside: bool = False
     rule: str = ""
 
 

@@ -1,7 +1,7 @@
 """The facts as constraints for a resolver, and the hardware that a resolved stack runs on."""
 
 from collections.abc import Iterable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from jaxbake.compat import lookup
 from jaxbake.compat.claims import Demand
@@ -11,6 +11,13 @@ from jaxbake.compat.inspection import Inspection, inspect
 from jaxbake.compat.model import Envelope, Gpu, Limit, Stack
 from jaxbake.compat.tables import facts
 from jaxbake.compat.versions import below, numbers
+
+
+@dataclass(frozen=True)
+class ExcludedGpu:
+    compute_capability: str
+    rule: str
+    cause: str
 
 
 def limits(stack: Stack) -> tuple[Limit, ...]:
@@ -52,17 +59,18 @@ def limits(stack: Stack) -> tuple[Limit, ...]:
     return tuple(dict.fromkeys(found))
 
 
+def why_excluded(stack: Stack, capability: str) -> ExcludedGpu | None:
+    """The first rule that keeps the stack off this architecture, whatever the driver."""
+    gpu = architecture_gpu(capability)
+    errors = inspect(replace(stack, gpus=(gpu,), driver=None)).errors
+    problem = next((each for each in errors if "gpu" in each.culprits), None)
+    return ExcludedGpu(capability, problem.rule, f"{problem.cause}.") if problem else None
+
+
 def envelope(stack: Stack) -> Envelope:
     """The known compute capabilities that no rule objects to, and the oldest driver."""
     anywhere = replace(stack, gpus=(), driver=None)
-    capabilities = [
-        capability
-        for capability in facts().architectures
-        if not any(
-            "gpu" in problem.culprits
-            for problem in inspect(replace(anywhere, gpus=(architecture_gpu(capability),))).errors
-        )
-    ]
+    capabilities = [each for each in facts().architectures if not why_excluded(stack, each)]
     # A GPU newer than the facts is allowed where it is asked for.
     asked = {gpu.compute_capability for gpu in stack.gpus} - facts().architectures.keys()
     seen = inspect(anywhere).seen

@@ -81,6 +81,7 @@ def _missed(seen: Reading, group: list[Demand]) -> Problem:
         advice=f"Use {_listing(f'{_name(d.subject)} {d.specifier}' for d in group)}.",
         missed=tuple(group),
         corrupts=first.corrupts,
+        aside=first.aside,
         source=first.source,
     )
 

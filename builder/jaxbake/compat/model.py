@@ -46,6 +46,7 @@ class Finding:
     pins: tuple[tuple[str, str | None], ...] = ()
     symptom: str = ""  # what the user would see, if that is known
     corrupts: bool = False  # results can be wrong with no error
+    aside: bool = False  # too common and too unsure to warn of: `plan` tells it only if asked
 
     @property
     def message(self) -> str:

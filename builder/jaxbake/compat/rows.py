@@ -237,6 +237,7 @@ class KnownBad(Sourced):
     several_gpus: bool = False
     wheel_only: bool = False
     corrupts: bool = False
+    aside: bool = False
     compilers: bool = False
     unless_set: str | None = None
     pin: str | None = None  # a good version of a subject whose releases the facts do not list

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from jaxbake.compat.advice import advice_for
 from jaxbake.compat.claims import Pins, Problem
 from jaxbake.compat.commands import command
 from jaxbake.compat.inspection import Inspection, inspect
@@ -59,8 +60,9 @@ def _finding(inspection: Inspection, problem: Problem, pins: Pins, move: Move) -
         cause=f"{problem.cause}.",
         symptom=f"{problem.symptom}.",
         culprits=tuple(dict.fromkeys(problem.culprits)),
-        fix=command(inspection.seen, pins, move) if pins else problem.advice,
+        fix=command(inspection.seen, pins, move) if pins else advice_for(inspection, problem),
         source=problem.source,
         pins=tuple(pins.items()),
         corrupts=problem.corrupts,
+        aside=problem.aside,
     )

@@ -11,6 +11,7 @@ from jaxbake.lists import Many
 from jaxbake.platforms import AMD64, PLATFORMS, Platform
 
 LOCK_VERSION = 1
+ANY_VERSION = "any"  # in a move, for a requirement without a range
 _DOTTED = r"^[0-9]+(\.[0-9]+)*$"
 
 # Lock text reaches Dockerfiles, pip and file names, so each field admits only what it needs.
@@ -60,10 +61,10 @@ class SourceBuild(_Frozen):
 
 
 class MovedPin(_Frozen):
-    """A pin of the project that the image does not have."""
+    """A pin or a range of the project that the image does not have."""
 
     name: Word
-    pinned: Word
+    pinned: Annotated[str, Field(pattern=r"^[\w<>=!~][\w.+!<>=~,*-]*$")]  # a version or a range
     locked: Word | None  # None where the package is left out
     reason: str
 

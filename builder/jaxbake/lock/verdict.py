@@ -3,9 +3,10 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from jaxbake.compat import Envelope, Finding, Stack, envelope, judge
+from jaxbake.compat import Envelope, Finding, Stack, envelope, facts, judge
+from jaxbake.compat.constraints import ExcludedGpu, why_excluded
 from jaxbake.compat.versions import numbers
-from jaxbake.lock.model import Environment, Lock, MovedPin
+from jaxbake.lock.model import ANY_VERSION, Environment, Lock, MovedPin
 from jaxbake.matrix import Cell
 
 
@@ -26,10 +27,18 @@ def empty_stacks(cell: Cell, cudnn: str | None, python: str) -> tuple[Stack, Sta
     return main, Stack(python=python, gpus=cell.gpus, driver=cell.driver)
 
 
-def judge_lock(cell: Cell, lock: Lock) -> tuple[Finding, ...]:
+def judge_lock(cell: Cell, lock: Lock, with_asides: bool = False) -> tuple[Finding, ...]:
     stacks = _stacks(_as_locked(cell, lock), lock.cudnn, lock.python.version, lock.environments)
     findings = dict.fromkeys(finding for stack in stacks for finding in judge(stack))
-    return (*findings, *map(_moved, lock.moves))
+    return (*(f for f in findings if with_asides or not f.aside), *map(_moved, lock.moves))
+
+
+def excluded_gpus(cell: Cell, lock: Lock) -> list[ExcludedGpu]:
+    """Each known architecture outside the lock's envelope that a rule objects to, oldest first."""
+    stacks = _stacks(_as_locked(cell, lock), lock.cudnn, lock.python.version, lock.environments)
+    outside = [c for c in facts().architectures if c not in lock.envelope.compute_capabilities]
+    found = (next(filter(None, (why_excluded(s, c) for s in stacks)), None) for c in outside)
+    return list(filter(None, found))
 
 
 def _as_locked(cell: Cell, lock: Lock) -> Cell:
@@ -39,8 +48,9 @@ def _as_locked(cell: Cell, lock: Lock) -> Cell:
 
 def _moved(move: MovedPin) -> Finding:
     fate = f"moves to {move.locked}" if move.locked else "is left out"
-    message = f"The project's {move.name} {move.pinned} {fate}. {move.reason}"
-    fix = "To keep the pin, change what the entry asks for."
+    asked = move.name if move.pinned == ANY_VERSION else f"{move.name} {move.pinned}"
+    message = f"The project's {asked} {fate}. {move.reason}"
+    fix = "Nothing is needed if the project runs. Keeping it takes other GPUs or another entry."
     return Finding("pin-moved", "warning", message, (move.name,), fix, "the project's file")
 
 

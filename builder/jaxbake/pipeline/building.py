@@ -59,7 +59,9 @@ class BuildRun:
         """Lock, build, verify, tag, perhaps push. Raises only for the GPU, which cells share."""
         result = Result(cell.id)
         with result.recording_failure():
-            [plan] = pin_bases(self.matrix, plan_matrix(self.matrix, [cell]))
+            [plan] = pin_bases(
+                self.matrix, plan_matrix(self.matrix, [cell], progress=self.progress)
+            )
             if (lock := plan.lock) is None:
                 return Result(cell.id, refusal=plan, error=CheckFailed("The cell was refused."))
             if write_lock(self.matrix, lock):

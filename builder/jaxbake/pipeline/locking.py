@@ -1,31 +1,71 @@
 """Keeping images/ in step with the matrix: what `lock` does, and `build` before it builds."""
 
+import difflib
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence, Set
 from contextlib import suppress
 from dataclasses import replace
 
 from jaxbake.errors import BadInput, OutsideTrouble
+from jaxbake.lock.editing import versions_in
 from jaxbake.lock.model import Base, Lock
 from jaxbake.matrix import BOOTSTRAP, Cell, Matrix
+from jaxbake.matrix.wording import listing
 from jaxbake.places import is_installed
+from jaxbake.progress import Progress
 from jaxbake.render.store import is_fresh, stored_locks, write_cell
 from jaxbake.resolve.plan import Plan, plan_cells
 from jaxbake.spec.names import check_tags
+from jaxbake.text import quoted
 
 
 def plan_matrix(
-    matrix: Matrix, cells: Sequence[Cell], upgrade: bool = False, mend: bool = False
+    matrix: Matrix,
+    cells: Sequence[Cell],
+    upgrade: bool | Set[str] = False,
+    mend: bool = False,
+    progress: Progress | None = None,
+    keep_going: bool = False,
 ) -> list[Plan]:
-    """Resolve the cells, and check their tags against those of the matrix's other locked cells."""
-    existing = stored_locks(matrix, cells, skip_damaged=upgrade)
-    plans = plan_cells(cells, existing, upgrade, mend, matrix.path)
+    """Resolve the cells, and check their tags against those of the matrix's other locked cells.
+
+    With `keep_going`, a source that fails is raised only if it leaves nothing to show.
+    """
+    existing = stored_locks(matrix, cells, skip_damaged=upgrade is True)
+    if not isinstance(upgrade, bool):
+        _check_locked(upgrade, existing.values())
+    plans = plan_cells(cells, existing, upgrade, mend, matrix.path, progress, keep_going)
+    if all(plan.trouble for plan in plans) and len(troubles := troubles_in(plans)) == 1:
+        raise troubles[0]
     planned = {cell.id for cell in cells}
     others = {cell.id: cell for cell in matrix.cells if cell.id not in planned}
     stored = stored_locks(matrix, others.values(), skip_damaged=True)
     fresh = [lock for id_, lock in stored.items() if is_fresh(lock, others[id_])]
     check_tags([*fresh, *(plan.lock for plan in plans if plan.lock)])
     return plans
+
+
+def troubles_in(plans: Sequence[Plan]) -> list[OutsideTrouble]:
+    """Each failure of a source once, with the cells that it has stopped."""
+    stopped: dict[tuple[str, str], list[str]] = {}
+    for plan in plans:
+        if plan.trouble:
+            stopped.setdefault((plan.trouble.cause, plan.trouble.way_out), []).append(plan.cell.id)
+    return [
+        OutsideTrouble(f"{cause} That leaves unplanned: {listing(ids)}.", way_out)
+        for (cause, way_out), ids in stopped.items()
+    ]
+
+
+def _check_locked(names: Set[str], locks: Iterable[Lock]) -> None:
+    locked = {name for lock in locks for name in versions_in(lock)}
+    if locked and (unknown := sorted(names - locked)):
+        near = difflib.get_close_matches(unknown[0], locked, n=1)
+        raise BadInput(
+            f"--upgrade-package: no lock of these cells holds {quoted(unknown[0])}.",
+            (f"Did you mean {near[0]!r}? " if near else "")
+            + "To add a package, name it in `packages`.",
+        )
 
 
 def pin_bases(matrix: Matrix, plans: list[Plan], pin: bool = False) -> list[Plan]:

@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 
 from jaxbake.compat import Stack, base_image, component_versions, cuda_release, cuda_versions
 from jaxbake.compat.inspection import inspect
-from jaxbake.compat.versions import numbers
+from jaxbake.compat.versions import numbers, successor
 from jaxbake.errors import BadInput
 from jaxbake.matrix import AUTO, BOOTSTRAP, Cell, specifier
-from jaxbake.resolve.refusal import refusal
+from jaxbake.resolve.refusal import Refusal, refusal
 
 ANY_GLIBC = "2.40"  # the newest that uv knows
 _GLIBC = {
@@ -23,6 +23,8 @@ _GLIBC = {
     "rockylinux9": "2.34",
     "ubi9": "2.34",
 }
+_NAMED_OS = re.compile(r"(ubuntu|debian|rockylinux|ubi)[:-]?([0-9]+(?:\.04)?)")
+_USUAL_SYSTEMS = ("ubuntu24.04", "ubuntu22.04", "ubuntu26.04")
 # For any other base, `bootstrap` too: a lock must not depend on the machine that made it.
 UNKNOWN_GLIBC = "2.28"
 _CUDA_SOURCE = "https://docs.nvidia.com/cuda/cuda-toolkit-release-notes/index.html"
@@ -47,7 +49,7 @@ def base_system(cell: Cell) -> BaseSystem:
             _CUDA_SOURCE,
         )
     base = cell.base or _nvidia_base(cell)
-    named_os = re.search(r"(ubuntu|debian|rockylinux|ubi)[:-]?([0-9]+(?:\.04)?)", cell.os or base)
+    named_os = _NAMED_OS.search(cell.os or base)
     glibc = _GLIBC.get("".join(named_os.groups()) if named_os else "", UNKNOWN_GLIBC)
     if cell.libraries == "wheels":
         return BaseSystem(base, glibc)
@@ -63,6 +65,28 @@ def base_system(cell: Cell) -> BaseSystem:
             _IMAGES_SOURCE,
         )
     return BaseSystem(base, glibc, held or asked)
+
+
+def glibc_of(cell: Cell) -> str:
+    """That of the cell's base, or with `cuda: auto` of the newest release's. Never raises."""
+    try:
+        return base_system(
+            replace(cell, cuda=cuda_versions()[0]) if cell.cuda == AUTO else cell
+        ).glibc
+    except (Refusal, BadInput):
+        return ANY_GLIBC
+
+
+def systems_from(glibc: str) -> list[str]:
+    """The values of `os` that have at least this glibc, the likeliest first."""
+    return [name for name in _USUAL_SYSTEMS if numbers(_GLIBC[name]) >= numbers(glibc)]
+
+
+def newer_systems(cell: Cell) -> list[str]:
+    """The values of `os` that would raise the cell's glibc. None does if `base` names its OS."""
+    if _NAMED_OS.search(cell.base or ""):
+        return []
+    return systems_from(successor(glibc_of(cell)))
 
 
 def newest_cudnn(cell: Cell, system: BaseSystem, locked: str) -> str:

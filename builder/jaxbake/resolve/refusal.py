@@ -33,7 +33,11 @@ def _change(package: str, version: str | None) -> str:
     component = component_of(package)
     if version and component and component[0] == "cudnn":
         return f'set `cudnn: "{minor_of(version)}"` (or `auto`)'
-    return f"allow {package} {version}" if version else f"leave out what brings {package}"
+    return (
+        f"add `{package}=={version}` to `packages`"
+        if version
+        else f"leave out what brings {package}"
+    )
 
 
 def sentence(clause: str) -> str:

@@ -1,8 +1,9 @@
 """The clients and caches that the cells of one planning run share."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
+from typing import Any
 
 from jaxbake.cache.memo import Once
 from jaxbake.errors import from_os_error
@@ -22,6 +23,8 @@ class PlanSession:
     resolver: Resolver
     conda: CondaChannel
     allowed: Once[bool] = field(default_factory=Once)  # whether the rules leave a cell any stack
+    projects: Once[Any] = field(default_factory=Once)  # their files, and their pins by Python
+    doing: Callable[[str], None] = lambda _: None  # told what the cell's planning is at
 
 
 @contextmanager

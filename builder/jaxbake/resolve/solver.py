@@ -1,41 +1,60 @@
 """Trying a cell's candidates and Pythons in order, until one resolves and the rules accept it."""
 
-from collections.abc import Iterable, Iterator, Sequence, Set
+from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
 from packaging.version import Version
 
-from jaxbake.compat import component_of, cuda_versions
+from jaxbake.compat import component_of
 from jaxbake.compat.components import TORCH_FAMILY
 from jaxbake.compat.verdict import errors_in
 from jaxbake.compat.versions import minor_of, numbers
-from jaxbake.lock.model import CondaPackage, Lock, Python
+from jaxbake.lock.model import CondaPackage, Lock, MovedPin, Python
 from jaxbake.lock.verdict import empty_stacks
 from jaxbake.matrix import AUTO, Cell
 from jaxbake.pins.reading import own_python
 from jaxbake.pins.requirements import applies
 from jaxbake.resolve.base import BaseSystem, base_system
+from jaxbake.resolve.candidates.by_date import python_lateness
 from jaxbake.resolve.candidates.cells import candidates, listing_target, package_constraints
-from jaxbake.resolve.candidates.pairing import Candidate, external_jax, external_torch
+from jaxbake.resolve.candidates.pairing import (
+    Candidate,
+    distances,
+    external_jax,
+    external_torch,
+    pins_of,
+)
 from jaxbake.resolve.candidates.prefetch import prefetching
 from jaxbake.resolve.environment.conflicts import Conflict
 from jaxbake.resolve.environment.devel import solve_toolchain, with_build_tools
 from jaxbake.resolve.environment.from_source import check_files
 from jaxbake.resolve.environment.request import Request, Resolved
 from jaxbake.resolve.environment.resolving import check_without_jax
-from jaxbake.resolve.project.axes import fill_axes, resolvable_first
+from jaxbake.resolve.project.axes import fill_axes, needs_torch, resolvable_first
 from jaxbake.resolve.project.inputs import (
     ProjectInputs,
     closest_first,
-    project_inputs,
     with_project_pins,
 )
-from jaxbake.resolve.project.moves import resolve_moving_pins
+from jaxbake.resolve.project.moves import moved_pins, resolve_moving_pins
 from jaxbake.resolve.project.pythons import project_pythons
+from jaxbake.resolve.project.ranges import AXES, missed_by, within_ranges
 from jaxbake.resolve.refusal import Refusal, refusal
 from jaxbake.resolve.session import PlanSession
+from jaxbake.resolve.wheels.constraint import Constraint
 from jaxbake.resolve.wheels.finder import Finder, WheelTarget
-from jaxbake.resolve.wheels.resolver import Constraint
+
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Terms:
+    """What a cell is solved under, beside its entry."""
+
+    old: Lock | None = None  # whose pins are kept where they fit
+    publishers: Set[str] | None = None  # the only sources beyond the index that may be used
+    floors: tuple[tuple[Constraint, ...], ...] = ()  # for each environment, of what is upgraded
 
 
 @dataclass(frozen=True)
@@ -44,32 +63,54 @@ class Solution:
     candidate: Candidate
     python: Python
     environments: tuple[Resolved, ...]  # the main one, then a separate torch
-    cell: Cell  # with what its project fills in
+    cell: Cell  # with its CUDA release, and what its project fills in
     project: ProjectInputs | None
     toolchain: tuple[CondaPackage, ...]
 
+    @property
+    def moves(self) -> tuple[MovedPin, ...]:
+        if not self.project:
+            return ()
+        return tuple(moved_pins(self.project.pinned, self.project.reasons, self.environments))
 
-def solve_cell(
-    session: PlanSession, cell: Cell, old: Lock | None = None, publishers: Set[str] | None = None
-) -> Solution:
-    """Raises Refusal. With `publishers`, only those sources beyond the index may be used."""
-    if cell.cuda == AUTO:
-        refusals = []
-        for cuda in cuda_versions():
-            try:
-                return solve_cell(session, replace(cell, cuda=cuda), old, publishers)
-            except Refusal as refused:
-                refusals.append(refused)
-        raise refusals[0]
+
+def solve_release(session: PlanSession, cell: Cell, terms: Terms) -> Solution:
+    """Solve a cell that names its CUDA release. Raises Refusal."""
+    return _on_some_python(
+        session, cell, terms, lambda filled, project: _solve(session, cell, filled, terms, project)
+    )
+
+
+def first_candidate(
+    session: PlanSession, cell: Cell, terms: Terms
+) -> tuple[Candidate, ProjectInputs | None]:
+    """What `solve_release` would try first. Raises Refusal if the rules leave nothing to try."""
+
+    def first(
+        filled: Cell, project: ProjectInputs | None
+    ) -> tuple[Candidate, ProjectInputs | None]:
+        return next(_in_order(session, filled, Terms(), project)), project
+
+    return _on_some_python(session, cell, terms, first)
+
+
+def _on_some_python(
+    session: PlanSession,
+    cell: Cell,
+    terms: Terms,
+    attempt: Callable[[Cell, ProjectInputs | None], Result],
+) -> Result:
     if not cell.project:
-        return _solve(session, cell, old, publishers, None)
+        return attempt(cell, None)
+    session.doing("resolving the project's requirements")
+    choices = project_pythons(session, cell, terms.old)
     failures = []
-    for minor, pinned in resolvable_first(session, cell, project_pythons(session, cell, old)):
+    for minor, pinned in resolvable_first(session, cell, choices):
+        if needs_torch(session, cell, minor, pinned):
+            return _on_some_python(session, replace(cell, torch=AUTO), terms, attempt)
         exact = cell.python if len(numbers(cell.python)) > 2 and cell.python[0] == "3" else minor
         try:
-            filled, pins, reasons = fill_axes(session, replace(cell, python=exact), minor, pinned)
-            project = project_inputs(session.client, pins, reasons)
-            return _solve(session, filled, old, publishers, project)
+            return attempt(*fill_axes(session, replace(cell, python=exact), minor, pinned))
         except Refusal as failure:
             failures.append(failure)
     # Report a failure that no other Python would mend, else that of the likeliest Python.
@@ -79,19 +120,29 @@ def solve_cell(
     raise Refusal(lambda: next(lasting, failures[0 if own_python(cell) else -1]).findings)
 
 
+def _in_order(
+    session: PlanSession, cell: Cell, terms: Terms, project: ProjectInputs | None
+) -> Iterator[Candidate]:
+    found = _old_first(candidates(session, cell, base_system(cell)), terms)
+    if project:
+        return within_ranges(closest_first(found, project), project.pinned, project.reasons)
+    return iter(found)
+
+
 def _solve(
-    session: PlanSession,
-    cell: Cell,
-    old: Lock | None,
-    publishers: Set[str] | None,
-    project: ProjectInputs | None,
+    session: PlanSession, asked: Cell, cell: Cell, terms: Terms, project: ProjectInputs | None
 ) -> Solution:
-    system = base_system(cell)
+    """`cell` is the `asked` one, with what its project fills in."""
+    old, publishers, system = terms.old, terms.publishers, base_system(cell)
     packages = tuple(package_constraints(cell))
     target = listing_target(session, cell, system.glibc)
-    found = _old_first(candidates(session, cell, system), old)
-    if project:
-        found = closest_first(found, project.pinned)
+    found = _in_order(session, cell, terms, project)
+    keys = {
+        axis: "project"
+        for axis in AXES
+        if project and project.pinned.release(axis) and axis not in project.reasons
+    }
+    keys |= {axis: axis for axis in AXES if getattr(asked, axis) not in (AUTO, None)}
     toolchain = solve_toolchain(session, cell, system, old)
     failures: list[Refusal] = []
     minor = cell.python
@@ -104,11 +155,19 @@ def _solve(
         for minor in _pythons(session.finder, target, candidate, old):
             if (minor, torch) in hopeless:
                 continue
+            session.doing(f"asking conda-forge for Python {minor}")
             if not (python := session.conda.solve_python(cell, minor, system.glibc, old)):
                 continue
             still_open.discard(python.version)
-            bare = Request(session, replace(target, python=python.version), packages=packages)
+            bare = Request(
+                session, replace(target, python=python.version), packages=packages, keys=keys
+            )
+            session.doing(
+                f"resolving jax {candidate.jax.jax} on CUDA {cell.cuda} and Python {minor}"
+            )
             requests = _requests(bare, cell, candidate, old)
+            floors = (*terms.floors, (), ())
+            requests = [replace(r, floors=own) for r, own in zip(requests, floors, strict=False)]
             requests = list(with_project_pins(requests, project)) if project else requests
             requests = list(map(with_build_tools, requests)) if cell.flavor == "devel" else requests
             try:
@@ -130,8 +189,8 @@ def _solve(
                     still_open.add(python.version)
     if failures:
         raise failures[0]
-    asked = minor if cell.python == AUTO else cell.python
-    message = f"conda-forge has no CPython {asked} for {cell.platform.prose}."
+    wanted = minor if cell.python == AUTO else cell.python
+    message = f"conda-forge has no CPython {wanted} for {cell.platform.prose}."
     fix = "Choose another Python, or give only major.minor."
     raise refusal("no-python", message, ["python"], fix, "the conda-forge channel")
 
@@ -150,10 +209,14 @@ def _packages_bring_libraries(request: Request) -> bool:
     return not request.cuda and any(map(component_of, request.resolve(request.packages) or ()))
 
 
-def _old_first(found: Iterable[Candidate], old: Lock | None) -> Iterable[Candidate]:
-    if not old:
+def _old_first(found: Iterable[Candidate], terms: Terms) -> Iterable[Candidate]:
+    if not (old := terms.old):
         return found
     jax, torch = old.main.versions.get("jax"), old.environments[-1].versions.get("torch")
+    if floors := [floor for each in terms.floors for floor in each]:
+        # An upgrade takes JAX and torch along only as far as it must.
+        found = sorted(found, key=lambda c: distances(c, jax, torch))
+        return sorted(found, key=lambda c: any(missed_by(floors, pins_of(c.jax, c.torch))))
     return sorted(found, key=lambda c: (c.jax.jax != jax, bool(c.torch and c.torch.pin != torch)))
 
 
@@ -164,7 +227,8 @@ def _pythons(
     if candidate.jax.python.last is None and len(minors) > 1:  # newer than the facts
         built = finder.pythons(target, "jaxlib", Version(candidate.jax.jaxlib))
         minors = [minor for minor in minors if minor in built] or minors
-    return sorted(minors, key=lambda m: not (old and old.python.version.startswith(f"{m}.")))
+    minors.sort(key=lambda m: not (old and old.python.version.startswith(f"{m}.")))
+    return sorted(minors, key=lambda minor: python_lateness(finder, target, minor))
 
 
 def _requests(bare: Request, cell: Cell, candidate: Candidate, old: Lock | None) -> list[Request]:

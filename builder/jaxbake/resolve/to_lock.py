@@ -9,17 +9,22 @@ from jaxbake.lock.model import Base, Environment, Lock, NamedGpu
 from jaxbake.lock.verdict import envelope_of
 from jaxbake.matrix import Cell
 from jaxbake.resolve.base import newest_cudnn
+from jaxbake.resolve.candidates.by_date import is_late
 from jaxbake.resolve.candidates.pairing import objections
 from jaxbake.resolve.candidates.releases import jax_choices, torch_choices
 from jaxbake.resolve.environment.devel import devel_of, devel_warnings
-from jaxbake.resolve.environment.record import environment_warnings, record_environment
-from jaxbake.resolve.project.moves import moved_pins
+from jaxbake.resolve.environment.record import (
+    date_warnings,
+    environment_warnings,
+    record_environment,
+)
 from jaxbake.resolve.solver import Solution
 
 
 def solution_warnings(solution: Solution, lock: Lock) -> Iterator[Finding]:
     for each in solution.environments:
         yield from environment_warnings(each.request, each.resolution)
+        yield from date_warnings(each.request, each.resolution)
     yield from devel_warnings(lock, solution.candidate.torch)
     yield from solution.project.warnings if solution.project else ()
 
@@ -27,7 +32,7 @@ def solution_warnings(solution: Solution, lock: Lock) -> Iterator[Finding]:
 def lock_of(asked: Cell, solution: Solution) -> Lock:
     """`asked` is the cell before its project filled any axis."""
     cell, system, jax = solution.cell, solution.system, solution.candidate.jax
-    resolved, project = solution.environments, solution.project
+    resolved = solution.environments
     environments = tuple(_with_held_axes(solution, record_environment(each)) for each in resolved)
     versions = environments[0].versions
     # Where nothing says which cuDNN the base holds, the lock names the oldest that would do.
@@ -54,7 +59,7 @@ def lock_of(asked: Cell, solution: Solution) -> Lock:
         devel=devel_of(cell, solution.toolchain, envelope),
         main=environments[0],
         torch=environments[1] if len(environments) > 1 else None,
-        moves=tuple(moved_pins(project.pinned, project.reasons, resolved)) if project else (),
+        moves=solution.moves,
     )
 
 
@@ -67,17 +72,21 @@ def _with_held_axes(solution: Solution, environment: Environment) -> Environment
     jaxes = jax_choices(session, target, cell, system)
     if "jax" in held and (newer := jaxes[: jaxes.index(candidate.jax)]):
         against = objections(cell, system, newer[-1], candidate.torch, python)
-        held["jax"] = _passed_over(f"jax {newer[-1].jax}", against)
+        late = is_late(session.finder, target, "jax", newer[-1].jax)
+        held["jax"] = _passed_over(f"jax {newer[-1].jax}", against, late)
     torches = torch_choices(session, target, cell)
     if "torch" in environment.versions and candidate.torch:
         earlier = torches[: torches.index(candidate.torch)]
         if others := [t for t in earlier if t and t.version != candidate.torch.version]:
             against = objections(cell, system, candidate.jax, others[-1], python)
-            held["torch"] = _passed_over(f"torch {others[-1].pin}", against)
+            late = is_late(session.finder, target, "torch", others[-1].version)
+            held["torch"] = _passed_over(f"torch {others[-1].pin}", against, late)
     return environment.model_copy(update={"held": dict(sorted(held.items()))})
 
 
-def _passed_over(release: str, against: tuple[Finding, ...]) -> str:
+def _passed_over(release: str, against: tuple[Finding, ...], late: bool) -> str:
+    if late:
+        return f"{release} came after `as_of`."
     if against:
         return f"{release} is ruled out: {against[0].message}"
     if "+" in release:

@@ -106,7 +106,8 @@ class IndexClient:
             return [list(vars(link).values()) for link in links]
 
         url = source.page(package)
-        key, age = f"{platform.name} {url}", self._listing_age  # the rows are one platform's
+        # The rows are one platform's. Those that an earlier release kept lack the upload times.
+        key, age = f"{platform.name} dated {url}", self._listing_age
         try:
             is_near = is_on_this_machine(url)
             found = rows() if is_near else remembered("listing", key, rows, age, _has_no_secret)

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     import httpx
 
 _ACCEPT = "application/vnd.pypi.simple.v1+json, text/html;q=0.1"
+_DAY = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
 _SHA256 = re.compile(r"[0-9a-f]{64}")
 
 
@@ -45,6 +46,7 @@ class Link:
     requires_python: str | None = None
     yanked: bool = False
     metadata_sha256: str | None = None  # of the side file
+    uploaded: str | None = None  # the day in UTC, as 2024-01-31
 
 
 def is_for(platform: Platform, file: str) -> bool:
@@ -129,6 +131,7 @@ def _json_link(file: dict[str, Any], base: str) -> Link:
         requires_python=file.get("requires-python"),
         yanked=bool(file.get("yanked")),
         metadata_sha256=_digest(side.get("sha256") or "") if isinstance(side, dict) else None,
+        uploaded=_day(file.get("upload-time")),
     )
 
 
@@ -146,6 +149,7 @@ def _html_links(html: bytes, base: str) -> Iterator[Link]:
             requires_python=anchor.get_str_attrib("data-requires-python"),
             yanked="data-yanked" in anchor.attrs,
             metadata_sha256=_digest(side.removeprefix("sha256=")),
+            uploaded=_day(anchor.get_str_attrib("data-upload-time")),
         )
 
 
@@ -156,6 +160,11 @@ def _absolute(url: str, base: str) -> str:
         if local_path(url) and not local_path(base):
             raise ValueError("a remote page links to a file on this machine")
     return url
+
+
+def _day(time: object) -> str | None:
+    found = _DAY.match(time) if isinstance(time, str) else None
+    return found[0] if found else None
 
 
 def _digest(text: str) -> str | None:

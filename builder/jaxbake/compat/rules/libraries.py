@@ -181,6 +181,7 @@ def known_bad(seen: Reading) -> Iterator[Demand]:
                     severity=row.severity,
                     pin=row.pin,
                     corrupts=row.corrupts,
+                    aside=row.aside,
                     cause=row.cause,
                     symptom=row.symptom,
                     culprits=(*others, *(["gpu"] if row.gpus else [])),

@@ -11,6 +11,7 @@ from jaxbake.errors import BadInput
 from jaxbake.matrix import Cell
 from jaxbake.pins.requirements import package_lines
 from jaxbake.resolve.base import ANY_GLIBC, BaseSystem, base_system
+from jaxbake.resolve.candidates.by_date import pair_by_date
 from jaxbake.resolve.candidates.pairing import (
     Candidate,
     pair_builds,
@@ -18,15 +19,19 @@ from jaxbake.resolve.candidates.pairing import (
 from jaxbake.resolve.candidates.releases import cuda_patches, jax_choices, torch_choices
 from jaxbake.resolve.refusal import Refusal, refusal
 from jaxbake.resolve.session import PlanSession
+from jaxbake.resolve.wheels.constraint import Constraint
 from jaxbake.resolve.wheels.finder import WheelTarget
-from jaxbake.resolve.wheels.resolver import Constraint
 from jaxbake.sources.routes import routes_for
 
 
 def candidates(session: PlanSession, cell: Cell, system: BaseSystem) -> Iterator[Candidate]:
     target = listing_target(session, cell, system.glibc)
     jaxes = jax_choices(session, target, cell, system)
-    found = pair_builds(cell, system, jaxes, torch_choices(session, target, cell))
+    torches = torch_choices(session, target, cell)
+    if cell.as_of:
+        found = pair_by_date(session.finder, target, cell, system, jaxes, torches)
+    else:
+        found = pair_builds(cell, system, jaxes, torches)
     if cell.libraries == "wheels" and not cuda_patches(session, target, cell.cuda):
         raise refusal(
             "no-cuda-wheels",
@@ -60,13 +65,14 @@ def listing_target(session: PlanSession, cell: Cell, glibc: str = ANY_GLIBC) -> 
     """The cell's target before its Python is chosen, which is enough to list releases."""
     named = frozenset(each.package for each in package_constraints(cell) if each.installs)
     routes = routes_for(cell, session.settings)
-    return WheelTarget(routes, cell.platform, USUAL_PYTHON, glibc, named)
+    return WheelTarget(routes, cell.platform, USUAL_PYTHON, glibc, named, as_of=cell.as_of)
 
 
-def package_constraints(cell: Cell) -> Iterator[Constraint]:
+def package_constraints(cell: Cell, keep_extras: bool = False) -> Iterator[Constraint]:
     for item, line in package_lines(cell):
         reason = f"{'`packages`' if line.text == item else item} asks for {line.text}"
-        yield _without_cuda_extras(Constraint(line.text, reason, line.installs))
+        each = Constraint(line.text, reason, line.installs, key="packages")
+        yield each if keep_extras else _without_cuda_extras(each)
 
 
 def _without_cuda_extras(constraint: Constraint) -> Constraint:

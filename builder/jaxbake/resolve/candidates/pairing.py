@@ -51,6 +51,19 @@ def pins_of(jax: JaxBuild | None, torch: TorchBuild | None) -> dict[str, str]:
     return (jax.pins if jax else {}) | ({"torch": torch.pin} if torch else {})
 
 
+def distances(candidate: Candidate, jax: str | None, torch: str | None) -> tuple[object, ...]:
+    """A sort key: from these releases upwards, and then downwards."""
+
+    def distance(version: str | None, pin: str | None) -> tuple[bool, tuple[int, ...]]:
+        if not (version and pin) or numbers(version) == numbers(pin):
+            return False, ()
+        below = numbers(version) < numbers(pin)
+        return below, tuple(-part if below else part for part in numbers(version))
+
+    own = candidate.torch.version if candidate.torch else None
+    return distance(candidate.jax.jax, jax), distance(own, torch)
+
+
 def external_jax(jax: JaxBuild) -> tuple[ExternalBuild, ...]:
     build = ExternalBuild(("jaxlib",), Version(jax.jaxlib), jax.local or "", JAX_RELEASES)
     return (build,) if jax.local else ()
@@ -67,7 +80,7 @@ def pair_builds(
     cell: Cell, system: BaseSystem, jaxes: Sequence[JaxBuild], torches: Sequence[TorchBuild | None]
 ) -> Iterator[Candidate]:
     """The allowed pairs that need the fewest external builds. Raises Refusal if there is none."""
-    if _error_count(cell, system, None, None):  # CUDA or cuDNN does not suit the hardware
+    if not suits_hardware(cell, system):
         if len(jaxes) == 1:
             raise Refusal(lambda: _pair_errors(cell, system, jaxes[0], torches[0]))
         raise Refusal(lambda: objections(cell, system, None, None))
@@ -106,6 +119,11 @@ def objections(
     """The errors that the rules find in these builds before anything is resolved."""
     stacks = [_stack(*key) for key in _stack_keys(cell, system, jax, torch)]
     return errors_in(each for stack in stacks for each in judge(replace(stack, python=python)))
+
+
+def suits_hardware(cell: Cell, system: BaseSystem) -> bool:
+    """Whether the cell's CUDA and cuDNN run on its GPUs and driver, whatever the JAX."""
+    return not _error_count(cell, system, None, None)
 
 
 def _error_count(
@@ -189,7 +207,7 @@ def _closest(
         "torch": {torch.version for torch in torches if torch},
     }
     open_axes = " or ".join(axis for axis, versions in tried.items() if len(versions) > 1)
-    note = f"No other {open_axes} that the entry allows works either."
+    note = f"No other {open_axes} that is allowed works either."
     return [first.with_note(note) if open_axes else first, *rest]
 
 
@@ -201,7 +219,8 @@ def _pair_errors(
         return found
     sides = f"jax {jax.jax} has wheels for Python {jax.python}"
     sides += f", and torch {torch.version} for {torch.python}" if torch else ""
-    asked = "" if cell.python == AUTO else f"The entry asks for Python {cell.python}, but "
+    who = "The project is tried on" if cell.project else "The entry asks for"
+    asked = "" if cell.python == AUTO else f"{who} Python {cell.python}, but "
     clash = Finding(
         "python-range",
         "error",

@@ -150,10 +150,10 @@ def _no_such_variant(cell: Cell, builds: Sequence[TorchBuild]) -> Refusal:
     closest = min(builds, key=distance)
     cudas = sorted({minor_of(build.cuda or "") for build in builds}, key=numbers)
     several = len({build.version for build in builds}) > 1
-    others = " No other torch that the entry allows has one either." if several else ""
+    others = " No other torch that is allowed has one either." if several else ""
     return refusal(
         "torch-cuda",
-        f"The entry holds NVIDIA's libraries at CUDA {cell.cuda} for jax, but torch "
+        f"The image holds NVIDIA's libraries at CUDA {cell.cuda} for jax, but torch "
         f"{closest.version} pins those of CUDA {minor_of(closest.cuda or '')}, "
         f"and has no build for {cell.cuda}.{others}",
         ["torch", "jax"],

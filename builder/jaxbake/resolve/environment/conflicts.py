@@ -1,5 +1,6 @@
 """Explaining a conflict: the fewest constraints that cause it, traced to one package."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -9,11 +10,14 @@ from packaging.utils import canonicalize_name
 
 from jaxbake.compat import Finding
 from jaxbake.compat.versions import minor_of
+from jaxbake.resolve.base import ANY_GLIBC, systems_from
+from jaxbake.resolve.environment.advice import ways_out
 from jaxbake.resolve.refusal import Refusal
 from jaxbake.resolve.session import PlanSession
+from jaxbake.resolve.wheels.constraint import Constraint, overridden
 from jaxbake.resolve.wheels.finder import BUILT_PER_CUDA, Distribution, WheelTarget
-from jaxbake.resolve.wheels.resolver import Constraint, overridden
 
+_MANYLINUX = re.compile(r"manylinux_2_([0-9]+)_")
 _DEEPEST = 12  # levels of requirements
 
 
@@ -85,6 +89,7 @@ class Conflict(Refusal):
                 continue
             dists = self._admitted([c for c in causes if c.constraint.package == own.package])
             dists = [dist for dist in dists if not dist.version.is_prerelease] or dists
+            dists = [dist for dist in dists if not dist.is_after(self._target.as_of)] or dists[:1]
             dist = dists[0 if ">" in own.text else -1]  # above a floor, the oldest requires least
             for needed in self._finder.requirements(self._target, dist, own.requirement.extras):
                 if not (needed.url or canonicalize_name(needed.name) in overridden(self._target)):
@@ -101,26 +106,45 @@ class Conflict(Refusal):
         return self._minimal(given + kept, first) + kept
 
     def _finding(self) -> Finding:
-        causes, python = self.causes, minor_of(self._target.python)
+        causes, target, python = self.causes, self._target, minor_of(self._target.python)
         names = [n for c in causes for n in (*(d.name for d in c.chain), c.constraint.package)]
         culprits = tuple(dict.fromkeys(names))
         cited = [f"metadata of {dist.name} {dist.version}" for c in causes for dist in c.chain]
         cited += [cause.origin.source for cause in causes if cause.origin.source]
         source = "; ".join(dict.fromkeys(cited)) or "the package index"
+        sides = " ".join(f"({number}) {cause}." for number, cause in enumerate(causes, 1))
+        subject = f"{causes[0]}, but" if len(causes) == 1 else f"{sides} For these,"
+        if glibc := self._newer_glibc(causes):
+            lack = f"its wheel needs glibc {glibc}, and the base is known to have {target.glibc}"
+            systems = " or ".join(f"`os: {name}`" for name in systems_from(glibc)[:2])
+            fix = f"Set {systems}. A `base` of your own must have that glibc."
+            fix = fix if systems else "Choose another release: no known base has that glibc."
+            return Finding(
+                "no-wheel", "error", f"{subject} {lack}.", (*culprits, "os"), fix, source
+            )
+        if target.as_of and self._resolver.resolve(replace(target, as_of=None), self._given):
+            message = f"{subject} nothing that was uploaded by {target.as_of} fits Python {python}."
+            fix = "Set a later `as_of`, or pin a release in `packages`: a pin outranks the date."
+            return Finding("as-of", "error", message, culprits, fix, source)
         if len(causes) == 1:
             lack, fix, blames_python = self._what_is_missing(causes[0])
             culprits += ("python",) * blames_python
-            return Finding("no-wheel", "error", f"{causes[0]}, but {lack}.", culprits, fix, source)
+            return Finding("no-wheel", "error", f"{subject} {lack}.", culprits, fix, source)
         packages = " and ".join(dict.fromkeys(cause.constraint.package for cause in causes))
-        sides = " ".join(f"({number}) {cause}." for number, cause in enumerate(causes, 1))
         message = f"These demands on {packages} collide on Python {python}: {sides}"
-        fix = "Loosen one of them in the entry."
-        if any(cause.origin.package == "torch" for cause in causes):
-            fix = (
-                "Loosen one of them, or give torch its own environment with `torch_mode: separate`."
-            )
         rule = next((cause.origin.rule for cause in causes if cause.origin.rule), "demands-collide")
+        fix = ways_out([cause.origin for cause in causes])
         return Finding(rule, "error", message, culprits, fix, source)
+
+    def _newer_glibc(self, causes: Sequence[Cause]) -> str | None:
+        """The oldest glibc that gives the causes a wheel, if they lack one only for that."""
+        name = causes[0].constraint.package
+        if any(cause.constraint.package != name for cause in causes) or self._admitted(causes):
+            return None
+        dists = self._finder.find(replace(self._target, glibc=ANY_GLIBC), name)
+        fitting = [d for v, d in dists.items() if all(c.constraint.admits(v) for c in causes)]
+        minors = [int(minor) for dist in fitting for minor in _MANYLINUX.findall(dist.link.file)]
+        return f"2.{min(minors)}" if minors else None
 
     def _what_is_missing(self, cause: Cause) -> tuple[str, str, bool]:
         """What the sources lack, the fix, and whether another Python might help."""

@@ -11,7 +11,7 @@ from jaxbake.resolve.base import BaseSystem
 from jaxbake.resolve.environment.request import Request
 from jaxbake.resolve.refusal import refusal
 from jaxbake.resolve.session import PlanSession
-from jaxbake.resolve.wheels.resolver import Constraint
+from jaxbake.resolve.wheels.constraint import Constraint
 
 _NVCC = "cuda-nvcc-impl"  # `cuda-nvcc` adds only scripts for `conda activate`
 # The driver's stubs, headers that no wheel has, and the tool that lists a binary's device code.

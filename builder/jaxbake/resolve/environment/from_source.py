@@ -11,9 +11,10 @@ from jaxbake.pins.requirements import applies
 from jaxbake.resolve.environment.conflicts import Conflict
 from jaxbake.resolve.environment.request import Request
 from jaxbake.resolve.refusal import refusal
+from jaxbake.resolve.wheels.constraint import Constraint
 from jaxbake.resolve.wheels.finder import Distribution
 from jaxbake.resolve.wheels.metadata import valid_requirements
-from jaxbake.resolve.wheels.resolver import Constraint, Resolution
+from jaxbake.resolve.wheels.resolver import Resolution
 from jaxbake.sources.source_metadata import SourceMetadata
 
 # What a backend asks for only once it runs, and so is written in no file.

@@ -9,10 +9,11 @@ from packaging.version import Version
 from jaxbake.compat import CudaPatch, component_of, cuda_release, prose_name, wheel_name
 from jaxbake.compat.versions import numbers
 from jaxbake.matrix import AUTO, specifier
+from jaxbake.resolve.candidates.by_date import is_late
 from jaxbake.resolve.candidates.prefetch import names_nvidia_wheels
 from jaxbake.resolve.candidates.releases import cuda_patches
 from jaxbake.resolve.environment.request import Request
-from jaxbake.resolve.wheels.resolver import Constraint, closest_to, overridden
+from jaxbake.resolve.wheels.constraint import Constraint, closest_to, overridden
 
 # torch pins these exactly, but loads any later release of the major. Importing torch binds
 # every NCCL symbol that it uses, so verification shows a missing one.
@@ -23,7 +24,7 @@ def asked_cudnn(request: Request) -> list[Constraint]:
     if request.cudnn == AUTO or not request.cuda:
         return []
     text = f"{wheel_name('cudnn', numbers(request.cuda)[0])}{specifier(request.cudnn)}"
-    return [Constraint(text, f"The entry asks for cuDNN {request.cudnn}")]
+    return [Constraint(text, f"The entry asks for cuDNN {request.cudnn}", key="cudnn")]
 
 
 def needed_by_cudnn(request: Request, versions: Mapping[str, str]) -> list[Constraint]:
@@ -86,6 +87,8 @@ def nvidia_constraints(request: Request, bounds: Sequence[Constraint]) -> list[C
     for part, chosen in (("nccl", release.nccl), ("nvshmem", release.nvshmem)) if release else ():
         if chosen and (name := wheel_name(part, numbers(cuda)[0])) in installed:
             reason = f"jaxbake takes {prose_name(part)} {chosen} for CUDA {cuda}, which pins none"
+            if _is_late(request, name, chosen) and not (patch and _is_late_patch(request, patch)):
+                continue  # those of the day have code for this release's GPUs too
             hold = _held(name, chosen, reason, soft=True)
             found += _within(request, hold, chosen, [*hard, *request.packages])
     return found
@@ -119,20 +122,31 @@ def _from_metadata(request: Request) -> Iterator[Constraint]:
 
 
 def _best_patch(request: Request, hard: list[Constraint], installed: set[str]) -> CudaPatch | None:
-    """The patch with the fewest wheels that cannot be used, then the closest to the old lock."""
+    """The patch with the fewest wheels that cannot be used, then by date and by the old lock."""
 
-    def misfit(patch: CudaPatch) -> tuple[int, int]:
+    def misfit(patch: CudaPatch) -> tuple[int, tuple[int, ...], int]:
         pins = [(name, Version(pin)) for name, pin in patch.pins.items() if name in installed]
         unusable = sum(bool(_excluding(hard, n, v)) or v not in request.find(n) for n, v in pins)
-        return unusable, -sum(request.old.get(name) == str(pin) for name, pin in pins)
+        late = numbers(patch.version) if _is_late_patch(request, patch) else ()
+        return unusable, late, -sum(request.old.get(name) == str(pin) for name, pin in pins)
 
     patches = cuda_patches(request.session, request.target, request.cuda or "")
     return min(patches, key=misfit, default=None)
 
 
+def _is_late_patch(request: Request, patch: CudaPatch) -> bool:
+    cublas = wheel_name("cublas", numbers(patch.version)[0])  # which nearly every patch changes
+    return cublas in patch.pins and _is_late(request, cublas, patch.pins[cublas])
+
+
+def _is_late(request: Request, name: str, version: str) -> bool:
+    return is_late(request.session.finder, request.target, name, version)
+
+
 def _held(name: str, version: str, reason: str, soft: bool = False) -> Constraint:
     text = f"{name}=={Version(version)}"
-    return Constraint(text, reason, False, source="metadata of cuda-toolkit", soft=soft, holds=True)
+    source = "metadata of cuda-toolkit"
+    return Constraint(text, reason, False, source=source, soft=soft, holds=True, key="cuda")
 
 
 def _within(

@@ -1,6 +1,6 @@
 """A resolved environment as the lock records it, and the warnings about it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 from packaging.utils import canonicalize_name
@@ -8,11 +8,14 @@ from packaging.utils import canonicalize_name
 from jaxbake.compat import Finding
 from jaxbake.errors import OutsideTrouble
 from jaxbake.lock.model import Environment, SourceBuild, Wheel
+from jaxbake.matrix.wording import listing
+from jaxbake.net.addresses import without_login
 from jaxbake.resolve.environment.from_source import build_tools, metadata_of_source
 from jaxbake.resolve.environment.request import Request, Resolved
 from jaxbake.resolve.refusal import sentence
+from jaxbake.resolve.wheels.constraint import overridden
 from jaxbake.resolve.wheels.finder import Distribution, Finder, WheelTarget
-from jaxbake.resolve.wheels.resolver import Resolution, overridden
+from jaxbake.resolve.wheels.resolver import Resolution
 from jaxbake.threads import side_by_side
 
 
@@ -63,7 +66,8 @@ def environment_warnings(request: Request, resolution: Resolution) -> Iterator[F
             fix = "`build` needs that repository. Where it answers, run `jaxbake lock --upgrade`."
             yield Finding("git-unread", "warning", message, (name,), fix, "the project's file")
         if dist.link.yanked:
-            message = f"{name} {dist.version} is yanked, and locked only because the entry pins it."
+            who = "`packages`" if name in target.named else "the project"
+            message = f"{name} {dist.version} is yanked, and locked only because {who} pins it."
             fix = "Choose another release."
             yield Finding("yanked", "warning", message, (name,), fix, "the package index")
         if rival := _shadowed_source(finder, target, dist):
@@ -84,6 +88,36 @@ def environment_warnings(request: Request, resolution: Resolution) -> Iterator[F
             message = f"{name} {dist.version} has no extra `{extra}`, so it brings nothing."
             fix = f"Its extras: {', '.join(known)}." if known else "It has none: leave that out."
             yield Finding("unknown-extra", "warning", message, (name,), fix, "its metadata")
+
+
+def date_warnings(request: Request, resolution: Resolution) -> Iterator[Finding]:
+    """Where the environment is not, or may not be, as of the entry's day."""
+    if not (day := request.target.as_of):
+        return
+    dists = [resolution[name] for name in sorted(resolution)]
+    if late := [dist for dist in dists if dist.is_after(day)]:
+        message = f"A rule or a pin demands uploads from after `as_of` {day}: {_releases(late)}."
+        fix = "Nothing is needed. `plan --explain` says what holds each package."
+        yield Finding("after-as-of", "warning", message, _names(late), fix, "the package index")
+    # A build of JAX or torch goes by its release on the index, and a commit has no upload.
+    fixed = {name for build in request.target.builds for name in build.packages}
+    undated = [d for d in dists if not d.uploaded and d.source.url and d.name not in fixed]
+    for source in dict.fromkeys(dist.source for dist in undated):
+        own = [dist for dist in undated if dist.source == source]
+        message = (
+            f"{without_login(source.url)} gives no upload times, so `as_of` {day} does not hold "
+            f"for what comes from it: {_releases(own)}."
+        )
+        fix = "Use an index that gives them, as PyPI does, or cap those packages in `packages`."
+        yield Finding("undated-source", "warning", message, _names(own), fix, "the matrix entry")
+
+
+def _names(dists: Sequence[Distribution]) -> tuple[str, ...]:
+    return tuple(dist.name for dist in dists)
+
+
+def _releases(dists: Sequence[Distribution]) -> str:
+    return listing(f"{dist.name} {dist.version}" for dist in dists)
 
 
 def _shadowed_source(finder: Finder, target: WheelTarget, dist: Distribution) -> str | None:
@@ -113,6 +147,8 @@ def _why_held(resolved: Resolved, dist: Distribution) -> Iterator[str]:
     if not newer:
         return
     yield from (each.reason for each in own if not each.admits(min(newer)))
+    if dists[min(newer)].is_after(day := request.target.as_of):
+        yield f"{dist.name} {min(newer)} is of {dists[min(newer)].uploaded}, after `as_of` {day}"
     for _, other in sorted(resolution.items()):
         for needed in request.requirements(other):
             if canonicalize_name(needed.name) == dist.name and min(newer) not in needed.specifier:

@@ -13,8 +13,9 @@ from jaxbake.matrix import AUTO
 from jaxbake.resolve.candidates.pairing import pins_of
 from jaxbake.resolve.environment.conflicts import Conflict
 from jaxbake.resolve.session import PlanSession
+from jaxbake.resolve.wheels.constraint import Constraint
 from jaxbake.resolve.wheels.finder import Distribution, WheelTarget
-from jaxbake.resolve.wheels.resolver import Constraint, Resolution
+from jaxbake.resolve.wheels.resolver import Resolution
 
 _TORCHVISION_AHEAD = 15  # torch 2.N goes with torchvision 0.(N+15)
 # Without them `import torchvision` and `torch.compile` fail. Package -> the torch that declares it.
@@ -34,6 +35,8 @@ class Request:
     packages: tuple[Constraint, ...] = ()
     old: Mapping[str, str] = field(default_factory=dict)  # versions to keep where they still fit
     project: tuple[Constraint, ...] = ()
+    floors: tuple[Constraint, ...] = ()  # of the packages that are being upgraded
+    keys: Mapping[str, str] = field(default_factory=dict)  # `jax` or `torch` -> the key that set it
 
     @property
     def pins(self) -> dict[str, str]:
@@ -68,10 +71,12 @@ class Resolved:
 def root_constraints(request: Request) -> Iterator[Constraint]:
     """The chosen builds of JAX and torch, and the packages that always come with them."""
     for name, version in request.pins.items():
-        chosen = f"torch {version}" if name == "torch" else f"jax {request.pins['jax']}"
-        reason = f"The entry takes {chosen}"
+        axis = "torch" if name == "torch" else "jax"
+        key = request.keys.get(axis)
+        who = {axis: "entry", "project": "project"}.get(key or "", "image")
+        reason = f"The {who} takes {axis} {request.pins[axis]}"
         reason += f", which goes with {name} {version}" if name not in ("jax", "torch") else ""
-        yield Constraint(f"{name}=={version}", reason)
+        yield Constraint(f"{name}=={version}", reason, key=key)
     for row in undeclared_imports(request.pins.get("jax", "")):
         reason = f"{row.importer} in jax {request.pins['jax']} imports it without requiring it"
         yield Constraint(row.package, reason, source=row.source, recorded=True)

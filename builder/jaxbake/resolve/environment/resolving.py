@@ -1,5 +1,6 @@
 """Resolving a request into an environment that the rules accept."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -17,7 +18,7 @@ from jaxbake.resolve.environment.nvidia import (
 )
 from jaxbake.resolve.environment.request import Request, Resolved, root_constraints
 from jaxbake.resolve.refusal import Refusal, refusal
-from jaxbake.resolve.wheels.resolver import Constraint
+from jaxbake.resolve.wheels.constraint import Constraint, overridden
 
 _ROUNDS = 5
 
@@ -26,13 +27,14 @@ def resolve_environment(request: Request, empty_stack: Stack) -> Resolved:
     """Raises Refusal. `empty_stack` has the cell's Python, GPUs and driver, and no packages."""
     roots = list(root_constraints(request))
     _require_available(request, [each for each in roots if each.package in request.pins])
-    bounds = _rule_bounds(replace(empty_stack, packages=request.pins))
+    bounds = [*_rule_bounds(replace(empty_stack, packages=request.pins)), *request.floors]
     # Some limits show only once a version is known, as cuSOLVER's depends on cuBLAS.
     for _ in range(_ROUNDS):
         request, overrides = overriding_torch(request, bounds)
         bounds += overrides
         nvidia = nvidia_constraints(request, [*bounds, *request.project])
         constraints = [*roots, *nvidia, *bounds, *request.project]
+        _check_project(request, constraints)
         if request.packages:
             _check_packages(request, constraints)
         resolved = _with_most_preferences(request, [*constraints, *request.packages])
@@ -83,6 +85,20 @@ def _require_available(request: Request, constraints: Sequence[Constraint]) -> N
     for constraint in constraints:
         if not any(map(constraint.admits, request.find(constraint.package))):
             raise request.conflict([constraint])
+
+
+def _check_project(request: Request, constraints: Sequence[Constraint]) -> None:
+    """Find a pin or a range that a rule excludes, without a run of the resolver."""
+    hard = [each for each in constraints if not each.soft]
+    counts = Counter(each.package for each in hard)
+    installed = {each.package for each in hard if each.installs and counts[each.package] > 1}
+    installed -= overridden(request.target)
+    if not all(
+        _has_release(request, c, hard)
+        for c in request.project
+        if c.package in installed and not c.soft
+    ):
+        raise request.conflict([*hard, *request.packages])
 
 
 def _check_packages(request: Request, constraints: Sequence[Constraint]) -> None:

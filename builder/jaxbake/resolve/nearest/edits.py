@@ -3,15 +3,17 @@
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from datetime import UTC, date, datetime, timedelta
 from itertools import combinations
 from typing import Any
 
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 
-from jaxbake.compat import cuda_versions, facts
+from jaxbake.compat import Finding, cuda_versions, facts
 from jaxbake.compat.versions import numbers
 from jaxbake.matrix import AUTO, Cell, is_requirements_file
+from jaxbake.resolve.base import newer_systems
 
 
 @dataclass(frozen=True)
@@ -38,12 +40,17 @@ def drivers_near(cell: Cell) -> list[str]:
     return by_distance(cell.driver or "", [*known])
 
 
-def edit_sets(cell: Cell) -> list[tuple[Edit, ...]]:
+def edit_sets(cell: Cell, needs_glibc: bool) -> list[tuple[Edit, ...]]:
     """Every set of edits, cheapest first. Two new versions cost less than another kind of image."""
     costs = {"cudnn": 10, "python": 11, "jax": 12, "torch": 14}
     edits = [Edit(axis, costs[axis]) for axis in costs if getattr(cell, axis) not in (AUTO, None)]
-    if not (cell.base and cell.libraries == "system"):  # else CUDA is whatever that base holds
+    # With the system's libraries, CUDA is whatever the entry's own base holds.
+    if cell.cuda != AUTO and not (cell.base and cell.libraries == "system"):
         edits.append(Edit("cuda", 13))
+    if needs_glibc:
+        edits += [Edit("os", 9, system) for system in newer_systems(cell)]
+    if cell.as_of:
+        edits.append(Edit("as_of", 15, None))
     edits.append(Edit("libraries", 21, "wheels" if cell.libraries == "system" else "system"))
     if cell.project and not cell.torch:  # its torch may be the one that cannot share
         edits.append(Edit("torch_mode", 30, "separate"))
@@ -64,6 +71,22 @@ def edit_sets(cell: Cell) -> list[tuple[Edit, ...]]:
     return sorted(sets, key=lambda chosen: sum(edit.cost for edit in chosen))
 
 
+def cut_short_warning(cell: Cell) -> Finding:
+    axes = [
+        f"`{axis}`" for axis in ("cuda", "jax", "torch", "python") if getattr(cell, axis) == AUTO
+    ]
+    ways = [f"name {', '.join(axes)} in the entry"] if axes else []
+    ways += [f"shorten `{key}`" for key in ("packages", "extras", "groups") if getattr(cell, key)]
+    return Finding(
+        "nearest-incomplete",
+        "warning",
+        "A nearer entry may exist: the search left out changes that take long to try.",
+        (),
+        f"To narrow it, {', or '.join(ways)}." if ways else "Follow the fix of the error above.",
+        "the matrix entry",
+    )
+
+
 def loosened(entry: str) -> str:
     if is_requirements_file(entry):
         return entry
@@ -72,7 +95,20 @@ def loosened(entry: str) -> str:
     return str(requirement)
 
 
-def cudas_near(cuda: str) -> list[str]:
+def later_days(day: str) -> list[str]:
+    """The last day of each month from that of `day` to this one."""
+    first, today = date.fromisoformat(day), datetime.now(UTC).date()
+    months = (
+        divmod(n, 12)
+        for n in range(first.year * 12 + first.month, today.year * 12 + today.month + 1)
+    )
+    ends = (str(date(year, month + 1, 1) - timedelta(1)) for year, month in months)
+    return [end for end in ends if end > day]
+
+
+def cudas_near(cuda: str) -> Sequence[str]:
+    if cuda == AUTO:
+        return cuda_versions()
     near = by_distance(cuda, cuda_versions())
     return sorted(near, key=lambda other: numbers(other)[0] != numbers(cuda)[0])
 

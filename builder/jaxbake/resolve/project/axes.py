@@ -8,23 +8,23 @@ from packaging.version import Version
 from jaxbake.compat import component_of, cuda_versions, jax_builds, jax_versions
 from jaxbake.compat.components import TORCH_FAMILY
 from jaxbake.compat.versions import public_of
-from jaxbake.errors import BadInput
 from jaxbake.matrix import AUTO, Cell, specifier
 from jaxbake.pins.model import Pin, ProjectPins
-from jaxbake.resolve.base import ANY_GLIBC, base_system
+from jaxbake.pins.reading import own_python
+from jaxbake.resolve.base import base_system, glibc_of
+from jaxbake.resolve.candidates.by_date import python_lateness
 from jaxbake.resolve.candidates.cells import (
     candidates,
     has_candidates,
     listing_target,
     package_constraints,
 )
-from jaxbake.resolve.project.inputs import project_inputs, unpinned_constraints
-from jaxbake.resolve.project.moves import CHOSEN, PROJECT
+from jaxbake.resolve.project.inputs import ProjectInputs, project_inputs
+from jaxbake.resolve.project.ranges import AXES, CHOSEN, PROJECT, unpinned_constraints
 from jaxbake.resolve.refusal import Refusal, refusal
 from jaxbake.resolve.session import PlanSession
-from jaxbake.resolve.wheels.resolver import Constraint, Resolution
-
-_AXES = ("jax", "torch")
+from jaxbake.resolve.wheels.constraint import Constraint
+from jaxbake.resolve.wheels.resolver import Resolution
 
 
 def as_installed(cell: Cell, pinned: ProjectPins) -> ProjectPins:
@@ -34,7 +34,7 @@ def as_installed(cell: Cell, pinned: ProjectPins) -> ProjectPins:
         brought.add("torch")
     pins = [_released(cell, pin) for pin in pinned.pins]
     pins = [replace(pin, installs=True) if pin.name in brought else pin for pin in pins]
-    companions = (p for p in pins if CHOSEN.fullmatch(p.name) and p.name not in _AXES)
+    companions = (p for p in pins if CHOSEN.fullmatch(p.name) and p.name not in AXES)
     if jaxlib := next((pin.version for pin in companions if pin.version), None):
         pinned = replace(pinned, implied=(("jax", _jax_of(public_of(jaxlib))),))
     return replace(pinned, pins=tuple(pins))
@@ -43,9 +43,20 @@ def as_installed(cell: Cell, pinned: ProjectPins) -> ProjectPins:
 def resolvable_first(
     session: PlanSession, cell: Cell, choices: Iterable[tuple[str, ProjectPins]]
 ) -> Iterator[tuple[str, ProjectPins]]:
-    """Put last each Python on which the pins do not resolve: an unpinned JAX would move them."""
-    last = []
-    for choice in choices:
+    """Put last each Python on which the pins do not resolve: an unpinned JAX would move them.
+
+    Before those come the Pythons that are later than `as_of`, unless the project names one.
+    """
+    target, last = listing_target(session, cell), []
+
+    def lateness(choice: tuple[str, ProjectPins]) -> tuple[int, ...]:
+        return (
+            ()
+            if choice[0] == own_python(cell)
+            else python_lateness(session.finder, target, choice[0])
+        )
+
+    for choice in sorted(choices, key=lateness):
         is_open = cell.jax == AUTO and not choice[1].release("jax")
         if is_open and resolve_without_cuda(session, cell, *choice, with_packages=False) is None:
             last.append(choice)
@@ -56,11 +67,31 @@ def resolvable_first(
 
 def fill_axes(
     session: PlanSession, cell: Cell, minor: str, pinned: ProjectPins
-) -> tuple[Cell, ProjectPins, dict[str, str]]:
-    """The cell with the project's JAX and torch, and why an axis differs from its pin."""
-    cell, pinned = _with_unpinned_capped(session, cell, minor, pinned)
-    cell, reasons = _with_pins(session, cell, pinned)
-    return cell, pinned, reasons
+) -> tuple[Cell, ProjectInputs]:
+    """The cell with the project's JAX and torch, and the project as the solver needs it."""
+    open_axes = ["jax"] if cell.jax == AUTO and not pinned.release("jax") else []
+    if cell.torch in (AUTO, None) and not (pinned.release("torch") or pinned.is_complete):
+        open_axes.insert(0, "torch")
+    found = resolve_without_cuda(session, cell, minor, pinned, False) if open_axes else {}
+    reasons, caps = dict(_outranked_ranges(session, cell, pinned)), []
+    for axis in open_axes:
+        if found and axis in found:
+            caps.append(Constraint(f"{axis}<={found[axis].version.public}"))
+            cell, pinned = _with_cap(session, cell, pinned, axis, found[axis].version.public)
+        elif axis == "torch" and any(
+            c.package in TORCH_FAMILY for c in unpinned_constraints(pinned)
+        ):
+            cell = replace(cell, torch=AUTO)
+    cell, moved = _with_pins(session, cell, pinned)
+    inputs = project_inputs(session.client, pinned, reasons | moved)
+    return cell, replace(inputs, caps=tuple(caps), is_coherent=found is not None)
+
+
+def needs_torch(session: PlanSession, cell: Cell, minor: str, pinned: ProjectPins) -> bool:
+    """Whether `packages` brings torch to a project's entry that does not name it."""
+    if cell.torch or not cell.packages or pinned.release("torch"):
+        return False
+    return "torch" in (resolve_without_cuda(session, cell, minor, pinned) or ())
 
 
 def resolve_without_cuda(
@@ -68,7 +99,7 @@ def resolve_without_cuda(
 ) -> Resolution | None:
     """Resolve what the project installs, leaving out the pins that depend on the CUDA release."""
     inputs = project_inputs(session.client, pinned, {})
-    target = replace(listing_target(session, cell, _glibc(cell)), python=f"{minor}.99")
+    target = replace(listing_target(session, cell, glibc_of(cell)), python=f"{minor}.99")
     target = replace(target, project=inputs.files, overrides=inputs.pinned.overrides)
     # Prefer the pinned releases even where they are not required: their metadata is cached.
     preferred = {pin.name: public_of(pin.version or "0") for pin in inputs.pinned.pins}
@@ -81,7 +112,10 @@ def resolve_without_cuda(
         if name in pins and _depends_on_cuda(cell, pins[name]) and not pinned.release("torch"):
             constraints.append(Constraint(f"{name}=={preferred[name]}", "", pins[name].installs))
     for each in unpinned_constraints(pinned):
-        constraints.append(replace(each, installs=each.installs or each.package in _AXES))
+        is_of_jax = each.package != "torch" and CHOSEN.fullmatch(each.package)
+        is_outranked = each.package in target.named or (is_of_jax and cell.jax != AUTO)
+        text = each.package if is_outranked else each.text
+        constraints.append(Constraint(text, "", each.installs or each.package in AXES))
     constraints += package_constraints(cell) if with_packages else ()
     return session.resolver.resolve(target, constraints, preferred)
 
@@ -108,36 +142,47 @@ def _jax_of(jaxlib: str) -> str:
     return max(having, key=Version, default=jaxlib)
 
 
-def _with_unpinned_capped(
-    session: PlanSession, cell: Cell, minor: str, pinned: ProjectPins
+def _with_cap(
+    session: PlanSession, cell: Cell, pinned: ProjectPins, axis: str, newest: str
 ) -> tuple[Cell, ProjectPins]:
-    """Cap an unpinned JAX or torch at the newest that the pins allow, so that no pin moves."""
-    needs_jax = cell.jax == AUTO and not pinned.release("jax")
-    needs_torch = cell.torch in (AUTO, None) and not (pinned.release("torch") or pinned.is_complete)
-    if not (needs_jax or needs_torch):
-        return cell, pinned
-    found = resolve_without_cuda(session, cell, minor, pinned, with_packages=False) or {}
-    if needs_torch and "torch" in found:
-        torch = found["torch"].version.public
-        if any(map(pinned.version, TORCH_FAMILY)):
-            pinned = replace(pinned, implied=(*pinned.implied, ("torch", torch)))
-        else:
-            capped = replace(cell, torch=f"<={torch}")
-            cell = capped if _allowed_on_some_cuda(session, capped) else replace(cell, torch=AUTO)
-    elif needs_torch and any(c.package == "torch" for c in unpinned_constraints(pinned)):
-        cell = replace(cell, torch=AUTO)
-    if needs_jax and "jax" in found:
-        capped = replace(cell, jax=f"<={found['jax'].version.public}")
-        # If the cap fails only on this Python, keep it: another Python beats moving pins.
-        cell = capped if has_candidates(session, replace(capped, python=AUTO)) else cell
-    return cell, pinned
+    """Cap an unpinned JAX or torch at the newest that the project allows, so that no pin moves."""
+    as_pin = replace(pinned, implied=(*pinned.implied, (axis, newest)))
+    if axis == "torch" and any(map(pinned.version, TORCH_FAMILY)):
+        return cell, as_pin
+    oldest = min(_in_range(session, cell, pinned, axis), default=Version(newest))
+    capped = _with_axes(cell, {axis: f">={oldest.public},<={newest}"})
+    # If the cap fails only on this Python, keep it: another Python beats moving pins.
+    probe = replace(capped, python=AUTO) if axis == "jax" else capped
+    if has_candidates(session, probe):
+        return capped, pinned
+    if _allowed_on_some_cuda(session, probe):
+        return capped if axis == "torch" else cell, pinned
+    if _allowed_on_some_cuda(session, replace(probe, gpus=(), driver=None)):
+        return cell, as_pin  # the hardware rules out the whole range, which so moves as a pin does
+    return _with_axes(cell, {axis: AUTO}), pinned
+
+
+def _in_range(session: PlanSession, cell: Cell, pinned: ProjectPins, axis: str) -> list[Version]:
+    ranges = [each for each in unpinned_constraints(pinned) if each.package == axis]
+    releases = session.finder.releases(listing_target(session, cell), axis)
+    return [v for v in releases if not v.is_prerelease and all(each.admits(v) for each in ranges)]
+
+
+def _outranked_ranges(
+    session: PlanSession, cell: Cell, pinned: ProjectPins
+) -> Iterator[tuple[str, str]]:
+    for axis in AXES:
+        if (asked := getattr(cell, axis)) in (AUTO, None) or pinned.release(axis):
+            continue
+        if not any(specifier(asked).filter(_in_range(session, cell, pinned, axis))):
+            yield axis, f"The entry asks for {axis} {asked}"
 
 
 def _with_pins(
     session: PlanSession, cell: Cell, pinned: ProjectPins
 ) -> tuple[Cell, dict[str, str]]:
     reasons, free = {}, []
-    for axis in _AXES:
+    for axis in AXES:
         asked, pin = getattr(cell, axis), pinned.release(axis)
         if pin and asked in (AUTO, None):
             free.append(axis)
@@ -156,7 +201,7 @@ def _with_pins(
     if _allowed_on_some_cuda(session, anywhere):
         for axes in [*([axis] for axis in reversed(free)), free]:
             if has_candidates(session, opened := _with_axes(cell, dict.fromkeys(axes, AUTO))):
-                why = "No CUDA lets the pinned release run on the entry's GPUs and driver. "
+                why = "No CUDA lets the project's release run on the entry's GPUs and driver. "
                 return opened, reasons | dict.fromkeys(axes, why + _objection(session, cell))
     return cell, reasons
 
@@ -183,10 +228,3 @@ def _depends_on_cuda(cell: Cell, pin: Pin) -> bool:
         return cell.jax != AUTO
     is_variant = "+" in (pin.version or "") and not pin.git
     return is_variant or bool(component_of(pin.name)) or pin.name.startswith(("jaxlib", "jax-cuda"))
-
-
-def _glibc(cell: Cell) -> str:
-    try:
-        return base_system(cell).glibc
-    except (Refusal, BadInput):
-        return ANY_GLIBC

@@ -8,14 +8,14 @@ from packaging.version import Version
 
 from jaxbake.compat import Finding
 from jaxbake.compat.components import TORCH_FAMILY
-from jaxbake.compat.versions import numbers
 from jaxbake.pins.model import ProjectPins
-from jaxbake.resolve.candidates.pairing import Candidate
+from jaxbake.resolve.candidates.pairing import Candidate, distances
 from jaxbake.resolve.environment.request import Request
-from jaxbake.resolve.project.moves import CHOSEN, PROJECT, pin_constraints
+from jaxbake.resolve.project.moves import pin_constraints
+from jaxbake.resolve.project.ranges import PROJECT, range_constraints, unpinned_constraints
+from jaxbake.resolve.wheels.constraint import Constraint, other_overrides, overridden
 from jaxbake.resolve.wheels.finder import WheelTarget
 from jaxbake.resolve.wheels.pinned import PinnedFiles, check_out
-from jaxbake.resolve.wheels.resolver import Constraint, other_overrides, overridden
 from jaxbake.sources.client import IndexClient
 from jaxbake.threads import side_by_side
 
@@ -27,6 +27,12 @@ class ProjectInputs:
     pinned: ProjectPins  # each pin with a version
     files: PinnedFiles
     reasons: Mapping[str, str]  # why JAX or torch is not at its pin
+    caps: tuple[Constraint, ...] = ()  # above which an open JAX or torch moves other pins
+    is_coherent: bool = True  # else its requirements collide by themselves, and no range gives way
+
+    def distance(self, candidate: Candidate) -> tuple[object, ...]:
+        """A sort key for a JAX or torch that leaves its pin."""
+        return distances(candidate, self.pinned.release("jax"), self.pinned.release("torch"))
 
     @property
     def warnings(self) -> list[Finding]:
@@ -47,20 +53,8 @@ def project_inputs(client: IndexClient, pinned: ProjectPins, why: dict[str, str]
     return ProjectInputs(pinned, PinnedFiles(pinned.pins, checkouts), why)
 
 
-def closest_first(found: Iterable[Candidate], pinned: ProjectPins) -> list[Candidate]:
-    """Order the candidates from the pinned release upwards, and then downwards."""
-
-    def distance(version: str | None, pin: str | None) -> tuple[bool, tuple[int, ...]]:
-        if not (version and pin):
-            return False, ()
-        below = numbers(version) < numbers(pin)
-        return below, tuple(-part if below else part for part in numbers(version))
-
-    def distances(candidate: Candidate) -> tuple[object, ...]:
-        jax, torch = candidate.jax.jax, candidate.torch.version if candidate.torch else None
-        return distance(jax, pinned.release("jax")), distance(torch, pinned.release("torch"))
-
-    return sorted(found, key=distances)
+def closest_first(found: Iterable[Candidate], project: ProjectInputs) -> Iterable[Candidate]:
+    return sorted(found, key=project.distance) if project.reasons else found
 
 
 def with_project_pins(requests: Sequence[Request], inputs: ProjectInputs) -> Iterator[Request]:
@@ -73,19 +67,11 @@ def with_project_pins(requests: Sequence[Request], inputs: ProjectInputs) -> Ite
         own = []
         for each in (
             *pin_constraints(inputs.pinned, request),
-            *unpinned_constraints(inputs.pinned),
+            *range_constraints(inputs.pinned, request.cuda, inputs.reasons, inputs.is_coherent),
         ):
             belongs_here = (each.package in with_torch) != bool(request.jax)
             own.append(replace(each, installs=each.installs and belongs_here))
         yield replace(request, project=tuple(own))
-
-
-def unpinned_constraints(pinned: ProjectPins) -> Iterator[Constraint]:
-    for text in pinned.unpinned:
-        each = Constraint(text, f"The project asks for {text}")
-        if CHOSEN.fullmatch(each.package):  # its extras would choose a build, as the entry has
-            each = replace(each, text=f"{each.package}{each.requirement.specifier}", installs=False)
-        yield each
 
 
 def _target(request: Request, inputs: ProjectInputs) -> WheelTarget:
@@ -105,6 +91,11 @@ def _needing_torch(request: Request, inputs: ProjectInputs, names: list[str]) ->
         return {*pin.needs, *(canonicalize_name(needed.name) for needed in declared)}
 
     graph = dict(zip(names, side_by_side(needs, names), strict=True))
+    loose = [each for each in unpinned_constraints(inputs.pinned) if each.installs]
+    extras = {each.package: each.requirement.extras for each in loose}
+    for name, dist in (request.resolve(loose) or {}).items():
+        declared = request.requirements(dist, sorted(extras.get(name, ())))
+        graph[name] = graph.get(name, set()) | {canonicalize_name(each.name) for each in declared}
     found = {*TORCH_FAMILY, "triton"}
     while more := {name for name in graph if graph[name] & found} - found:
         found |= more

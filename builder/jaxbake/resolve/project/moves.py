@@ -9,16 +9,21 @@ from packaging.version import Version
 from jaxbake.compat import STANDALONE, Stack, component_of
 from jaxbake.compat.components import TORCH_FAMILY
 from jaxbake.compat.versions import minor_of, numbers, public_of
-from jaxbake.lock.model import MovedPin
+from jaxbake.lock.model import ANY_VERSION, MovedPin
 from jaxbake.pins.model import Pin, ProjectPins
 from jaxbake.resolve.environment.conflicts import Cause, Conflict
 from jaxbake.resolve.environment.request import Request, Resolved
 from jaxbake.resolve.environment.resolving import resolve_environment
+from jaxbake.resolve.project.ranges import (
+    CHOSEN,
+    PROJECT,
+    missed_by,
+    unpinned_constraints,
+    why_other_major,
+)
 from jaxbake.resolve.refusal import sentence
-from jaxbake.resolve.wheels.resolver import Constraint, closest_to, other_overrides
+from jaxbake.resolve.wheels.constraint import Constraint, closest_to, other_overrides, overridden
 
-CHOSEN = re.compile(r"jax|jaxlib|jax-cuda\d+-(plugin|pjrt)|torch")  # by the candidate
-PROJECT = "the project's file"
 _SERVES_CUDA = re.compile(r"nvidia-.*-cu\d+|cuda-(toolkit|bindings|pathfinder)|(pytorch-)?triton")
 
 
@@ -26,9 +31,9 @@ def pin_constraints(pinned: ProjectPins, request: Request) -> Iterator[Constrain
     """The project's pins, less those of JAX, of torch and of another CUDA's libraries."""
     torch = pinned.version("torch")
     same_torch = bool(request.torch and torch and public_of(torch) == request.torch.version)
-    same_cuda = _pins_the_same_cuda(pinned, request)
+    same_cuda = _pins_the_same_cuda(pinned, request.cuda)
     for pin in pinned.pins:
-        if CHOSEN.fullmatch(pin.name) or _why_other_cuda(pinned, request, pin):
+        if CHOSEN.fullmatch(pin.name) or why_other_cuda(pinned, request.cuda, pin):
             continue
         installs = pin.installs
         if component_of(pin.name) or (torch and _SERVES_CUDA.fullmatch(pin.name)):
@@ -37,11 +42,11 @@ def pin_constraints(pinned: ProjectPins, request: Request) -> Iterator[Constrain
         follows_torch = pin.name in TORCH_FAMILY and not pin.git  # in its build for one CUDA
         version = public_of(pin.version or "") if follows_torch else pin.version
         reason = f"The project pins {pin.name} {pin.version}"
-        yield Constraint(f"{pin.name}=={version}", reason, installs, source=PROJECT)
+        yield Constraint(f"{pin.name}=={version}", reason, installs, source=PROJECT, key="project")
 
 
 def resolve_moving_pins(request: Request, stack: Stack, pinned: ProjectPins | None) -> Resolved:
-    """Resolve, moving one pin after each conflict in which a pin may give way."""
+    """Resolve, moving one pin or range after each conflict in which one may give way."""
     reasons: dict[str, str] = {}
     while True:
         try:
@@ -57,7 +62,7 @@ def resolve_moving_pins(request: Request, stack: Stack, pinned: ProjectPins | No
 def moved_pins(
     pinned: ProjectPins, reasons: Mapping[str, str], environments: Sequence[Resolved]
 ) -> Iterator[MovedPin]:
-    """The pins that no environment has. `reasons` are those known before resolution."""
+    """The pins and ranges that no environment meets. `reasons` were known beforehand."""
     main = environments[0].request
     reasons = {**reasons, **{name: why for e in environments for name, why in e.moved.items()}}
     for pin in pinned.pins:
@@ -66,40 +71,50 @@ def moved_pins(
             continue
         now = str(locked[0]) if locked else None
         if now or pin.installs:
-            reason = reasons.get(pin.name) or _why_other_cuda(pinned, main, pin)
-            reason = reason or _default_reason(main, pin, now)
+            reason = reasons.get(pin.name) or why_other_cuda(pinned, main.cuda, pin)
+            reason = reason or _default_reason(main, pin.name, pin.version, now)
             yield MovedPin(name=pin.name, pinned=pin.version, locked=now, reason=sentence(reason))
+    versions = {n: str(d.version) for e in environments[::-1] for n, d in e.resolution.items()}
+    settled = {pin.name for pin in pinned.pins} | overridden(main.target)
+    for each in unpinned_constraints(pinned):
+        name, now = each.package, versions.get(each.package)
+        other = "" if now else why_other_major(name, main.cuda)
+        if name not in settled and (other or any(missed_by([each], versions))):
+            settled.add(name)
+            asked = str(each.requirement.specifier) or ANY_VERSION
+            reason = reasons.get(name) or other or _default_reason(main, name, asked, now)
+            yield MovedPin(name=name, pinned=asked, locked=now, reason=sentence(reason))
 
 
-def _default_reason(main: Request, pin: Pin, now: str | None) -> str:
-    if now and public_of(now) == public_of(pin.version or ""):
+def _default_reason(main: Request, name: str, pinned: str, now: str | None) -> str:
+    if now and public_of(now) == public_of(pinned):
         return "It is the same release, in the build that suits the entry"
-    if CHOSEN.fullmatch(pin.name) and pin.name != "torch":
-        chosen = f"jax {main.pins['jax']} on the entry's CUDA"
+    if CHOSEN.fullmatch(name) and name != "torch":
+        chosen = f"jax {main.pins['jax']} on the image's CUDA"
         return f"JAX's packages come as one set, that of {chosen}"
     return "The image's builds of JAX and torch do not need it"
 
 
-def _pins_the_same_cuda(pinned: ProjectPins, request: Request) -> bool:
+def _pins_the_same_cuda(pinned: ProjectPins, cuda: str | None) -> bool:
     runtimes = [pin for pin in pinned.pins if (component_of(pin.name) or ("",))[0] == "cudart"]
     # An extra's pins count too, since they would constrain the NVIDIA wheels of the image.
     runtimes = [pin for pin in runtimes if pin.installs] or runtimes
-    return not runtimes or request.cuda in [minor_of(pin.version or "") for pin in runtimes]
+    return not runtimes or cuda in [minor_of(pin.version or "") for pin in runtimes]
 
 
-def _why_other_cuda(pinned: ProjectPins, request: Request, pin: Pin) -> str:
+def why_other_cuda(pinned: ProjectPins, cuda: str | None, pin: Pin) -> str:
     """Why this pin of an NVIDIA wheel cannot stay. Empty if it can."""
     component = component_of(pin.name)
     if not component and pin.name != "cuda-toolkit":
         return ""
-    if not request.cuda:
+    if not cuda:
         return "With `libraries: system` the base provides NVIDIA's libraries"
     if component and component[0] in STANDALONE:
-        fits = component[1] == numbers(request.cuda)[0]
+        fits = component[1] == numbers(cuda)[0]
     else:
-        fits = _pins_the_same_cuda(pinned, request)
-        fits &= not component or component[1] == numbers(request.cuda)[0]
-    return "" if fits else f"The image has CUDA {request.cuda}, and the pin is of another release"
+        fits = not component or component[1] == numbers(cuda)[0]
+        fits = fits and _pins_the_same_cuda(pinned, cuda)
+    return "" if fits else f"The image has CUDA {cuda}, and the pin is of another release"
 
 
 def _pin_to_move(
@@ -117,6 +132,8 @@ def _pin_to_move(
         name = cause.origin.package
         if cause.origin in request.packages:
             return any(pin.origin.package == name for pin in pins)
+        if cause.origin.key == "project" and cause.origin in request.project:
+            return False
         if name in request.pins and not cause.origin.rule:
             return public_of(request.pins[name]) != pinned.release(name)
         return name not in named or bool(cause.origin.rule)
@@ -134,9 +151,11 @@ def _with_pin_moved(request: Request, pin: Constraint, others: list[Cause], reas
     releases = [version for version in request.find(name) if not version.is_prerelease]
     allowed = [version for version in releases if all(bound.admits(version) for bound in bounds)]
     project = [each for each in request.project if each != pin]
-    project += [Constraint(name, reason)] if pin.installs else []
+    extras = f"[{','.join(sorted(pin.requirement.extras))}]" if pin.requirement.extras else ""
+    project += [Constraint(name + extras, reason)] if pin.installs else []
     if bounds and allowed:
-        closest = closest_to(Version(pin.text.partition("==")[2]), allowed)
+        ends = [Version(each.version.removesuffix(".*")) for each in pin.requirement.specifier]
+        closest = closest_to(max(filter(pin.admits, releases), default=max(ends)), allowed)
         project.append(Constraint(f"{name}=={closest}", reason, False, soft=True))
     target = replace(target, overrides=other_overrides(target.overrides, [name]))
     return replace(request, target=target, project=tuple(project))

@@ -1,5 +1,7 @@
 """The Pythons to try for a project, each with the pins that apply on it."""
 
+from functools import partial
+
 from packaging.specifiers import SpecifierSet
 
 from jaxbake.compat import jax_builds
@@ -7,7 +9,7 @@ from jaxbake.compat.lookup import PYTHONS
 from jaxbake.compat.versions import minor_of, numbers
 from jaxbake.lock.model import Lock
 from jaxbake.matrix import AUTO, Cell
-from jaxbake.pins.model import SOURCE, ProjectPins
+from jaxbake.pins.model import SOURCE, PinsFile, ProjectPins
 from jaxbake.pins.reading import own_python, project_file, read_project
 from jaxbake.resolve.candidates.cells import pythons_with_jaxlib
 from jaxbake.resolve.candidates.pairing import admits_minor, python_minors
@@ -32,7 +34,8 @@ def project_pythons(
     session: PlanSession, cell: Cell, old: Lock | None
 ) -> list[tuple[str, ProjectPins]]:
     """The old lock's Python first, then that of `.python-version`, then the newest."""
-    project = read_project(cell)
+    key = (cell.folder, cell.project, cell.extras, cell.groups, cell.platform)
+    project: PinsFile = session.projects.get(key, lambda: read_project(cell))
     allowed = SpecifierSet(project.requires_python)
     minors = [minor for minor in python_minors(cell.python) if admits_minor(allowed, minor)]
     if not minors:
@@ -51,7 +54,10 @@ def project_pythons(
     minors = pythons_with_jaxlib(session, cell, minors) or minors[-1:]
     preferred = [old and minor_of(old.python.version), own_python(cell)]
     minors.sort(key=lambda minor: [minor != each for each in preferred])
-    choices = [(minor, project.on(f"{minor}.99", cell.platform)) for minor in minors]
+    choices = [
+        (m, session.projects.get((key, m), partial(project.on, f"{m}.99", cell.platform)))
+        for m in minors
+    ]
     if project.is_lock:
         choices = [(minor, pinned) for minor, pinned in choices if pinned != ProjectPins(())]
     if not choices:

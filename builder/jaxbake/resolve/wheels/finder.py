@@ -35,6 +35,10 @@ class Distribution:
     version: Version
     link: Link
     source: Source
+    uploaded: str | None = None  # the file's day, or else that of its release on another source
+
+    def is_after(self, day: str | None) -> bool:
+        return bool(day and self.uploaded and self.uploaded > day)
 
     @property
     def is_source(self) -> bool:
@@ -64,6 +68,7 @@ class WheelTarget:
     project: PinnedFiles | None = None
     overrides: tuple[str, ...] = ()  # they replace all that metadata asks of their packages
     wheels_only: bool = False
+    as_of: str | None = None  # the resolver applies it: the finder gives later files too
 
     def pin(self, package: str) -> Pin | None:
         return self.project.pins.get(package) if self.project else None
@@ -83,6 +88,7 @@ class Finder:
         self.client = client
         self._dists: Once[dict[Version, Distribution]] = Once()
         self._releases: Once[list[Version]] = Once()
+        self._days: Once[dict[Version, str]] = Once()
 
     def find(self, target: WheelTarget, package: str) -> dict[Version, Distribution]:
         return self._dists.get((target, package), lambda: self._choose(target, package))
@@ -104,6 +110,18 @@ class Finder:
             return sorted({each[0] for each in map(parse_file_name, files) if each}, reverse=True)
 
         return self._releases.get((target, package), read)
+
+    def release_days(self, target: WheelTarget, package: str) -> dict[Version, str]:
+        """The day of each release's first upload, where a source tells it."""
+
+        def read() -> dict[Version, str]:
+            days: dict[Version, str] = {}
+            for _, link in self.files(target, package):
+                if link.uploaded and (parsed := parse_file_name(link.file)):
+                    days[parsed[0]] = min(link.uploaded, days.get(parsed[0], link.uploaded))
+            return days
+
+        return self._days.get((target, package), read)
 
     def pythons(self, target: WheelTarget, package: str, version: Version) -> set[str]:
         """The Python releases that a compiled wheel's file names mention."""
@@ -141,7 +159,11 @@ class Finder:
         built = [(parsed[0], link) for _, link in wheels if (parsed := parse_file_name(link.file))]
         have_wheels = {version for version, _ in built}
         # Backtracking must not reach the sdists from before the package had compiled wheels.
-        compiled = [version for version, link in built if not link.file.endswith("-any.whl")]
+        compiled = [
+            version
+            for version, link in built
+            if not (link.file.endswith("-any.whl") or _is_after(link, target.as_of))
+        ]
         floor = max(compiled, default=Version("0.dev0"))
         return wheels + [
             (source, link)
@@ -179,10 +201,18 @@ class Finder:
             if fitting and _runs_on(link.requires_python, target.python):
                 # The index comes last, and wins a tie: other machines can fetch its file too.
                 is_wheel = link.file.endswith(".whl")
-                merit = (not link.yanked, is_wheel, -min(fitting), build_number, position)
+                in_time = not _is_after(link, target.as_of)
+                merit = (not link.yanked, in_time, is_wheel, -min(fitting), build_number, position)
                 if version not in best or merit > best[version][0]:
-                    best[version] = merit, Distribution(package, version, link, source)
+                    day = link.uploaded
+                    if target.as_of and not day:
+                        day = self.release_days(target, package).get(version)
+                    best[version] = merit, Distribution(package, version, link, source, day)
         return {version: dist for version, (_, dist) in best.items()}
+
+
+def _is_after(link: Link, day: str | None) -> bool:
+    return bool(day and link.uploaded and link.uploaded > day)
 
 
 def _plain_builds(package: str, files: Files) -> Files:

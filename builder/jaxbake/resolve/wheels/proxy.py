@@ -12,6 +12,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 from urllib.parse import quote, unquote
 
+from jaxbake.resolve.wheels.dates import Cutoff
 from jaxbake.resolve.wheels.finder import Finder, WheelTarget, wheel_name_of
 
 
@@ -21,6 +22,7 @@ class Endpoint:
 
     url: str
     target: WheelTarget
+    cutoff: Cutoff
     failures: list[Exception] = field(default_factory=list)
 
 
@@ -31,7 +33,7 @@ class IndexProxy(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self._finder = finder
         self._by_token: dict[str, Endpoint] = {}
-        self._by_target: dict[WheelTarget, Endpoint] = {}
+        self._by_target: dict[tuple[WheelTarget, Cutoff], Endpoint] = {}
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
 
     def server_bind(self) -> None:
@@ -43,11 +45,11 @@ class IndexProxy(ThreadingHTTPServer):
         self.shutdown()
         self.server_close()
 
-    def endpoint(self, target: WheelTarget) -> Endpoint:
+    def endpoint(self, target: WheelTarget, cutoff: Cutoff) -> Endpoint:
         token = secrets.token_hex(12)  # other users of this machine must not read private indexes
-        fresh = Endpoint(f"http://127.0.0.1:{self.server_port}/{token}", target)
+        fresh = Endpoint(f"http://127.0.0.1:{self.server_port}/{token}", target, cutoff)
         self._by_token[token] = fresh
-        return self._by_target.setdefault(target, fresh)
+        return self._by_target.setdefault((target, cutoff), fresh)
 
     def answer(self, path: str) -> tuple[int, bytes]:
         token, package, file = [*unquote(path).strip("/").split("/"), "", ""][:3]
@@ -55,7 +57,8 @@ class IndexProxy(ThreadingHTTPServer):
         if not endpoint:
             return 404, b""
         try:
-            links = [dist.link for dist in self._finder.find(endpoint.target, package).values()]
+            dists = self._finder.find(endpoint.target, package).values()
+            links = [dist.link for dist in dists if endpoint.cutoff.shows(dist)]
             for link in links:
                 if file == f"{wheel_name_of(link.file)}.metadata":
                     return 200, self._finder.client.metadata(link).encode()

@@ -2,12 +2,9 @@
 
 import re
 import sys
-from collections.abc import Collection, Container, Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from copy import copy
-from dataclasses import dataclass
-from functools import cached_property, lru_cache
 
-from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
@@ -15,51 +12,14 @@ from jaxbake.cache.memo import Once
 from jaxbake.errors import OutsideTrouble, from_os_error
 from jaxbake.resolve.processes import Processes, disk_failure_in
 from jaxbake.resolve.wheels.budget import Budget
+from jaxbake.resolve.wheels.constraint import Constraint
+from jaxbake.resolve.wheels.dates import Cutoff, cutoff_for, newest_on_the_day
 from jaxbake.resolve.wheels.finder import Distribution, Finder, WheelTarget
 from jaxbake.resolve.wheels.proxy import IndexProxy
 
 Resolution = dict[str, Distribution]
 
 _PIN = re.compile(r"^([\w.-]+)==(\S+)", re.MULTILINE)
-_parsed = lru_cache(maxsize=8192)(Requirement)  # a search repeats the same lines
-
-
-@dataclass(frozen=True)
-class Constraint:
-    """One line for the resolver: a requirement, or a bound on a package if it is installed."""
-
-    text: str
-    reason: str = ""  # a sentence, shown when it holds a package back or is in a conflict
-    installs: bool = True  # else it only constrains
-    rule: str | None = None  # the rule that it comes from, if any
-    source: str | None = None
-    soft: bool = False  # a preference, which gives way to any hard constraint
-    holds: bool = False  # it pins one of NVIDIA's wheels to the CUDA release
-    recorded: bool = False  # the lock gives its reason, even for the newest release
-
-    @cached_property
-    def requirement(self) -> Requirement:
-        return _parsed(self.text)
-
-    @cached_property
-    def package(self) -> str:
-        return canonicalize_name(self.requirement.name)
-
-    def admits(self, version: Version) -> bool:
-        return self.requirement.specifier.contains(version, prereleases=True)
-
-
-def overridden(target: WheelTarget) -> set[str]:
-    return {Constraint(text).package for text in target.overrides}
-
-
-def other_overrides(overrides: Iterable[str], packages: Container[str]) -> tuple[str, ...]:
-    return tuple(text for text in overrides if Constraint(text).package not in packages)
-
-
-def closest_to(wanted: Version, allowed: Collection[Version]) -> Version:
-    """The next release up, or else the newest."""
-    return min((version for version in allowed if version > wanted), default=max(allowed))
 
 
 class Resolver:
@@ -86,22 +46,38 @@ class Resolver:
         preferred: Mapping[str, str] | None = None,
     ) -> Resolution | None:
         """None where the constraints conflict."""
+        if not any(each.installs for each in constraints):
+            return {}
+        cutoff = cutoff_for(self._finder, target, constraints)
+        found = self._ask(target, cutoff, constraints, preferred or {})
+        wider = cutoff.widened() if found is None else None
+        if wider and (found := self._ask(target, wider, constraints, {})):
+            # Only what collides with a demanded release follows it past the day.
+            early = newest_on_the_day(self._finder, target, found)
+            return self._ask(target, wider, constraints, {**early, **(preferred or {})})
+        return found
+
+    def _ask(
+        self,
+        target: WheelTarget,
+        cutoff: Cutoff,
+        constraints: Sequence[Constraint],
+        preferred: Mapping[str, str],
+    ) -> Resolution | None:
         wanted = "\n".join(each.text for each in constraints if each.installs)
         bounds = "\n".join(each.text for each in constraints if not each.installs)
-        kept = "\n".join(f"{name}=={version}" for name, version in (preferred or {}).items())
-        if not wanted:
-            return {}
-        query = (target, wanted, bounds, kept)
+        kept = "\n".join(f"{name}=={version}" for name, version in preferred.items())
+        query = (target, cutoff, wanted, bounds, kept)
         if self._budget:
             self._budget.spend(query, len(constraints))
         return self._answers.get(query, lambda: self._compile(*query))
 
     def _compile(
-        self, target: WheelTarget, wanted: str, bounds: str, kept: str
+        self, target: WheelTarget, cutoff: Cutoff, wanted: str, bounds: str, kept: str
     ) -> Resolution | None:
         from uv import find_uv_bin
 
-        endpoint, write = self._proxy.endpoint(target), self._processes.write
+        endpoint, write = self._proxy.endpoint(target, cutoff), self._processes.write
         command = [
             *(find_uv_bin(), "pip", "compile", str(write(wanted))),
             *("--constraints", str(write(bounds))),

@@ -1,0 +1,209 @@
+"""`cuda: auto`: the release that suits the hardware and the project, and moves the fewest pins.
+
+Resolving on each of some 25 releases would be slow. So each gets a rank from the rules alone, which
+resolving can only worsen, and releases are resolved until none that is left can beat the best.
+"""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+from jaxbake.compat import Finding, component_of, cuda_versions, wheel_name
+from jaxbake.compat.versions import minor_of, numbers
+from jaxbake.errors import BadInput
+from jaxbake.matrix import AUTO, Cell
+from jaxbake.resolve.base import base_system
+from jaxbake.resolve.candidates.by_date import is_late
+from jaxbake.resolve.candidates.cells import listing_target, package_constraints
+from jaxbake.resolve.candidates.pairing import Candidate, pins_of, suits_hardware
+from jaxbake.resolve.project.forecast import certain_moves, named_cuda
+from jaxbake.resolve.refusal import Refusal, refusal
+from jaxbake.resolve.session import PlanSession
+from jaxbake.resolve.solver import Solution, Terms, first_candidate, solve_release
+
+_CUDA_IN_BASE = re.compile(r"cuda[:_-]?([0-9]{2}\.[0-9]+)")
+# Refusals that another release of one major shares, unless they name one of NVIDIA's wheels.
+_LASTING = re.compile(r"no-wheel|demands-collide|undeclared-torch|no-python|as-of|project-.*")
+_NO_BUILD = ("cpu-only", "torch-cuda", "no-cuda-wheels", "no-base")
+
+
+class _Rank(NamedTuple):
+    """The least wins."""
+
+    moves: int
+    distance: tuple[object, ...]  # of a JAX or torch that must leave its pin
+    late: int  # of CUDA, JAX and torch, how many came after `as_of`
+    unlike_named: int
+    is_new: bool  # not the release of the stored lock
+    external: int  # builds that the index lacks
+    position: int
+
+
+@dataclass(frozen=True)
+class _Option:
+    cell: Cell
+    kin: tuple[object, ...]  # equal for releases on which all but NVIDIA's wheels resolve alike
+    moves: frozenset[str]
+    rank: _Rank
+
+
+def solve_cell(session: PlanSession, cell: Cell, terms: Terms) -> Solution:
+    """Raises Refusal."""
+    if cell.cuda != AUTO:
+        return solve_release(session, cell, terms)
+    if cell.base and cell.libraries == "system":
+        return solve_release(session, replace(cell, cuda=_cuda_of_base(cell.base)), terms)
+    return _Choice(session, cell, terms).best()
+
+
+class _Choice:
+    def __init__(self, session: PlanSession, cell: Cell, terms: Terms) -> None:
+        self._session, self._cell, self._terms = session, cell, terms
+        self._failed: list[tuple[Cell, Refusal]] = []  # in resolving
+        self._ruled_out: list[tuple[Cell, Refusal]] = []  # before that
+        self._bad_input: BadInput | None = None
+
+    def best(self) -> Solution:
+        best: tuple[_Rank, Solution] | None = None
+        lasting: dict[object, frozenset[str] | Refusal] = {}  # what a release tells of its kin
+        for option in self._options():
+            if best and best[0] < option.rank:
+                break
+            known = lasting.get(option.kin, frozenset())
+            if isinstance(known, Refusal):
+                if _is_lasting(known):
+                    continue
+            elif best and best[0] < option.rank._replace(moves=len(option.moves | known)):
+                continue
+            try:
+                solution = solve_release(self._session, option.cell, self._terms)
+            except Refusal as refused:
+                self._failed.append((option.cell, refused))
+                lasting[option.kin] = refused
+                continue
+            moved = {move.name for move in solution.moves}
+            lasting[option.kin] = frozenset(name for name in moved if not component_of(name))
+            rank = option.rank._replace(moves=len(moved))
+            if not best or rank < best[0]:
+                best = rank, solution
+            if rank <= option.rank:
+                break
+        if best:
+            return best[1]
+        if self._bad_input and not (self._failed or self._ruled_out):
+            raise self._bad_input
+        raise Refusal(self._findings)
+
+    def _options(self) -> Iterator[_Option]:
+        """By rank. One that nothing can beat comes at once, before the rest are looked at."""
+        deferred: list[_Option] = []
+        for position, cuda in enumerate(self._releases):
+            if not (option := self._option(replace(self._cell, cuda=cuda), position)):
+                continue
+            rank = option.rank
+            is_ideal = not (rank.moves or rank.late or rank.external)
+            if is_ideal and all(rank < other.rank for other in deferred):
+                yield option
+            else:
+                deferred.append(option)
+        yield from sorted(deferred, key=lambda each: each.rank)
+
+    @cached_property
+    def _releases(self) -> list[str]:
+        """Newest first, after what the project and the stored lock say. Late ones oldest first."""
+
+        def order(cuda: str) -> tuple[object, ...]:
+            late = numbers(cuda) if self._is_late_cuda(cuda) else ()
+            return self._unlike_named(cuda), self._is_new(cuda), late
+
+        return sorted(cuda_versions(), key=order)
+
+    def _option(self, cell: Cell, position: int) -> _Option | None:
+        try:
+            try:
+                system = base_system(cell)
+            except BadInput as error:  # this release has no base for the entry's `os`
+                self._bad_input = self._bad_input or error
+                return None
+            candidate, project = first_candidate(self._session, cell, self._terms)
+        except Refusal as refused:
+            self._ruled_out.append((cell, refused))
+            return None
+        moves = certain_moves(self._session, cell, candidate, project) if project else frozenset()
+        rank = _Rank(
+            moves=len(moves),
+            distance=project.distance(candidate) if project else (),
+            late=self._is_late_cuda(cell.cuda) + self._late_builds(candidate),
+            unlike_named=self._unlike_named(cell.cuda),
+            is_new=self._is_new(cell.cuda),
+            external=len(candidate.builds),
+            position=position,
+        )
+        builds = tuple(pins_of(candidate.jax, candidate.torch).items())
+        return _Option(cell, (numbers(cell.cuda)[0], system.glibc, builds), moves, rank)
+
+    def _is_new(self, cuda: str) -> bool:
+        return not (self._terms.old and self._terms.old.cuda == cuda)
+
+    @cached_property
+    def _named(self) -> tuple[int, ...]:
+        packages = [*package_constraints(self._cell, keep_extras=True)]
+        in_base = _CUDA_IN_BASE.search(self._cell.base or "")
+        return numbers(named_cuda(self._session, self._cell, packages) or (in_base and in_base[1]))
+
+    def _unlike_named(self, cuda: str) -> int:
+        """0 for the release that the project or `packages` is made for, 1 for its major, else 2."""
+        named, own = self._named, numbers(cuda)
+        return 0 if own[: len(named)] == named else 1 if own[0] == named[0] else 2
+
+    def _is_late_cuda(self, cuda: str) -> bool:
+        if not self._cell.as_of:
+            return False
+        target = listing_target(self._session, self._cell)
+        days = self._session.finder.release_days(target, wheel_name("cudart", numbers(cuda)[0]))
+        own = [day for version, day in days.items() if minor_of(str(version)) == cuda]
+        return bool(own) and min(own) > self._cell.as_of
+
+    def _late_builds(self, candidate: Candidate) -> int:
+        finder, target = self._session.finder, listing_target(self._session, self._cell)
+        releases = {"jax": candidate.jax.jax, "torch": candidate.torch and candidate.torch.version}
+        return sum(is_late(finder, target, name, it) for name, it in releases.items() if it)
+
+    def _findings(self) -> list[Finding]:
+        """Those of the release that came closest."""
+
+        def shortfall(failure: tuple[Cell, Refusal]) -> tuple[bool, bool]:
+            cell, refused = failure
+            try:
+                suits = suits_hardware(cell, base_system(cell))
+            except Refusal:
+                return True, True
+            return not suits, suits and refused.findings[0].rule in _NO_BUILD
+
+        cell, refused = self._failed[0] if self._failed else min(self._ruled_out, key=shortfall)
+        first, *rest = refused.findings
+        return [
+            first.with_note(f"That is on CUDA {cell.cuda}; no other release works either."),
+            *rest,
+        ]
+
+
+def _is_lasting(refused: Refusal) -> bool:
+    return any(
+        _LASTING.fullmatch(finding.rule) and not any(map(component_of, finding.culprits))
+        for finding in refused.findings
+    )
+
+
+def _cuda_of_base(base: str) -> str:
+    if found := _CUDA_IN_BASE.search(base):
+        return found[1]
+    raise refusal(
+        "base-cuda-unknown",
+        f"With `libraries: system` the base provides CUDA, and the name {base} does not say which.",
+        ["cuda"],
+        "Set `cuda` to the release that the base holds.",
+        "the matrix entry",
+    )
