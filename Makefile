@@ -27,7 +27,8 @@ test-all: .venv/has-dev ## both, with whole runs for the faults, the recipes, de
 unit: .venv/has-dev ## only the tests that need neither Docker nor a network
 	.venv/bin/pytest -n auto --dist loadfile -m 'not docker and not network' $(ARGS)
 
-bench: .venv/has-dev ## time the build against pip and BuildKit; ARGS=--small only tries the method
+bench: .venv/has-dev ## time planning against uv, and the build against pip and BuildKit; ARGS=--small only tries the method
+	.venv/bin/python benchmarks/planning.py --only projects
 	.venv/bin/python benchmarks/engines $(ARGS)
 
 audit: .venv/has-dev ## try every JAX on simulated GPUs, at the corners of what plan accepts; ARGS=0.6.2 for one

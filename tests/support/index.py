@@ -53,6 +53,7 @@ class Index:
         self.login: str | None = None  # "user:password"
         self.status: int | None = None  # the answer to every request
         self.yanked: set[str] = set()  # file names
+        self.uploaded = lambda file: None  # the day of a file's upload, by its name
         self.spoil = lambda path: None  # names one of FAULTS for an answer that would be good
         self.headers: dict[str, str] = {}  # added to every answer
         self.requests: list[str] = []
@@ -126,6 +127,9 @@ class Index:
                 "size": file.stat().st_size,
                 "requires-python": _requires_python(file),
                 "yanked": file.name in self.yanked,
+                **(
+                    {"upload-time": f"{day}T23:59:59Z"} if (day := self.uploaded(file.name)) else {}
+                ),
             }
             for file in files
         ]
@@ -137,6 +141,8 @@ class Index:
         for file in files:
             fragment = f"#sha256={_sha256(file)}" if self.hashes else ""
             traits = ' data-yanked=""' if file.name in self.yanked else ""
+            if day := self.uploaded(file.name):
+                traits += f' data-upload-time="{day}T23:59:59Z"'
             if python := _requires_python(file):
                 traits += f' data-requires-python="{html.escape(python)}"'
             links.append(f'<a href="{under}/{quote(file.name)}{fragment}"{traits}>{file.name}</a>')

@@ -1,9 +1,11 @@
 """Each rule on both sides of its boundaries."""
 # ruff: noqa: E501
 
+from dataclasses import replace
+
 import pytest
 
-from jaxbake.compat import facts, judge
+from jaxbake.compat import facts, find_gpu, judge
 from jaxbake.compat.rules import KNOWN_BAD, RULES
 from support.stacks import stack
 
@@ -390,10 +392,20 @@ def test_every_rule_is_seen_both_firing_and_silent():
         assert {severity is SILENT for severity, _ in cases} == {True, False}
 
 
-@pytest.mark.parametrize(("gpu", "wanted"), [("V100", "<12.8"), ("B200", ">=13.2.86")])
-def test_the_fix_for_a_compiler_is_one_that_targets_the_gpu(gpu, wanted):
-    [finding] = judge(stack("jax==0.7.0 nvcc12==12.9.86 cublas12==12.9.1.4", gpu, cuda="12.9"))[-1:]
-    assert (finding.rule, finding.fix) == ("ptxas-divergence", f"Use ptxas {wanted}.")
+@pytest.mark.parametrize(
+    ("gpus", "driver", "fix"),
+    [
+        (["V100"], None, "Use ptxas <12.8."),
+        (["B200"], None, "Use ptxas >=13.2.86. That takes CUDA 13."),
+        (["B200"], "570.26", "None: ptxas >=13.2.86 takes CUDA 13, which needs driver 580.65.06."),
+        (["V100", "B200"], None, "takes CUDA 13, which does not run on V100."),
+    ],
+)
+def test_the_fix_for_a_compiler_is_one_that_the_hardware_can_take(gpus, driver, fix):
+    listed = stack("jax==0.7.0 nvcc12==12.9.86 cublas12==12.9.1.4", cuda="12.9")
+    findings = judge(replace(listed, gpus=tuple(map(find_gpu, gpus)), driver=driver))
+    [finding] = [each for each in findings if each.rule == "ptxas-divergence"]
+    assert finding.aside and finding.fix.endswith(fix)
 
 
 def test_a_row_that_warns_of_confirmed_wrong_results_is_marked():

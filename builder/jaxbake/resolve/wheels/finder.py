@@ -1,7 +1,7 @@
 """Choosing the one file of each release that fits an image, from a source that may serve it."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from functools import cache, lru_cache
 
@@ -70,6 +70,11 @@ class WheelTarget:
     wheels_only: bool = False
     as_of: str | None = None  # the resolver applies it: the finder gives later files too
 
+    def key(self, package: str) -> Hashable:
+        """What decides the package's files on any Python, so that targets share their look-ups."""
+        own = package in self.named, self.pin(package), self.wheels_only
+        return package, own, self.routes, self.platform, self.builds, self.as_of
+
     def pin(self, package: str) -> Pin | None:
         return self.project.pins.get(package) if self.project else None
 
@@ -91,7 +96,8 @@ class Finder:
         self._days: Once[dict[Version, str]] = Once()
 
     def find(self, target: WheelTarget, package: str) -> dict[Version, Distribution]:
-        return self._dists.get((target, package), lambda: self._choose(target, package))
+        key = target.key(package), target.python, target.glibc
+        return self._dists.get(key, lambda: self._choose(target, package))
 
     def requirements(
         self, target: WheelTarget, dist: Distribution, extras: Iterable[str] = ()
@@ -109,7 +115,7 @@ class Finder:
             files = [link.file for _, link in self._usable(target, package) if not link.yanked]
             return sorted({each[0] for each in map(parse_file_name, files) if each}, reverse=True)
 
-        return self._releases.get((target, package), read)
+        return self._releases.get(target.key(package), read)
 
     def release_days(self, target: WheelTarget, package: str) -> dict[Version, str]:
         """The day of each release's first upload, where a source tells it."""
@@ -121,7 +127,7 @@ class Finder:
                     days[parsed[0]] = min(link.uploaded, days.get(parsed[0], link.uploaded))
             return days
 
-        return self._days.get((target, package), read)
+        return self._days.get(target.key(package), read)
 
     def pythons(self, target: WheelTarget, package: str, version: Version) -> set[str]:
         """The Python releases that a compiled wheel's file names mention."""
