@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import replace
-from typing import Any, Self, cast
+from typing import TYPE_CHECKING, Any, Self, cast
 
 from packaging.utils import canonicalize_name, parse_sdist_filename
 
@@ -20,6 +21,9 @@ from jaxbake.sources.listing import Link, Source, read_links
 from jaxbake.sources.source_metadata import SourceMetadata, as_metadata, read_source_metadata
 from jaxbake.sources.whole_files import WholeFiles
 
+if TYPE_CHECKING:
+    import httpx
+
 LISTING_AGE = 600.0  # what PyPI asks for; mirrors often send no caching headers at all
 
 
@@ -30,15 +34,21 @@ class PublisherTrouble(OutsideTrouble):
 class IndexClient:
     def __init__(self, refresh: bool = False) -> None:
         self._listing_age = 0.0 if refresh else LISTING_AGE
-        self._client = http_client()
-        self._files = WholeFiles(self._client)
+        self._opened = ExitStack()
+        self._clients: Once[httpx.Client] = Once()
+        self._files = WholeFiles(lambda: self._client)
         self._answers: Once[Any] = Once()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self._client.close()
+        self._opened.close()
+
+    @property
+    def _client(self) -> "httpx.Client":
+        """Made when first needed: it is slow to make, and a warm cache needs none."""
+        return self._clients.get(None, lambda: self._opened.enter_context(http_client()))
 
     def links(self, source: Source, package: str, platform: Platform) -> list[Link]:
         key = (source, source.page(package), platform)

@@ -4,6 +4,7 @@ import hashlib
 import tarfile
 import zipfile
 import zlib
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -26,9 +27,13 @@ DAMAGE = (OSError, zipfile.BadZipFile, tarfile.TarError, zlib.error, EOFError)
 
 
 class WholeFiles:
-    def __init__(self, client: "httpx.Client") -> None:
-        self.client = client
+    def __init__(self, connect: Callable[[], "httpx.Client"]) -> None:
+        self._connect = connect
         self._paths: Once[Path] = Once()
+
+    @property
+    def client(self) -> "httpx.Client":
+        return self._connect()
 
     def path(self, link: Link) -> Path:
         """A local file where it lies, and any other under its hash."""

@@ -73,7 +73,7 @@ def root_constraints(request: Request) -> Iterator[Constraint]:
     for name, version in request.pins.items():
         axis = "torch" if name == "torch" else "jax"
         key = request.keys.get(axis)
-        who = {axis: "entry", "project": "project"}.get(key or "", "image")
+        who = "project" if key == "project" else "image" if request.project and not key else "entry"
         reason = f"The {who} takes {axis} {request.pins[axis]}"
         reason += f", which goes with {name} {version}" if name not in ("jax", "torch") else ""
         yield Constraint(f"{name}=={version}", reason, key=key)
