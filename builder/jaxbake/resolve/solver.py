@@ -24,6 +24,7 @@ from jaxbake.resolve.candidates.pairing import (
     external_jax,
     external_torch,
     pins_of,
+    suits_hardware,
 )
 from jaxbake.resolve.candidates.prefetch import prefetching
 from jaxbake.resolve.environment.conflicts import Conflict
@@ -102,6 +103,8 @@ def _on_some_python(
 ) -> Result:
     if not cell.project:
         return attempt(cell, None)
+    if not suits_hardware(cell, system := base_system(cell)):
+        candidates(session, cell, system)  # which raises, before a resolution on each Python
     session.doing("resolving the project's requirements")
     choices = project_pythons(session, cell, terms.old)
     failures = []
@@ -112,6 +115,8 @@ def _on_some_python(
         try:
             return attempt(*fill_axes(session, replace(cell, python=exact), minor, pinned))
         except Refusal as failure:
+            if isinstance(failure, Conflict) and failure.holds_on_any_python:
+                raise
             failures.append(failure)
     # Report a failure that no other Python would mend, else that of the likeliest Python.
     lasting = (
@@ -267,7 +272,9 @@ def _resolved(
 ) -> Iterator[Resolved]:
     stacks = empty_stacks(cell, system.cudnn, requests[0].target.python)
     for request, stack in zip(requests, stacks, strict=False):
-        resolved = resolve_moving_pins(request, stack, project.pinned if project else None)
+        resolved = resolve_moving_pins(
+            request, stack, project.pinned if project else None, not project or project.is_coherent
+        )
         check_files(resolved.request, resolved.resolution)
         copies = list(filter(component_of, resolved.resolution))
         if copies and stack.libraries == "system":

@@ -63,6 +63,16 @@ class Conflict(Refusal):
             causes = self._minimal([], expanded)
         return causes
 
+    @property
+    def holds_on_any_python(self) -> bool:
+        """Whether `packages` asks for a release that the sources do not have at all."""
+        asked = (each for each in self._given if each.key == "packages" and each.installs)
+        return any(
+            not any(map(each.admits, self._finder.releases(self._target, each.package)))
+            and not self._admitted([Cause(each, each)])
+            for each in asked
+        )
+
     def _fails(self, causes: Sequence[Cause]) -> bool:
         return self._resolver.resolve(self._target, [each.constraint for each in causes]) is None
 

@@ -72,6 +72,8 @@ def fill_axes(
     open_axes = ["jax"] if cell.jax == AUTO and not pinned.release("jax") else []
     if cell.torch in (AUTO, None) and not (pinned.release("torch") or pinned.is_complete):
         open_axes.insert(0, "torch")
+    if open_axes == ["torch"] and not has_candidates(session, _with_pins(session, cell, pinned)[0]):
+        open_axes = []  # it is refused for its JAX, which no resolution would change
     found = resolve_without_cuda(session, cell, minor, pinned, False) if open_axes else {}
     reasons, caps = dict(_outranked_ranges(session, cell, pinned)), []
     for axis in open_axes:

@@ -28,7 +28,7 @@ class ProjectInputs:
     files: PinnedFiles
     reasons: Mapping[str, str]  # why JAX or torch is not at its pin
     caps: tuple[Constraint, ...] = ()  # above which an open JAX or torch moves other pins
-    is_coherent: bool = True  # else its requirements collide by themselves, and no range gives way
+    is_coherent: bool = True  # else its requirements collide, whatever the JAX
 
     def distance(self, candidate: Candidate) -> tuple[object, ...]:
         """A sort key for a JAX or torch that leaves its pin."""
@@ -67,7 +67,7 @@ def with_project_pins(requests: Sequence[Request], inputs: ProjectInputs) -> Ite
         own = []
         for each in (
             *pin_constraints(inputs.pinned, request),
-            *range_constraints(inputs.pinned, request.cuda, inputs.reasons, inputs.is_coherent),
+            *range_constraints(inputs.pinned, request.cuda, inputs.reasons),
         ):
             belongs_here = (each.package in with_torch) != bool(request.jax)
             own.append(replace(each, installs=each.installs and belongs_here))

@@ -45,14 +45,18 @@ def pin_constraints(pinned: ProjectPins, request: Request) -> Iterator[Constrain
         yield Constraint(f"{pin.name}=={version}", reason, installs, source=PROJECT, key="project")
 
 
-def resolve_moving_pins(request: Request, stack: Stack, pinned: ProjectPins | None) -> Resolved:
+def resolve_moving_pins(
+    request: Request, stack: Stack, pinned: ProjectPins | None, is_coherent: bool
+) -> Resolved:
     """Resolve, moving one pin or range after each conflict in which one may give way."""
     reasons: dict[str, str] = {}
     while True:
         try:
             return replace(resolve_environment(request, stack), moved=reasons)
         except Conflict as conflict:
-            if not pinned or not (pin := _pin_to_move(request, pinned, conflict.causes)):
+            if not pinned or not (
+                pin := _pin_to_move(request, pinned, conflict.causes, is_coherent)
+            ):
                 raise
             others = [cause for cause in conflict.causes if cause.origin != pin]
         reasons[pin.package] = ". ".join(map(str, others))
@@ -118,7 +122,7 @@ def why_other_cuda(pinned: ProjectPins, cuda: str | None, pin: Pin) -> str:
 
 
 def _pin_to_move(
-    request: Request, pinned: ProjectPins, causes: Sequence[Cause]
+    request: Request, pinned: ProjectPins, causes: Sequence[Cause], is_coherent: bool
 ) -> Constraint | None:
     """The pin that gives way to a rule, a chosen build or an explicit request for its package.
 
@@ -139,6 +143,9 @@ def _pin_to_move(
         return name not in named or bool(cause.origin.rule)
 
     movable = [cause for cause in pins if not request.target.checkout(cause.origin.package)]
+    if not (is_coherent or any(cause.origin.rule or cause.origin.holds for cause in others)):
+        # Ranges that no JAX meets together are the project's own fault.
+        movable = [cause for cause in movable if cause.origin.is_pin]
     if not movable or not any(map(outranks, others)):
         return None
     return min(movable, key=lambda cause: len(cause.chain)).origin

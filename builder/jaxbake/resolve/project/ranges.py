@@ -26,7 +26,7 @@ def unpinned_constraints(pinned: ProjectPins) -> Iterator[Constraint]:
 
 
 def range_constraints(
-    pinned: ProjectPins, cuda: str | None, moved: Container[str], may_yield: bool
+    pinned: ProjectPins, cuda: str | None, moved: Container[str]
 ) -> Iterator[Constraint]:
     """Those that bind an environment on `cuda`. The ones with a source can give way, as pins do.
 
@@ -37,9 +37,7 @@ def range_constraints(
             if each.package in AXES and each.package not in moved:
                 yield each
         elif not why_other_major(each.package, cuda):
-            yield (
-                replace(each, source=PROJECT) if may_yield and each.requirement.specifier else each
-            )
+            yield (replace(each, source=PROJECT) if each.requirement.specifier else each)
 
 
 def why_other_major(package: str, cuda: str | None) -> str:

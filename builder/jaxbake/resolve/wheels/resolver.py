@@ -12,7 +12,7 @@ from jaxbake.cache.memo import Once
 from jaxbake.errors import OutsideTrouble, from_os_error
 from jaxbake.resolve.processes import Processes, disk_failure_in
 from jaxbake.resolve.wheels.budget import Budget
-from jaxbake.resolve.wheels.constraint import Constraint
+from jaxbake.resolve.wheels.constraint import Constraint, overridden
 from jaxbake.resolve.wheels.dates import Cutoff, cutoff_for, newest_on_the_day
 from jaxbake.resolve.wheels.finder import Distribution, Finder, WheelTarget
 from jaxbake.resolve.wheels.proxy import IndexProxy
@@ -48,6 +48,9 @@ class Resolver:
         """None where the constraints conflict."""
         if not any(each.installs for each in constraints):
             return {}
+        for each in constraints:
+            if each.key == "packages" and each.installs and not self._may_be_met(target, each):
+                return None
         cutoff = cutoff_for(self._finder, target, constraints)
         found = self._ask(target, cutoff, constraints, preferred or {})
         wider = cutoff.widened() if found is None else None
@@ -56,6 +59,12 @@ class Resolver:
             early = newest_on_the_day(self._finder, target, found)
             return self._ask(target, wider, constraints, {**early, **(preferred or {})})
         return found
+
+    def _may_be_met(self, target: WheelTarget, constraint: Constraint) -> bool:
+        """It spares a run. A marker or an override may set the constraint aside."""
+        if constraint.requirement.marker or constraint.package in overridden(target):
+            return True
+        return any(map(constraint.admits, self._finder.find(target, constraint.package)))
 
     def _ask(
         self,
