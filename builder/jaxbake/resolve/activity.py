@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 from jaxbake.progress import Progress
 
-_EVERY = 3.0  # seconds
+_EVERY, _LONGEST_PAUSE = 3.0, 15.0  # seconds
 _MOST_AT_ONCE = 3
 
 
@@ -28,8 +28,9 @@ class Activity:
         ended = threading.Event()
 
         def sample() -> None:
-            said = ""
-            while not ended.wait(_EVERY):
+            said, pause = "", _EVERY
+            while not ended.wait(pause):
+                pause = min(pause + _EVERY, _LONGEST_PAUSE)
                 busy = [f"{cell_id}: {text}" for cell_id, text in self._doing.copy().items()]
                 if busy and (text := "; ".join(busy[:_MOST_AT_ONCE])) != said:
                     self._progress.detail(said := text)
