@@ -9,6 +9,7 @@ from jaxbake.compat.versions import numbers
 from jaxbake.lock.verdict import excluded_gpus
 from jaxbake.resolve.plan import Plan
 
+_BEST_KNOWN = ("P100", "V100", "T4", "A100", "RTX 3090", "RTX 4090", "H100", "B200", "RTX 5090")
 _OLDEST_IN_USE = (7, 0)  # nearly every image leaves out some older ones, which `--explain` lists
 
 
@@ -34,4 +35,5 @@ def print_excluded_gpus(plans: Sequence[Plan], every: bool) -> None:
 def _label(capability: str) -> str:
     """By a GPU that people know: `H100 (sm_90)`."""
     name, known = architecture_gpu(capability).name, facts().architectures[capability].gpus
-    return f"{known[0]} ({name})" if known else name
+    best = next((gpu for gpu in (*_BEST_KNOWN, *known) if gpu in known), None)
+    return f"{best} ({name})" if best else name

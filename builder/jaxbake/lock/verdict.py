@@ -1,5 +1,6 @@
 """Judging a lock by the rules, with no network."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
@@ -48,8 +49,9 @@ def _as_locked(cell: Cell, lock: Lock) -> Cell:
 
 def _moved(move: MovedPin) -> Finding:
     fate = f"moves to {move.locked}" if move.locked else "is left out"
+    why = re.sub("^the ", "The ", move.reason)  # a rule gives a clause
     asked = move.name if move.pinned == ANY_VERSION else f"{move.name} {move.pinned}"
-    message = f"The project's {asked} {fate}. {move.reason}"
+    message = f"The project's {asked} {fate}. {why}"
     fix = "Nothing is needed if the project runs. Keeping it takes other GPUs or another entry."
     return Finding("pin-moved", "warning", message, (move.name,), fix, "the project's file")
 
