@@ -16,7 +16,11 @@ from jaxbake.errors import BadInput
 from jaxbake.matrix import AUTO, Cell
 from jaxbake.resolve.base import base_system
 from jaxbake.resolve.candidates.by_date import is_late
-from jaxbake.resolve.candidates.cells import listing_target, package_constraints
+from jaxbake.resolve.candidates.cells import (
+    listing_target,
+    package_constraints,
+    require_cuda_wheels,
+)
 from jaxbake.resolve.candidates.pairing import Candidate, pins_of, suits_hardware
 from jaxbake.resolve.project.forecast import certain_moves, named_cuda
 from jaxbake.resolve.refusal import Refusal, refusal
@@ -128,6 +132,7 @@ class _Choice:
                 self._bad_input = self._bad_input or error
                 return None
             candidate, project = first_candidate(self._session, cell, self._terms)
+            require_cuda_wheels(self._session, cell)
         except Refusal as refused:
             self._ruled_out.append((cell, refused))
             return None
@@ -177,7 +182,7 @@ class _Choice:
         def shortfall(failure: tuple[Cell, Refusal]) -> tuple[bool, bool]:
             cell, refused = failure
             try:
-                suits = suits_hardware(cell, base_system(cell))
+                suits = suits_hardware(replace(cell, cudnn=AUTO), base_system(cell))
             except Refusal:
                 return True, True
             return not suits, suits and refused.findings[0].rule in _NO_BUILD

@@ -34,6 +34,7 @@ def moves(planned):
 @pytest.mark.parametrize(
     ("keys", "cuda"),
     [
+        ({"gpus": ["H100"]}, "13.0"),  # the last that this index has
         ({"gpus": ["V100"]}, "12.9"),
         ({"gpus": ["H100"], "driver": "535.104.05"}, "12.9"),
         ({"jax": "0.6.2", "torch": "2.8"}, "12.8"),  # 12.9 needs PyTorch's own index

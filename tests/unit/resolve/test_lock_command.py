@@ -45,6 +45,7 @@ def test_a_package_moves_with_what_it_needs_and_nothing_else_does(run, index, tm
     code, output, _ = run("lock", "--upgrade-package", "Optim")
     changed = dict(locked().items() - before.items())
     assert (code, changed.pop("optim"), changed.pop("checks")) == (0, "2.0", "2.0")
+    changed.pop("absl-py")  # which that JAX imports
     assert {(name[:3], version) for name, version in changed.items()} == {("jax", "0.9.0")}
     assert "optim 1.0 -> 2.0" in output
 

@@ -5,8 +5,9 @@ from dataclasses import replace
 
 from packaging.requirements import Requirement
 
+from jaxbake.compat import wheel_name
 from jaxbake.compat.lookup import USUAL_PYTHON
-from jaxbake.compat.versions import numbers
+from jaxbake.compat.versions import minor_of, numbers
 from jaxbake.errors import BadInput
 from jaxbake.matrix import Cell
 from jaxbake.pins.requirements import package_lines
@@ -33,14 +34,27 @@ def candidates(session: PlanSession, cell: Cell, system: BaseSystem) -> Iterator
     else:
         found = pair_builds(cell, system, jaxes, torches)
     if cell.libraries == "wheels" and not cuda_patches(session, target, cell.cuda):
-        raise refusal(
-            "no-cuda-wheels",
-            f"Your sources have no NVIDIA wheels for CUDA {cell.cuda}.",
-            ["cuda"],
-            "Choose another CUDA release, or take it from the base with `libraries: system`.",
-            "metadata of cuda-toolkit",
-        )
+        raise _no_cuda_wheels(cell)
     return found
+
+
+def require_cuda_wheels(session: PlanSession, cell: Cell) -> None:
+    """Refuse a release that the facts know and the sources, such as a mirror that lags, do not."""
+    if cell.libraries == "wheels":
+        runtime = wheel_name("cudart", numbers(cell.cuda)[0])
+        releases = session.finder.releases(listing_target(session, cell), runtime)
+        if cell.cuda not in {minor_of(str(version)) for version in releases}:
+            raise _no_cuda_wheels(cell)
+
+
+def _no_cuda_wheels(cell: Cell) -> Refusal:
+    return refusal(
+        "no-cuda-wheels",
+        f"Your sources have no NVIDIA wheels for CUDA {cell.cuda}.",
+        ["cuda"],
+        "Choose another CUDA release, or take it from the base with `libraries: system`.",
+        "metadata of cuda-toolkit",
+    )
 
 
 def has_candidates(session: PlanSession, cell: Cell) -> bool:
