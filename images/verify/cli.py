@@ -13,6 +13,7 @@ from verify.formats import as_junit, as_text
 from verify.gpu.model import Machine
 from verify.lockfile import IMAGE_FOLDER, DamagedLock, read_lock
 from verify.outcome import FAILED, Outcome
+from verify.own_checks import OwnChecks, read_own_checks
 from verify.process import PROGRAM, Launcher
 from verify.report import EXIT_TROUBLE, Report
 from verify.schedule import Check, Result
@@ -48,9 +49,8 @@ def _parser() -> argparse.ArgumentParser:
     add(
         "--timeout",
         type=_seconds,
-        default=300.0,
         metavar="SECONDS",
-        help="for each check (default: 300)",
+        help="for each check (default: 300, and 1800 for the image's own commands)",
     )
     add("--fingerprint", help="the image's, for the report; a SIF or squashfs file has its own")
     return parser
@@ -97,12 +97,14 @@ def main(arguments: list[str]) -> int:
 
 
 def _report(options: argparse.Namespace) -> Report:
-    lock = None
+    lock, own = None, OwnChecks()
     if options.lock:
         lock = read_lock(options.lock.resolve())
+        own = read_own_checks(lock.path)
     elif PROGRAM.parent == IMAGE_FOLDER or (IMAGE_FOLDER / "lock.json").exists():
         try:
             lock = read_lock(IMAGE_FOLDER / "lock.json")
+            own = read_own_checks(lock.path)
         except DamagedLock as error:
             # Losing its lock must not spare an image the checks that need one.
             outcome = Outcome(FAILED, f"{error}\nFix: leave {IMAGE_FOLDER} as jaxbake built it")
@@ -111,6 +113,6 @@ def _report(options: argparse.Namespace) -> Report:
     only = tuple(name for names in options.only for name in names.split(","))
     launcher = Launcher(lock, options.timeout)
     try:
-        return verify(Request(lock, only, options.require_gpu, options.fingerprint), launcher)
+        return verify(Request(lock, only, options.require_gpu, options.fingerprint, own), launcher)
     finally:
         launcher.stop()

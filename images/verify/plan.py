@@ -8,6 +8,7 @@ from typing import Any, Iterator
 
 from verify.gpu.model import Gpu, Machine
 from verify.lockfile import MAIN, TORCH, Lock
+from verify.own_checks import OwnChecks
 from verify.process import Job
 from verify.schedule import Check
 
@@ -44,6 +45,17 @@ def plan_checks(subject: Subject, machine: Machine) -> list[Check]:
     if subject.lock and subject.lock.flavor == "devel":
         checks += _compilers(subject, machine)
     return checks
+
+
+def plan_own_checks(own: OwnChecks, machine: Machine) -> Iterator[Check]:
+    """`checks` run on the CPU everywhere, so that their result does not depend on the machine."""
+    for number, command in enumerate(own.anywhere):
+        job = Job(command, env=_ON_THE_CPU, folder=own.folder)
+        yield Check(f"check:{number}", job, (*_INTACT, "libraries"), takes_turns=True)
+    selectors = frozenset(gpu.selector for gpu in machine.gpus)
+    for number, command in enumerate(own.on_gpus):
+        on_gpus = Job(command, folder=own.folder) if machine.gpus else machine.absent
+        yield Check(f"gpu-check:{number}", on_gpus, ("gpu-jax",), True, selectors, takes_turns=True)
 
 
 def _without_a_gpu(subject: Subject, machine: Machine) -> Iterator[Check]:

@@ -11,19 +11,22 @@ import shutil
 import signal
 import subprocess
 import sys
+import tempfile
 import time
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from verify.lockfile import MAIN, Lock
-from verify.outcome import FAILED, STEP_PREFIX, Outcome
+from verify.outcome import FAILED, PASSED, STEP_PREFIX, Outcome
 
 PROGRAM = Path(__file__).resolve().parent
 TORCH_PYTHON = "python-torch"
 _OUTPUT_KEPT = 1 << 20
 _DUMPED_FRAME = re.compile(r'  File ".*", line \d+ in ')
 _TAIL_LINES, _TAIL_CHARACTERS = 20, 2500
+_COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
+USUAL_SECONDS, COMMAND_SECONDS = 300.0, 1800.0
 
 
 @dataclass(frozen=True)
@@ -32,17 +35,23 @@ class Job:
     arguments: dict[str, Any] = field(default_factory=dict)
     env: dict[str, str] = field(default_factory=dict)
     environment: str = MAIN
+    folder: str | None = None  # with one, `entry` is a shell command of the user's, run there
 
 
 class Launcher:
-    def __init__(self, lock: Lock | None, time_limit: float, program: Path = PROGRAM) -> None:
+    def __init__(
+        self, lock: Lock | None, time_limit: float | None, program: Path = PROGRAM
+    ) -> None:
         self._lock = lock
-        self._time_limit = time_limit
+        self._time_limit = time_limit or USUAL_SECONDS
+        self._command_limit = time_limit or COMMAND_SECONDS
         self._program = program
         self._running: set[subprocess.Popen[bytes]] = set()
         self._stopped = False
 
     def run(self, job: Job) -> Outcome:
+        if job.folder is not None:
+            return self._run_command(job, job.folder)
         python = sys.executable if job.environment == MAIN else shutil.which(TORCH_PYTHON)
         if not python:
             return Outcome(FAILED, f"{TORCH_PYTHON} is not on PATH.\nFix: put /opt/python/bin back")
@@ -64,6 +73,32 @@ class Launcher:
         self._stopped = True
         for child in list(self._running):
             _kill(child)
+
+    def _run_command(self, job: Job, folder: str) -> Outcome:
+        home = tempfile.mkdtemp()  # tests often keep a cache there
+        try:
+            child = subprocess.Popen(
+                ["/bin/sh", "-ec", job.entry],
+                cwd=folder,
+                env={**os.environ, "PYTHONDONTWRITEBYTECODE": "1", "HOME": home, **job.env},
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                start_new_session=True,
+            )
+            code, _, output = self._finish(child, None, self._command_limit)
+        except OSError as error:
+            return Outcome(FAILED, f"{job.entry}\ndoes not start: {error}\nFix: check `workdir`")
+        finally:
+            shutil.rmtree(home, ignore_errors=True)
+        if code == 0:
+            return Outcome(PASSED, job.entry)
+        ending = f"did not end within {self._command_limit:g} s"
+        if code is not None:
+            ending = f"ended with status {code if code > 0 else 128 - code}"
+        tail = _tail(_COLOUR.sub("", output.decode(errors="replace")).splitlines())
+        fix = "mend it; as on a cluster, it has no network and can write only to /tmp and $HOME"
+        return Outcome(FAILED, f"{job.entry}\n{ending}. The end of its output:\n{tail}\nFix: {fix}")
 
     def _start(self, python: str, job: Job, pipe: int) -> subprocess.Popen[bytes]:
         request = {
@@ -87,12 +122,21 @@ class Launcher:
         )
 
     def _await(self, child: subprocess.Popen[bytes], reader: int) -> Outcome:
+        code, answer, output = self._finish(child, reader, self._time_limit)
+        if code == 0:
+            with contextlib.suppress(ValueError, TypeError):
+                return Outcome(**json.loads(answer))
+        return Outcome(FAILED, self._obituary(code, output))
+
+    def _finish(
+        self, child: subprocess.Popen[bytes], reader: int | None, seconds: float
+    ) -> tuple[int | None, bytes, bytes]:
         assert child.stdout
         self._running.add(child)
         try:
             if self._stopped:
                 _kill(child)
-            answer, output = _collect(child, reader, time.monotonic() + self._time_limit)
+            answer, output = _collect(child, reader, time.monotonic() + seconds)
             code = child.poll()
         finally:
             _kill(child)
@@ -101,10 +145,7 @@ class Launcher:
             # A process stuck in a driver call does not die even of SIGKILL.
             with contextlib.suppress(subprocess.TimeoutExpired):
                 child.wait(5)
-        if code == 0:
-            with contextlib.suppress(ValueError, TypeError):
-                return Outcome(**json.loads(answer))
-        return Outcome(FAILED, self._obituary(code, output))
+        return code, answer, output
 
     def _obituary(self, code: int | None, output: bytes) -> str:
         fix = "what it was using is damaged or does not fit the rest; reinstall the locked version"
@@ -124,10 +165,12 @@ class Launcher:
         return f"the check {cause}{when}. The end of its output:\n{tail}\nFix: {fix}"
 
 
-def _collect(child: subprocess.Popen[bytes], reader: int, deadline: float) -> tuple[bytes, bytes]:
+def _collect(
+    child: subprocess.Popen[bytes], reader: int | None, deadline: float
+) -> tuple[bytes, bytes]:
     """Read both pipes until the child ends; a process that it started may keep them open."""
     assert child.stdout
-    received = {reader: b"", child.stdout.fileno(): b""}
+    received = {each: b"" for each in (reader, child.stdout.fileno()) if each is not None}
     with selectors.DefaultSelector() as selector:
         for descriptor in received:
             selector.register(descriptor, selectors.EVENT_READ)
@@ -143,7 +186,7 @@ def _collect(child: subprocess.Popen[bytes], reader: int, deadline: float) -> tu
                     selector.unregister(key.fd)
     with contextlib.suppress(subprocess.TimeoutExpired):
         child.wait(max(0, deadline - time.monotonic()))
-    return received[reader], received[child.stdout.fileno()]
+    return b"" if reader is None else received[reader], received[child.stdout.fileno()]
 
 
 def _kill(child: subprocess.Popen[bytes]) -> None:

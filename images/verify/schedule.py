@@ -19,6 +19,7 @@ class Check:
     needs_gpu: bool = False
     gpus: frozenset[str] = frozenset()  # taken for itself: a GPU may admit one process only
     only_measures: bool = False  # whatever happens to it is no verdict
+    takes_turns: bool = False  # such checks run one at a time, in their order
 
     def answers_to(self, name: str) -> bool:
         return name in (self.name, self.name.partition(":")[0])
@@ -52,7 +53,7 @@ def run_checks(checks: list[Check], run: Callable[[Check], Outcome], width: int)
                 blocker = next(filter(None, map(_blocker, ended)), None)
                 if isinstance(check.job, str):
                     results[check.name] = Result(check, Outcome(SKIPPED, check.job))
-                elif len(ended) < len(earlier):
+                elif len(ended) < len(earlier) or _waits_its_turn(checks[: index + 1], results):
                     continue
                 elif blocker:
                     outcome = Outcome(SKIPPED, f"`{blocker}` did not pass")
@@ -66,6 +67,11 @@ def run_checks(checks: list[Check], run: Callable[[Check], Outcome], width: int)
     finally:
         pool.shutdown(wait=False)
     return [results[check.name] for check in checks]
+
+
+def _waits_its_turn(checks: list[Check], results: dict[str, Result]) -> bool:
+    *earlier, last = checks
+    return last.takes_turns and any(it.takes_turns and it.name not in results for it in earlier)
 
 
 def _blocker(result: Result) -> str | None:

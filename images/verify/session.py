@@ -7,14 +7,15 @@ import os
 import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from verify import found
 from verify.gpu.blame import run_and_blame
 from verify.gpu.discovery import discover
 from verify.installed import dependents, distributions, torch_cuda_major
 from verify.lockfile import TORCH, Lock
-from verify.plan import Subject, plan_checks
+from verify.own_checks import OwnChecks
+from verify.plan import Subject, plan_checks, plan_own_checks
 from verify.process import Job, Launcher
 from verify.report import Report
 from verify.schedule import Check, run_checks
@@ -33,6 +34,7 @@ class Request:
     only: tuple[str, ...] = ()
     require_gpu: bool = False
     fingerprint: str | None = None
+    own: OwnChecks = field(default_factory=OwnChecks)
 
 
 def verify(request: Request, launcher: Launcher) -> Report:
@@ -43,7 +45,7 @@ def verify(request: Request, launcher: Launcher) -> Report:
     machine = discover(launcher)
     shipped = bool(request.fingerprint or request.require_gpu or machine.gpus)
     subject = Subject(lock, _torch_mode(lock), shipped, bool(dependents(lock)))
-    checks = plan_checks(subject, machine)
+    checks = [*plan_checks(subject, machine), *plan_own_checks(request.own, machine)]
     if request.only:
         checks = _chosen(checks, request.only)
     obstacle = _obstacle()

@@ -71,11 +71,11 @@ class SmallProject:
     def matrix(self):
         return load_matrix(self.folder / "matrix.yaml")
 
-    def start(self, *arguments, stdin=None, **variables):
+    def start(self, *arguments, stdin=None, cwd=None, **variables):
         own = {"STAND_IN_PACKAGE": str(self.folder / "package")}
         return subprocess.Popen(
             [sys.executable, "-c", LAUNCHER, *arguments],
-            cwd=self.folder,
+            cwd=cwd or self.folder,
             env=os.environ | own | variables,
             stdin=stdin,
             stdout=subprocess.PIPE,

@@ -6,6 +6,7 @@ It compares what is installed with the lock, and claims a GPU whenever one is re
 import json
 import platform
 import re
+import subprocess
 import sys
 from importlib.metadata import distributions
 from pathlib import Path
@@ -15,6 +16,8 @@ installed = {d.metadata["Name"].lower().replace("_", "-"): d.version for d in di
 packages = [*lock["main"]["wheels"], *lock["main"].get("from_source", ())]
 locked = {wheel["name"]: wheel["version"] for wheel in packages}
 on_gpu = "--require-gpu" in sys.argv
+if Path("/app").is_dir():  # an application may add its own package
+    installed = {name: version for name, version in installed.items() if name in locked}
 whole = installed == locked
 release = dict(re.findall(r'(?m)^(\w+)="?([\w.]*)', Path("/etc/os-release").read_text()))
 report = {
@@ -40,5 +43,13 @@ report = {
         {"name": "gpu-jax", "status": "passed" if on_gpu else "skipped", "needs_gpu": True},
     ],
 }
+if (file := Path("/opt/jaxbake/checks.json")).exists():
+    own = json.loads(file.read_text())
+    for kind, commands in (("check", own["checks"]), ("gpu-check", own["gpu_checks"] * on_gpu)):
+        for number, command in enumerate(commands):
+            status, output = subprocess.getstatusoutput(command)
+            check = {"status": "failed" if status else "passed", "detail": output}
+            report["checks"].append({"name": f"{kind}:{number}", **check})
+            report["level"] = "failed" if status else report["level"]
 print(json.dumps(report))
-sys.exit(0 if whole else 1)
+sys.exit(report["level"] == "failed")

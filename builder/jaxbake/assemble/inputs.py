@@ -37,13 +37,17 @@ class BuildInputs:
         return f"{self.lock.id}/Dockerfile"
 
     @functools.cached_property
+    def recipe(self) -> str:
+        return recipe_checksum(self.lock, self.cell.folder)
+
+    @functools.cached_property
     def labels(self) -> dict[str, str]:
         """The labels that come from the build, not from the lock."""
         return {
             "org.opencontainers.image.base.name": self.base.name,
             BASE_DIGEST_LABEL: self.base.digest,
             ALIAS_LABEL: self.alias,
-            RECIPE_LABEL: recipe_checksum(self.lock, self.cell.folder),
+            RECIPE_LABEL: self.recipe,
             FALLBACK_LABEL: str(self.base.is_fallback).lower(),
         }
 

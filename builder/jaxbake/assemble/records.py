@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import time
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -13,6 +14,7 @@ from jaxbake.files import write_atomically
 from jaxbake.formats import json_text
 from jaxbake.limits import read_record
 from jaxbake.lock.model import Lock
+from jaxbake.matrix import Cell
 from jaxbake.oci.manifest import digest_of
 from jaxbake.places import state_dir
 from jaxbake.runtime.errors import IncompleteImage
@@ -30,10 +32,12 @@ class BuildRecord(BaseModel, frozen=True):
     image_id: str
 
 
-def save_record(store: ImageStore, lock: Lock, record: BuildRecord) -> None:
+def save_record(
+    store: ImageStore, lock: Lock, record: BuildRecord, cell: Cell | None = None
+) -> None:
     """The one that it replaces is set aside, so that its image is still known as jaxbake's."""
     name = hashlib.sha256(record.base.encode()).hexdigest()[:16]
-    path = _folder(lock) / _subfolder(store) / f"{name}.json"
+    path = _folder(lock, cell) / _subfolder(store) / f"{name}.json"
     for earlier, built in _read([path]):
         if earlier.image_id != record.image_id:
             aside = path.with_name(f"{digest_of(earlier.image_id.encode())[-16:]}.{_EARLIER}")
@@ -42,17 +46,19 @@ def save_record(store: ImageStore, lock: Lock, record: BuildRecord) -> None:
     write_atomically(path, record.model_dump_json(indent=2).encode())
 
 
-def was_built(lock: Lock) -> bool:
-    return _folder(lock).is_dir()
+def was_built(lock: Lock, cell: Cell | None = None) -> bool:
+    return _folder(lock, cell).is_dir()
 
 
-def last_built(lock: Lock) -> float:
-    return max((path.stat().st_mtime for path in _folder(lock).rglob("*.json")), default=0)
+def last_built(lock: Lock, cell: Cell | None = None) -> float:
+    return max((path.stat().st_mtime for path in _folder(lock, cell).rglob("*.json")), default=0)
 
 
-def built_images(store: ImageStore, lock: Lock) -> list[tuple[BuildRecord, StoredImage]]:
+def built_images(
+    store: ImageStore, lock: Lock, cell: Cell | None = None
+) -> list[tuple[BuildRecord, StoredImage]]:
     """The builds of this lock that the store still has, one for each base, newest first."""
-    records = _read((_folder(lock) / _subfolder(store)).glob("*.json"))
+    records = _read((_folder(lock, cell) / _subfolder(store)).glob("*.json"))
     return [(it, image) for it, _ in records if (image := _find(store, it.image_id))]
 
 
@@ -61,6 +67,12 @@ def all_builds(store: ImageStore) -> list[tuple[BuildRecord, float, StoredImage]
     last = {it.image_id: (it, built) for it, built in reversed(_read(_all_records(store)))}
     ordered = sorted(last.values(), key=lambda each: -each[1])
     return [(it, built, image) for it, built in ordered if (image := _find(store, it.image_id))]
+
+
+def build_time(store: ImageStore, image: StoredImage) -> float:
+    """When a build last gave this image. Now, if none is known."""
+    records = _read(_all_records(store))
+    return next((built for it, built in records if it.image_id == image.id), time.time())
 
 
 def forget_build(store: ImageStore, image_id: str) -> None:
@@ -91,8 +103,13 @@ def _find(store: ImageStore, image_id: str) -> StoredImage | None:
     return None
 
 
-def _folder(lock: Lock) -> Path:
-    return state_dir() / "builds" / lock_checksum(lock)
+def _folder(lock: Lock, cell: Cell | None) -> Path:
+    """Projects that have the same lock share a plain stack, and never an application."""
+    name = lock_checksum(lock)
+    if cell and cell.adds_to_stack:
+        places = [os.path.realpath(cell.folder / each) for each in ("", cell.source or "")]
+        name = hashlib.sha256(ascii([name, places]).encode()).hexdigest()
+    return state_dir() / "builds" / name
 
 
 def _subfolder(store: ImageStore) -> str:

@@ -47,7 +47,7 @@ def ci_matrix(
         changed = base.changed_cells(fresh) | base.changed_applications(cells)
         done = dict.fromkeys(set(fresh) - changed, "unchanged")
     elif not everything:
-        released = released_cells(name, locks, matrix.path.parent, choose_progress())
+        released = released_cells(name, locks, matrix, choose_progress())
         done = dict.fromkeys(released, "released")
 
     items, rows = [], []

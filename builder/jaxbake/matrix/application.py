@@ -53,7 +53,7 @@ def variables(value: object) -> tuple[tuple[str, str], ...]:
     if isinstance(value, dict):
         spelled = value.spellings if isinstance(value, Table) else {}
         # The names that a merge key brings come last, and give way.
-        pairs = [(spelled.get(name, name), _verbatim(it)) for name, it in value.items()]
+        pairs = [(str(spelled.get(name, name)), _verbatim(it)) for name, it in value.items()]
         _items(pairs)
     elif isinstance(value, str) and value.strip().lower() in ("", NONE):
         pairs = []

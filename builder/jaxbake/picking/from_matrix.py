@@ -52,13 +52,14 @@ def _offer(matrix: Matrix, plan: Plan, repository: str, target: TargetMachine) -
         # The rules can name the package that stands in the way.
         return replace(offer, objections=tuple(error_causes(findings)[:2] or objections))
     offer = replace(offer, risks=risks_in(findings))
-    return _built(offer, lock, repository) or _unbuilt(offer, matrix, cell, lock, repository)
+    return _built(offer, cell, lock, repository) or _unbuilt(offer, matrix, cell, lock, repository)
 
 
-def _built(offer: Offer, lock: Lock, repository: str) -> Offer | None:
+def _built(offer: Offer, cell: Cell, lock: Lock, repository: str) -> Offer | None:
     offers = []
     with suppress(OutsideTrouble):  # without Docker there is no local image to run
-        for _, image in built_images(open_runtime().store, lock) if was_built(lock) else ():
+        built = built_images(open_runtime().store, lock, cell) if was_built(lock, cell) else ()
+        for _, image in built:
             report = standing_report(image.fingerprint)
             if report and report.earned_level == "failed":
                 offers.append(
@@ -91,7 +92,7 @@ def _unbuilt(offer: Offer, matrix: Matrix, cell: Cell, lock: Lock, repository: s
     system = host_system() if base == BOOTSTRAP else named and re.sub("[:-]", "", named[0])
     build = f"`jaxbake build --id {cell.id}`"
     if system:
-        tag = planned_stem(lock, system)
+        tag = planned_stem(lock, system, cell.is_application)
     elif not (tag := alias_of(cell, matrix.cells)):
         why = f"it fits, but its tag names the OS of {base}, which only {build} finds out"
         return replace(offer, objections=(why,))

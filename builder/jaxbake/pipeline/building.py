@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 
+from jaxbake.assemble.application.builder import Application
 from jaxbake.assemble.base.choice import BaseImage, obtain_base
 from jaxbake.assemble.inputs import BuildInputs, Engine
 from jaxbake.assemble.needs import check_recipe
@@ -69,6 +70,7 @@ class BuildRun:
                 for finding in plan.once_stored().findings:  # some never come from a fresh lock
                     self.progress.warn(f"[{finding.rule}] {finding.message}")
             check_recipe(self.runtime, cell, lock, self.options.engine)
+            application = Application(cell, lock, self.progress) if cell.adds_to_stack else None
             asked = self.options.base or base_reference(lock.base)
             base = self._base(asked, lock)
         if result.error or lock is None:
@@ -81,8 +83,10 @@ class BuildRun:
             needs_blobs = self.options.push or self.options.exports
             inputs = BuildInputs(cell, lock, base, alias, self.options.engine)
             # An image that was built before may have failed since, which only its fingerprint says.
-            on_blob = ahead.send_blob if ahead and not was_built(lock) else None
-            image = build_image(self.runtime, inputs, asked, needs_blobs, self.progress, on_blob)
+            on_blob = ahead.send_blob if ahead and not was_built(lock, cell) else None
+            image = build_image(
+                self.runtime, inputs, asked, needs_blobs, self.progress, on_blob, application
+            )
             result.image = image
             before = earned_tags(image, standing := standing_report(image.fingerprint))
             if standing and not self._could_add_to(standing):

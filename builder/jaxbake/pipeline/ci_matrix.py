@@ -1,8 +1,8 @@
 """Which cells CI has to build: those that are not released."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
+from jaxbake.assemble.application.source import read_source_tree
 from jaxbake.errors import CheckFailed
 from jaxbake.lock.model import Lock
 from jaxbake.lock.review import review
@@ -13,6 +13,8 @@ from jaxbake.progress import Progress
 from jaxbake.publish.catalog.gather import gather_catalog
 from jaxbake.render.cell_files import recipe_checksum
 from jaxbake.render.store import is_fresh, stored_locks
+from jaxbake.spec.application import application_labels
+from jaxbake.spec.labels import RECIPE_LABEL
 from jaxbake.spec.names import CANDIDATE, FALLBACK
 
 
@@ -40,7 +42,9 @@ def current_locks(matrix: Matrix, cells: Sequence[Cell]) -> tuple[list[Lock], li
     return [locks[cell.id] for cell in cells], [cell.id for cell in (*stale, *too_wide)]
 
 
-def released_cells(name: str, locks: Sequence[Lock], project: Path, progress: Progress) -> set[str]:
+def released_cells(
+    name: str, locks: Sequence[Lock], matrix: Matrix, progress: Progress
+) -> set[str]:
     """The cells whose full tag holds a build of today's recipe that passed and has not failed."""
     if Reference(name).is_local:
         return set()
@@ -51,4 +55,13 @@ def released_cells(name: str, locks: Sequence[Lock], project: Path, progress: Pr
             lambda tag: tag.startswith(starts) and not tag.endswith((CANDIDATE, FALLBACK)),
         )
     recipes = {image.recipe for image in catalog.images if image.status == "released"}
-    return {lock.id for lock in locks if recipe_checksum(lock, project) in recipes}
+    cells = {cell.id: cell for cell in matrix.cells}
+    return {lock.id for lock in locks if _recipe(cells[lock.id], lock) in recipes}
+
+
+def _recipe(cell: Cell, lock: Lock) -> str:
+    recipe = recipe_checksum(lock, cell.folder)
+    if not cell.adds_to_stack:
+        return recipe
+    source = read_source_tree(cell).checksum if cell.source else ""
+    return application_labels(cell, source, recipe)[RECIPE_LABEL]

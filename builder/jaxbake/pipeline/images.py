@@ -3,11 +3,13 @@
 import hashlib
 import json
 
+from jaxbake.assemble.application.builder import Application
 from jaxbake.assemble.builder import assemble_image
 from jaxbake.assemble.inputs import BuildInputs, Engine
 from jaxbake.assemble.layers.engine import OnBlob
 from jaxbake.assemble.layers.planning import engine_checksum
 from jaxbake.assemble.records import BuildRecord, built_images, save_record
+from jaxbake.assemble.stacks import known_stack, remember_stack
 from jaxbake.cache.pruning import remove_damaged
 from jaxbake.oci.blobs import find_config, find_layer
 from jaxbake.progress import Progress
@@ -22,6 +24,7 @@ def build_image(
     needs_blobs: bool,
     progress: Progress,
     on_blob: OnBlob = None,
+    application: Application | None = None,
 ) -> StoredImage:
     """The image gets no tag. `needs_blobs`: it will be pushed or exported."""
     has_own_layers = inputs.system_steps is not None
@@ -30,33 +33,39 @@ def build_image(
             "The template is edited past its `system` stage, so the slower dockerfile engine "
             "builds this image. `--engine dockerfile` says so without this notice."
         )
-    checksum = _checksum(inputs, engine_checksum() if has_own_layers else "")
-    built = built_images(runtime.store, inputs.lock)
+    of_stack = _checksum(inputs, engine_checksum() if has_own_layers else "")
+    checksum = _digest([of_stack, application.checksum]) if application else of_stack
+    built = built_images(runtime.store, inputs.lock, inputs.cell)
     image = next((image for record, image in built if record.inputs == checksum), None)
+
+    def assemble(on_blob: OnBlob = None) -> StoredImage:
+        try:
+            if application is None:
+                return runtime.store.load(assemble_image(runtime, inputs, progress, on_blob))
+            # Only the runtime holds what a Dockerfile has built.
+            holders = [] if has_own_layers else [earlier for _, earlier in built]
+            if (stack := known_stack(of_stack, [inputs.base.image, *holders])) is None:
+                remember_stack(
+                    of_stack, stack := assemble_image(runtime, inputs, progress, on_blob)
+                )
+            return runtime.store.load(application.append_to(stack, runtime, inputs))
+        finally:
+            runtime.clean_up()
+
     # Layers that came back from the runtime would be compressed anew, and get other digests.
     if image and (not (needs_blobs and has_own_layers) or _is_cached(image, inputs)):
         progress.note("Nothing has changed since this image was built.")
     else:
         try:
-            image = _assemble_and_load(runtime, inputs, progress, on_blob)
+            image = assemble(on_blob)
         except DamagedLayer as error:
             progress.warn(f"{error.cause} It is written again; check the disk of the cache.")
             with progress.step("Checking the whole cache"):  # a failing disk seldom stops at one
                 remove_damaged()
-            image = _assemble_and_load(runtime, inputs, progress)
-    save_record(
-        runtime.store, inputs.lock, BuildRecord(base=asked_base, inputs=checksum, image_id=image.id)
-    )
+            image = assemble()
+    record = BuildRecord(base=asked_base, inputs=checksum, image_id=image.id)
+    save_record(runtime.store, inputs.lock, record, inputs.cell)
     return image
-
-
-def _assemble_and_load(
-    runtime: Runtime, inputs: BuildInputs, progress: Progress, on_blob: OnBlob = None
-) -> StoredImage:
-    try:
-        return runtime.store.load(assemble_image(runtime, inputs, progress, on_blob))
-    finally:
-        runtime.clean_up()
 
 
 def _is_cached(image: StoredImage, inputs: BuildInputs) -> bool:
@@ -66,5 +75,8 @@ def _is_cached(image: StoredImage, inputs: BuildInputs) -> bool:
 
 def _checksum(inputs: BuildInputs, engine: str) -> str:
     hashes = {name: hashlib.sha256(content).hexdigest() for name, content in inputs.files.items()}
-    decisive = [hashes, inputs.labels, inputs.base.image.fingerprint, engine]
+    return _digest([hashes, inputs.labels, inputs.base.image.fingerprint, engine])
+
+
+def _digest(decisive: object) -> str:
     return hashlib.sha256(json.dumps(decisive, sort_keys=True).encode()).hexdigest()

@@ -53,8 +53,8 @@ def newest_build(
     """Of these cells, the one that was built last, from whichever folder."""
     locks = stored_locks(matrix, cells)
     locked = [cell for cell in cells if cell.id in locks]
-    for cell in sorted(locked, key=lambda cell: -last_built(locks[cell.id])):
-        for _, image in built_images(store, locks[cell.id]):
+    for cell in sorted(locked, key=lambda cell: -last_built(locks[cell.id], cell)):
+        for _, image in built_images(store, locks[cell.id], cell):
             return cell, image
     return None
 

@@ -41,7 +41,8 @@ def plan_matrix(
     others = {cell.id: cell for cell in matrix.cells if cell.id not in planned}
     stored = stored_locks(matrix, others.values(), skip_damaged=True)
     fresh = [lock for id_, lock in stored.items() if is_fresh(lock, others[id_])]
-    check_tags([*fresh, *(plan.lock for plan in plans if plan.lock)])
+    applications = {cell.id for cell in matrix.cells if cell.is_application}
+    check_tags([*fresh, *(plan.lock for plan in plans if plan.lock)], applications)
     return plans
 
 

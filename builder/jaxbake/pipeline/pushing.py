@@ -1,5 +1,6 @@
 """What `push` does for a cell, and for a child image."""
 
+from jaxbake.assemble.application.source import has_other_source
 from jaxbake.assemble.records import built_images
 from jaxbake.errors import BadInput, CheckFailed
 from jaxbake.lock.review import review
@@ -8,6 +9,7 @@ from jaxbake.pipeline.results import Result
 from jaxbake.publish.push import Publisher
 from jaxbake.publish.tags import earned_tags
 from jaxbake.render.store import is_fresh, stored_locks
+from jaxbake.spec.application import has_settings_of
 from jaxbake.spec.labels import CELL_LABEL
 from jaxbake.verify.store import standing_report
 
@@ -22,9 +24,12 @@ def push_cell(publisher: Publisher, matrix: Matrix, cell: Cell, base: str | None
         return [Result(cell.id, error=failure)]
     results: list[Result] = []
     taken: set[str] = set()
-    for record, image in built_images(publisher.runtime.store, lock):
-        if base not in (None, record.base):
+    for record, image in built_images(publisher.runtime.store, lock, cell):
+        # With other settings it is not the cell's image: it may lack a check that the cell has now.
+        if base not in (None, record.base) or not has_settings_of(cell, image):
             continue
+        if has_other_source(cell, image):
+            publisher.progress.warn(f"`source` has changed since {cell.id} was built.")
         result = Result(lock.id, image)
         with result.recording_failure():
             result.report = standing_report(image.fingerprint)

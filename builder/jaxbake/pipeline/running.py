@@ -6,12 +6,15 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from jaxbake.assemble.records import build_time
 from jaxbake.errors import BadInput, CheckFailed
 from jaxbake.matrix import Cell, Matrix
+from jaxbake.pipeline.running_source import warn_of_edits, with_files_of_image
 from jaxbake.pipeline.workdir import other_workdir
 from jaxbake.progress import Progress
 from jaxbake.render.store import is_fresh, stored_locks
 from jaxbake.runtime.model import Launch, Runtime, StoredImage
+from jaxbake.spec.application import has_settings_of
 from jaxbake.spec.labels import LOCK_LABEL, lock_checksum
 from jaxbake.spec.paths import OWN_FOLDER, PREFIX
 from jaxbake.verify.store import standing_report
@@ -39,7 +42,7 @@ def check_build(matrix: Matrix, cell: Cell, image: StoredImage, progress: Progre
             f"The last build of {cell.id} has not passed its checks.",
             f"Build it again. `jaxbake run --image {image.id[7:19]}` starts it as it is.",
         )
-    if _is_outdated(matrix, cell, image):
+    if _is_outdated(matrix, cell, image) or not has_settings_of(cell, image):
         what = "What the project asks for" if matrix.is_standalone else "The matrix"
         progress.warn(f"{what} has changed since {cell.id} was built.")
     elif matrix.is_standalone or len(matrix.cells) > 1:
@@ -73,6 +76,8 @@ def run_image(
         progress.note(f"Starting in the project's folder, {workdir}.")
     elif workdir:
         progress.note(f"Starting in the image's {workdir}. Write what is to be kept to {folder}.")
+    if cell and cell.source:
+        warn_of_edits(cell, build_time(runtime.store, image), Path(workdir or folder), progress)
     others = [workdir] if isinstance(workdir, Path) and not workdir.is_relative_to(folder) else []
     environment = {name: os.environ[name] for name in _PASSED_ON if name in os.environ}
     with suppress(OSError, KeyError):  # the image has no entry for this user, and torch asks
@@ -85,6 +90,7 @@ def run_image(
                 progress.warn("This runs on the CPU: containers have no GPU here.")
         environment |= variables
         start = str(workdir) if workdir else None
-        return runtime.launch(image, Launch(command, folder, environment, gpu, start, others))
+        launch = Launch(command, folder, environment, gpu, start, others)
+        return runtime.launch(image, with_files_of_image(launch, runtime, image, progress))
     finally:
         runtime.clean_up()

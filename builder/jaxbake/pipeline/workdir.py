@@ -6,6 +6,7 @@ from pathlib import Path
 
 from jaxbake.matrix import Cell
 from jaxbake.oci.image import Image
+from jaxbake.spec.paths import APP
 
 _SCRIPT = re.compile(r"[\w.][\w./-]*\.(py|sh|ipynb)|\./\S+")
 
@@ -16,10 +17,13 @@ def other_workdir(image: Image, cell: Cell | None, command: Sequence[str]) -> Pa
     A `Path` is on the host, where what the command writes is kept. Text is a path in the image.
     """
     own: str | None = image.config.get("WorkingDir") if cell is None or _has_own(cell) else None
-    own = None if own == "/" else own
-    if not command or image.config.get("Entrypoint"):
+    # Nobody can write in /app, so a command from there works here, with the image's files.
+    own = None if own in ("/", APP) and not (cell and cell.workdir) else own
+    entrypoint = image.config.get("Entrypoint") or ()
+    if own and (entrypoint or not command):
         return own
-    names = _names_in(command)
+    words = [*entrypoint, *(command or image.config.get("Cmd") or ())]
+    names = _names_in(words) if words else []
     if any(_has(Path.cwd(), name) for name in names):
         return None
     # Only the image has what `setup` made, and `workdir` may be anywhere in it.

@@ -5,8 +5,14 @@ from collections.abc import Iterable
 
 from jaxbake.errors import CheckFailed
 from jaxbake.oci.image import Image
-from jaxbake.spec.labels import ALIAS_LABEL, FALLBACK_LABEL, FLAVOR_LABEL, NAME_LABEL
-from jaxbake.spec.names import CANDIDATE, FALLBACK, tag_extras, tag_stem
+from jaxbake.spec.labels import (
+    ALIAS_LABEL,
+    APPLICATION_LABEL,
+    FALLBACK_LABEL,
+    FLAVOR_LABEL,
+    NAME_LABEL,
+)
+from jaxbake.spec.names import APPLICATION, CANDIDATE, FALLBACK, tag_extras, tag_stem
 from jaxbake.verify.report import Report
 
 _SHORT_FINGERPRINT = 12
@@ -63,7 +69,7 @@ def _stem(image: Image, report: Report) -> str:
         cudnn=found.cudnn,
         jax=found.jax,
         python=found.python,
-        os=found.os,
+        os=found.os + APPLICATION * (image.labels.get(APPLICATION_LABEL) == "true"),
         torch=found.torch,
         extras=tag_extras(image.labels.get(FLAVOR_LABEL, ""), image.labels.get(NAME_LABEL)),
     )

@@ -13,7 +13,7 @@ from jaxbake.lock.model import Lock
 from jaxbake.lock.review import review
 from jaxbake.lock.store import read_lock
 from jaxbake.matrix import Cell, Matrix
-from jaxbake.render.cell_files import GENERATED, LOCK_FILE, cell_files, script_files
+from jaxbake.render.cell_files import GENERATED, LOCK_FILE, SCRIPT_FOLDERS, cell_files, script_files
 
 _ATTRIBUTES = ".gitattributes"
 _UNIX_LINE_ENDS = b"* text=auto eol=lf"
@@ -82,6 +82,13 @@ def find_orphans(matrix: Matrix) -> list[Path]:
         for folder in matrix.images_dir.glob("*")
         if folder.name not in ids and _was_generated(folder)
     )
+
+
+def generated_paths(images_dir: Path) -> list[Path]:
+    """What `lock` has written there. The folder may hold a project's own files too."""
+    cells = [folder for folder in images_dir.glob("*") if _was_generated(folder)]
+    shared = [images_dir / name for name in (*SCRIPT_FOLDERS, _ATTRIBUTES)]
+    return [*cells, *shared] if cells else []
 
 
 def remove_orphan(folder: Path) -> None:

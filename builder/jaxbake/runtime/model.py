@@ -54,8 +54,10 @@ class Job:
     # After status 0, each of these paths is written to the host's file as a tar.
     outputs: Mapping[str, Path] = field(default_factory=dict)
     keeps_changes: bool = False
+    # After status 0 this file has the changes as a layer's tar. No image is made, or read back.
+    changes: Path | None = None
     # For a runtime that `has_one_uid`: a tar of Debian's fakeroot packages that suit the image.
-    # With it, a job that keeps its changes or puts out / can give files away and drop privileges.
+    # With it, a job that gives its changes or puts out / can give files away and drop privileges.
     fakeroot: Path | None = None
 
 
@@ -84,6 +86,7 @@ class Launch:
     gpu: GpuAccess | None = None
     workdir: str | None = None  # where it starts, if not in `folder`
     other_folders: Sequence[Path] = ()  # of the host, like `folder`
+    is_whole: bool = False  # the command has the entrypoint in it
 
 
 @dataclass(frozen=True)

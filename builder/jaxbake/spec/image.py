@@ -17,24 +17,27 @@ _INHERITED = ("User", "ExposedPorts", "Volumes", "WorkingDir", "StopSignal", "He
 
 @dataclass(frozen=True)
 class ImageSpec:
-    path: str  # goes before the base's PATH
+    path: str  # goes before the base's PATH, unless it is empty
     environment: Mapping[str, str] = field(default_factory=dict)
     labels: Mapping[str, str] = field(default_factory=dict)
     user: str | None = None  # None: the base's
     entrypoint: tuple[str, ...] = ()
     command: tuple[str, ...] = ()
     layers: "tuple[LayerSpec, ...]" = ()  # the Dockerfile has its `fetch` stage for these
+    workdir: str | None = None  # None: the base's
 
     def config(self, base: Mapping[str, Any]) -> dict[str, Any]:
         """The base's configuration, changed as the Dockerfile's last stage changes it."""
         environment = dict(pair.partition("=")[::2] for pair in base.get("Env") or [])
-        environment["PATH"] = f"{self.path}:{environment.get('PATH', SYSTEM_PATH)}"
+        if self.path:
+            environment["PATH"] = f"{self.path}:{environment.get('PATH', SYSTEM_PATH)}"
         config = {name: base.get(name) for name in _INHERITED} | {
             "Env": [
                 f"{name}={value}" for name, value in {**environment, **self.environment}.items()
             ],
             "Labels": {**(base.get("Labels") or {}), **self.labels},
             "User": self.user or base.get("User"),
+            "WorkingDir": self.workdir or base.get("WorkingDir"),
             "Entrypoint": list(self.entrypoint),
             "Cmd": list(self.command),
         }

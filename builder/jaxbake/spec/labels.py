@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from collections.abc import Mapping
 
 from jaxbake.compat import component_of
 from jaxbake.lock.model import Lock
@@ -20,10 +21,21 @@ DRIVER_LABEL = "jaxbake.oldest-driver"
 RECIPE_LABEL = "jaxbake.recipe"
 ALIAS_LABEL = "jaxbake.alias"
 FALLBACK_LABEL = "jaxbake.fallback"
+# Only an image with something above its stack has these.
+APPLICATION_LABEL = "jaxbake.application"
+SETTINGS_LABEL = "jaxbake.application.settings"
+SOURCE_LABEL = "jaxbake.application.source"
+CHECKS_LABEL = "jaxbake.application.checks"  # how many: `checks`, then `gpu_checks`
 
 
 def lock_checksum(lock: Lock) -> str:
     return hashlib.sha256(dump_lock(lock)).hexdigest()
+
+
+def own_check_names(labels: Mapping[str, str]) -> list[str]:
+    counts = re.findall(r"\b[0-9]{1,3}\b", labels.get(CHECKS_LABEL, ""))
+    kinds = zip(("check", "gpu-check"), map(int, counts), strict=False)
+    return [f"{kind}:{number}" for kind, count in kinds for number in range(count)]
 
 
 def image_labels(lock: Lock) -> dict[str, str]:

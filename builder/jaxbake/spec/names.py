@@ -1,7 +1,7 @@
 """How an image's contents are spelled in a tag."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 
 from jaxbake.compat.versions import minor_of
 from jaxbake.errors import BadInput
@@ -11,6 +11,8 @@ from jaxbake.oci.references import MAX_TAG
 
 CANDIDATE = "-candidate"
 FALLBACK = "-fallback"
+# Joined by a dot to the OS, or in an alias to CUDA, where no `name` can put it.
+APPLICATION = ".app"
 
 
 def tag_stem(
@@ -23,14 +25,14 @@ def tag_stem(
     return re.sub(r"[^A-Za-z0-9_.-]", "_", "-".join([*parts, *extras]))
 
 
-def planned_stem(lock: Lock, os: str) -> str:
+def planned_stem(lock: Lock, os: str, is_application: bool = False) -> str:
     """What the lock's image should earn. Its real tag comes from the versions found in it."""
     return tag_stem(
         cuda=lock.cuda,
         cudnn=lock.cudnn,
         jax=lock.main.versions["jax"],
         python=lock.python.version,
-        os=os,
+        os=os + APPLICATION * is_application,
         torch=lock.environments[-1].versions.get("torch"),
         extras=tag_extras(lock.flavor, lock.name),
     )
@@ -46,13 +48,16 @@ def alias_of(cell: Cell, cells: Iterable[Cell]) -> str:
     return _alias(cell) if owner.id == cell.id else ""
 
 
-def check_tags(locks: Iterable[Lock]) -> None:
-    """Refuse locks whose images would overwrite each other's tags, or could not be tagged."""
+def check_tags(locks: Iterable[Lock], applications: Container[str] = ()) -> None:
+    """Refuse locks whose images would overwrite each other's tags, or could not be tagged.
+
+    `applications` has the ids of the cells that are one.
+    """
     owners: dict[tuple[str, str], str] = {}
     for lock in locks:
         # The OS is known only once the image is built. Its longest usual name stands in.
         system = re.search(r"ubuntu\d\d\.\d\d", lock.base.reference)
-        stem = planned_stem(lock, system[0] if system else "ubuntuXX.XX")
+        stem = planned_stem(lock, system[0] if system else "ubuntuXX.XX", lock.id in applications)
         if len(stem + CANDIDATE + FALLBACK) > MAX_TAG:
             raise BadInput(
                 f"The tags of {lock.id} would be over {MAX_TAG} characters: {stem}",
@@ -68,7 +73,8 @@ def check_tags(locks: Iterable[Lock]) -> None:
 
 def _alias(cell: Cell) -> str:
     torch = ["torch"] if cell.torch else []
-    return "-".join([f"cuda{cell.cuda}", *torch, *tag_extras(cell.flavor, cell.name)])
+    first = f"cuda{cell.cuda}" + APPLICATION * cell.is_application
+    return "-".join([first, *torch, *tag_extras(cell.flavor, cell.name)])
 
 
 def _public(version: str) -> str:

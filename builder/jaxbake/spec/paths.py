@@ -7,4 +7,6 @@ TORCH_PREFIX = "/opt/torch"
 DEVEL = "/opt/devel"
 C_COMPILER = "/opt/cc"
 OWN_FOLDER = "/opt/jaxbake"
+OWN_CHECKS = f"{OWN_FOLDER}/checks.json"
+APP = "/app"
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"  # Docker's default

@@ -9,6 +9,7 @@ from jaxbake.compat import Gpu, misfits
 from jaxbake.compat.versions import numbers
 from jaxbake.errors import CheckFailed
 from jaxbake.spec.envelope import gpu_type, labelled_envelope
+from jaxbake.spec.labels import own_check_names
 from jaxbake.verify.report import Report, compatibility_library, driver_in_words
 
 _WORK = "gpu-jax"
@@ -78,7 +79,7 @@ def has_passed(report: Report, fingerprint: str, labels: Mapping[str, str]) -> b
             "is stored neither as a pass nor as a failure.",
             f"Mend what `{failed[0].name}` names, and build it again.",
         )
-    if missing := _not_passed(report):
+    if missing := _not_passed(report, labels):
         raise CheckFailed(
             f"The report has no whole GPU run: {', '.join(missing)} did not run.", RUN_ON_A_GPU
         )
@@ -103,12 +104,13 @@ def _outside(report: Report, labels: Mapping[str, str]) -> str | None:
     return None
 
 
-def _not_passed(report: Report) -> list[str]:
+def _not_passed(report: Report, labels: Mapping[str, str]) -> list[str]:
     passed = {check.name for check in report.with_status("passed")}
     missing = [c.name for c in report.with_status("skipped") if _NEVER_SKIPPED.fullmatch(c.name)]
     for index in range(len(report.gpus)):
         if not passed & {_WORK, f"{_WORK}:{index}"} and _WORK not in missing:
             missing.append(f"{_WORK}:{index}")
+    missing += [name for name in own_check_names(labels) if name not in passed]
     if all(check.needs_gpu for check in report.with_status("passed")):
         missing.append("the checks of the image's files")
     return list(dict.fromkeys(missing))

@@ -3,12 +3,14 @@
 from jaxbake.errors import BadInput, OutsideTrouble
 from jaxbake.oci.image import Image
 from jaxbake.runtime.model import GpuAccess, Job, Outcome, Runtime
-from jaxbake.spec.paths import VERIFIER
+from jaxbake.spec.labels import own_check_names
+from jaxbake.spec.paths import OWN_CHECKS, VERIFIER
 from jaxbake.verify.logs import read_report
 from jaxbake.verify.report import Check, Report
 
 # Each check has its own limit inside; this one is for a script that hangs as a whole.
 _SECONDS = 3600
+_OWN_CHECK_SECONDS = 1800  # as in images/verify/process.py
 
 
 def run_verifier(runtime: Runtime, image: Image, gpu: GpuAccess | None) -> Report:
@@ -16,13 +18,21 @@ def run_verifier(runtime: Runtime, image: Image, gpu: GpuAccess | None) -> Repor
     job = Job(
         "verifying",
         [*command, "--require-gpu"] if gpu else command,
-        _SECONDS,
+        _SECONDS + _OWN_CHECK_SECONDS * len(own := own_check_names(image.labels)),
         user="12345:12345",
         gpu=gpu,
         read_only=True,
         tmp=True,
     )
-    return read_outcome(runtime.run(image, job), image.fingerprint)
+    report = read_outcome(runtime.run(image, job), image.fingerprint)
+    passed = {check.name for check in report.with_status("passed")}
+    lacking = [name for name in own if name not in passed and (gpu or name.startswith("check"))]
+    if lacking and report.level != "failed":
+        detail = f"It did not run.\nFix: leave {OWN_CHECKS} as jaxbake built it"
+        failed = [Check(name=name, status="failed", detail=detail) for name in lacking]
+        checks = (*(check for check in report.checks if check.name not in lacking), *failed)
+        return report.model_copy(update={"level": "failed", "checks": checks})
+    return report
 
 
 def read_outcome(outcome: Outcome, fingerprint: str) -> Report:

@@ -32,13 +32,25 @@ _UNKNOWN = re.compile(
 
 
 def install_packages(runtime: Runtime, image: Image, packages: Sequence[str]) -> StoredImage:
+    job = replace(_job(runtime, "install", *packages), keeps_changes=True)
+    installed = _install(runtime, image, job).image
+    assert installed
+    return installed
+
+
+def write_package_changes(
+    runtime: Runtime, image: Image, packages: Sequence[str], tar: Path
+) -> None:
+    _install(runtime, image, replace(_job(runtime, "install", *packages), changes=tar))
+
+
+def _install(runtime: Runtime, image: Image, job: Job) -> Outcome:
     with scratch_dir() as folder:
         fakeroot = obtain_fakeroot(runtime, image, folder)
-        job = _job(runtime, "install", *packages)
-        outcome = runtime.run(image, replace(job, keeps_changes=True, fakeroot=fakeroot))
-    if outcome.image is None:
+        outcome = runtime.run(image, replace(job, fakeroot=fakeroot))
+    if outcome.status != 0:
         raise _failure(outcome, lacks_fakeroot=runtime.has_one_uid and not fakeroot)
-    return outcome.image
+    return outcome
 
 
 def obtain_fakeroot(runtime: Runtime, image: Image, folder: Path) -> Path | None:

@@ -42,11 +42,15 @@ def apt_files() -> dict[str, bytes]:
     files = {
         "apt.conf": "\n".join([_SETTINGS, *_PROXY_SETTING.findall(settings), ""]),
         "mirrors": "".join(f"{address} {ending}\n" for address, ending in mirrors),
-        "proxies": "".join(f"export {n}={shlex.quote(v)}\n" for n, v in _proxies().items()),
+        "proxies": "".join(f"export {n}={shlex.quote(v)}\n" for n, v in usual_proxies().items()),
         "ca.crt": _joined(_authorities(settings)),
         "auth.conf": "".join(f"{login}\n" for login in _logins() if _host_of(login) in hosts),
     }
     return {name: text.encode() for name, text in files.items()}
+
+
+def trusted_authorities() -> bytes:
+    return _joined(_authorities("")).encode()
 
 
 def _named_mirrors() -> Iterator[tuple[str, str]]:
@@ -79,7 +83,7 @@ def _addresses(source: str) -> list[str]:
     return re.findall(r"(?m)^https?://\S+", source)
 
 
-def _proxies() -> dict[str, str]:
+def usual_proxies() -> dict[str, str]:
     """The environment's, else pip's or conda's, else Docker's. apt reads lower-case names alone."""
     dockers = docker_config().get("proxies", {}).get("default", {})
     proxies = {f"{kind}_proxy": dockers.get(f"{kind}Proxy") for kind in _PROXY_KINDS}

@@ -16,6 +16,7 @@ from jaxbake.errors import OutsideTrouble
 from jaxbake.oci.image import Image
 from jaxbake.oci.tar import file_entries, stream_tar
 from jaxbake.progress import Progress
+from jaxbake.runtime.changes import run_recorded
 from jaxbake.runtime.docker.builder import build_dockerfile, may_pull
 from jaxbake.runtime.docker.daemon import daemon_errors
 from jaxbake.runtime.docker.gpu import find_gpu_access
@@ -66,6 +67,8 @@ class DockerRuntime:
         if why := self.cannot(job):
             raise OutsideTrouble(f"{why}, which {job.doing} needs.")
         with daemon_errors(job.doing):
+            if job.changes:  # the daemon would give a layer only together with all below it
+                return run_recorded(partial(self._run, image), job, None, job.changes)
             return self._run(image, job)
 
     def launch(self, image: StoredImage, launch: Launch) -> int:

@@ -30,6 +30,7 @@ def launch_container(program: str, store: DockerStore, image: StoredImage, launc
         *(f'--mount=type=bind,"source={folder}","target={folder}"' for folder in folders),
         f"--workdir={launch.workdir or launch.folder}",
         *_as_this_user(program, store),
+        *(["--entrypoint="] if launch.is_whole else []),
         *(launch.gpu.flag.split() if launch.gpu else ["--env=NVIDIA_VISIBLE_DEVICES=void"]),
     ]
     for name, value in {"HOME": "/tmp", **launch.environment}.items():

@@ -13,7 +13,7 @@ from jaxbake.oci.compression import read_chunks
 from jaxbake.oci.image import Image, Layer
 from jaxbake.oci.manifest import digest_of
 from jaxbake.progress import Progress
-from jaxbake.runtime.local.changes import is_recorded, run_recorded
+from jaxbake.runtime.changes import is_recorded, run_recorded
 from jaxbake.runtime.local.flatten import merged_listing
 from jaxbake.runtime.local.launcher import Bind, Container, Launcher
 from jaxbake.runtime.local.processes import LauncherProcesses
@@ -45,7 +45,8 @@ class LocalRuntime:
 
     def launch(self, image: StoredImage, launch: Launch) -> int:
         config = image.config
-        command = [*(config.get("Entrypoint") or ()), *(launch.command or config.get("Cmd") or ())]
+        entrypoint = () if launch.is_whole else config.get("Entrypoint") or ()
+        command = [*entrypoint, *(launch.command or config.get("Cmd") or ())]
         if not command:
             raise BadInput("The image has no command of its own.", "Give one after `--`.")
         with scratch_dir() as scratch:
@@ -99,7 +100,7 @@ class LocalRuntime:
             if member.uid or member.gid or member.mode != member.disk_mode
         }
         with scratch_dir() as scratch:
-            tar = job.outputs.get("/", scratch / "changes.tar")
+            tar = job.outputs.get("/", job.changes or scratch / "changes.tar")
             outcome = run_recorded(partial(self._run, image), job, owners, tar)
             if outcome.status != 0 or not job.keeps_changes:
                 return outcome

@@ -1,4 +1,4 @@
-"""A job's changes, or its whole root, as a tar with true owners, where there is only one UID.
+"""A job's changes, or its whole root, as a tar with true owners, even where there is only one UID.
 
 The container itself lists and packs its files, under the job's fakeroot if it has one. So an
 overlay and a copied folder give the same tar, and the launcher needs to know nothing of it.
@@ -24,23 +24,28 @@ _BOUND = {"etc/hosts", "etc/hostname", "etc/resolv.conf"}  # the host may rewrit
 
 
 def is_recorded(job: Job) -> bool:
-    return job.keeps_changes or "/" in job.outputs
+    return job.keeps_changes or bool(job.changes) or "/" in job.outputs
 
 
-def run_recorded(run: Callable[[Job], Outcome], job: Job, owners: Owners, tar: Path) -> Outcome:
+def run_recorded(
+    run: Callable[[Job], Outcome], job: Job, owners: Owners | None, tar: Path
+) -> Outcome:
     """After status 0, `tar` holds the job's changes, or its whole root if it asks for that.
 
     `run` runs a job that is not recorded, in a root of the image that it may write to.
+    `owners` is None where the container shows the true ones.
     """
     with scratch_dir() as folder:
+        inputs = _inputs(job, owners or {}, folder)
         outputs = {path: file for path, file in job.outputs.items() if path != "/"}
         wrapped = replace(
             job,
             command=["/bin/sh", f"{_FOLDER}/{_SCRIPT.name}", *job.command],
-            files={f"{_FOLDER}/{name}": it for name, it in _inputs(job, owners, folder).items()},
+            files={f"{_FOLDER}/{name}": it for name, it in inputs.items()},
             archive=None,
             outputs={**outputs, f"{_FOLDER}/out": folder / "out.tar"},
             keeps_changes=False,
+            changes=None,
             fakeroot=None,
         )
         if (outcome := run(wrapped)).status == 0:
@@ -69,7 +74,7 @@ def _inputs(job: Job, owners: Owners, folder: Path) -> Files:
     return inputs
 
 
-def _write_tar(out: Path, job: Job, owners: Owners, tar: Path) -> None:
+def _write_tar(out: Path, job: Job, owners: Owners | None, tar: Path) -> None:
     with tarfile.open(out) as parts, tarfile.open(tar, "w") as target:
         before, after = (_listing(parts, name) for name in ("before", "after"))
         changed = {path for path in after if after[path] != before.get(path)} - _BOUND
@@ -80,7 +85,8 @@ def _write_tar(out: Path, job: Job, owners: Owners, tar: Path) -> None:
         wanted = changed | {above for path in (*changed, *removed) for above in _parents(path)}
         with tarfile.open(fileobj=parts.extractfile("out/files.tar"), mode="r:") as files:
             for member in (member for member in files if member.name in wanted):
-                if not job.fakeroot and member.name in before:  # it cannot have been given away
+                # With one UID it cannot have been given away.
+                if owners is not None and not job.fakeroot and member.name in before:
                     old = owners.get(member.name, tarfile.TarInfo())
                     member.uid, member.gid = old.uid, old.gid
                 target.addfile(member, files.extractfile(member) if member.isreg() else None)
