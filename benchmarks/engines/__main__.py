@@ -10,6 +10,7 @@ from pathlib import Path
 
 sys.path.append(str(Path(__file__).resolve().parents[2] / "tests"))  # for its made-up wheels
 
+from edit import measure_edit
 from floor import measure_floor
 from ours import measure_docker, measure_release, measure_rootless
 from peers import measure_crane, measure_pip, measure_uv
@@ -28,6 +29,7 @@ WAYS = {
     "uv": measure_uv,
     "pip": measure_pip,
     "sif": measure_sif,
+    "edit": measure_edit,
 }
 
 

@@ -28,7 +28,7 @@ open_runtime().store.pull(sys.argv[1], AMD64)
 @contextmanager
 def rootless_user(stage):
     """A base that the user has pulled, and options for `run`."""
-    with stage.new_base() as base, _new_user(stage, JAXBAKE_RUNTIME="rootless") as options:
+    with stage.new_base() as base, new_user(stage, JAXBAKE_RUNTIME="rootless") as options:
         run([sys.executable, "-c", _PULL, base := stage.served(base)], **options)
         yield base, options
 
@@ -39,7 +39,7 @@ def measure_rootless(stage):
 
 
 def measure_docker(stage):
-    with stage.new_base() as base, _new_user(stage, JAXBAKE_RUNTIME="docker") as options:
+    with stage.new_base() as base, new_user(stage, JAXBAKE_RUNTIME="docker") as options:
         yield from _measure(stage, stage.jaxbake, base, options)
 
 
@@ -52,16 +52,16 @@ def measure_release(stage):
         shutil.rmtree(source / "images/verify")
         shutil.copytree(stage.project / "package/shipped/images/verify", source / "images/verify")
     jaxbake = [sys.executable, "-m", "jaxbake"]
-    with stage.new_base() as base, _new_user(stage, PYTHONPATH=str(source / "builder")) as options:
+    with stage.new_base() as base, new_user(stage, PYTHONPATH=str(source / "builder")) as options:
         options["cwd"] = shutil.copytree(stage.project, source / "project")
         with stage.new_registry() as registry:
-            build = _build_command(jaxbake, base, registry, stage.locks[0])
-            for figure, value in _timed(build, options, registry).items():
+            build = build_command(jaxbake, base, registry, stage.locks[0])
+            for figure, value in timed(build, options, registry).items():
                 yield f"first {figure}", value
 
 
 @contextmanager
-def _new_user(stage, **variables):
+def new_user(stage, **variables):
     """Options for `run`, with a cache that holds the downloads and nothing else."""
     home = stage.folder / "user"
     shutil.copytree(stage.downloads, home / "cache" / DOWNLOADS, copy_function=os.link)
@@ -77,8 +77,8 @@ def _new_user(stage, **variables):
 def _measure(stage, jaxbake, base, options):
     with stage.new_registry() as registry:
         for which, lock in zip(IMAGES, stage.locks, strict=True):
-            build = _build_command(jaxbake, base, registry, lock)
-            for figure, value in _timed(build, options, registry).items():
+            build = build_command(jaxbake, base, registry, lock)
+            for figure, value in timed(build, options, registry).items():
                 yield f"{which} {figure}", value
         # Looking for a GPU is part of the usual command.
         again = [word for word in build if word not in ("--no-gpu", "--push")]
@@ -86,12 +86,12 @@ def _measure(stage, jaxbake, base, options):
         yield "unchanged", statistics.median(times)
 
 
-def _build_command(jaxbake, base, registry, lock):
+def build_command(jaxbake, base, registry, lock):
     flags = ["--json", "--no-gpu", "--push", "--base", base, "--id", lock.id]
     return [*jaxbake, "build", *flags, "--repository", f"{registry.host}/bench"]
 
 
-def _timed(command, options, registry):
+def timed(command, options, registry):
     """A second of verification in which a layer is still on its way counts as pushing too."""
     os.sync()
     before, log, memory = registry.megabytes(), [], []

@@ -98,11 +98,11 @@ def _measure(stage, steps):
     base = _base_with_python(stage)
     server = [sys.executable, "-m", "http.server", "--bind", "127.0.0.1", "-d", stage.wheels]
     with (
-        _removing_build_cache(stage.client),
+        removing_build_cache(stage.client),
         stage.new_registry() as registry,
         serving([*server, index.strip("/").rpartition(":")[2]], index),
     ):
-        docker = _docker_with_buildkit(stage, base, f"{registry.host}/bench:trial")
+        docker = docker_with_buildkit(stage, base, f"{registry.host}/bench:trial")
         stage.warm_page_cache()
         for which, lock in zip(IMAGES, stage.locks, strict=True):
             lines = steps(_wheels(lock), f"--no-deps --no-index --find-links {index}")
@@ -125,7 +125,7 @@ def _base_with_python(stage):
     return stage.enter_context(stage.new_base(files, script, changes))
 
 
-def _docker_with_buildkit(stage, base, tag):
+def docker_with_buildkit(stage, base, tag):
     """A `docker` on PATH that has BuildKit, if need be through a buildx that is fetched for it."""
     settings, trial = stage.folder / "docker", stage.folder / "trial"
     trial.mkdir(exist_ok=True)
@@ -156,7 +156,7 @@ def _fetch_buildx(stage):
 
 
 @contextmanager
-def _removing_build_cache(client):
+def removing_build_cache(client):
     """Only what is added meanwhile. A record goes only after those that are built on it."""
 
     def records():

@@ -27,7 +27,7 @@ def tables(figures, stage):
         f"The default matrix's {cells} images add up to {in_all / 1e9:.1f} GB, "
         f"of which {distinct / 1e9:.1f} GB are distinct."
     )
-    made = (table(got) for table in (_times, _leads, _floors, _commands, _sifs))
+    made = (table(got) for table in (_times, _leads, _floors, _commands, _sifs, _edits))
     parts = [_setting(stage), *made, matrix]
     return "\n\n".join(parts) + "\n"
 
@@ -110,6 +110,18 @@ def _sifs(got):
         ("the first image as a SIF", "time", "lead", "size"),
         row("apptainer", "`apptainer build`"),
         *(row(kind, f"jaxbake, `{kind}`") for kind in Compression),
+    )
+
+
+def _edits(got):
+    def row(way, title):
+        build, push, layers = (got("edit", f"{way} {it}") for it in ("build", "push", "layers"))
+        return title, f"{build + push:.1f} s ({build:.1f} + {push:.1f})", f"{layers:.0f}"
+
+    peers = {"install": "BuildKit, `COPY` and `uv pip install`", "copy": "BuildKit, `COPY` alone"}
+    return _table(
+        ("after an edit of one source file", "build + push", "layers sent"),
+        *(row(*each) for each in (peers | _OURS).items()),
     )
 
 

@@ -18,7 +18,7 @@ from jaxbake.publish.inventory import take_inventory
 from jaxbake.publish.lineage import check_not_a_child
 from jaxbake.publish.promotion import Terms, promote
 from jaxbake.publish.receipts import attest, receipt_prefix
-from jaxbake.publish.sbom import attach_sbom, is_own_build, make_sbom, sbom_tag
+from jaxbake.publish.sbom import attach_sbom, is_own_build, sbom_of, sbom_tag
 from jaxbake.publish.tags import earned_tags, is_immutable, is_release
 from jaxbake.runtime.model import Runtime, StoredImage
 from jaxbake.spec.names import CANDIDATE
@@ -122,7 +122,7 @@ class Publisher:
         return pushed
 
     def _sbom(self, image: StoredImage) -> bytes:
-        return make_sbom(take_inventory(self.runtime, image), image.fingerprint)
+        return sbom_of(image, lambda: take_inventory(self.runtime, image))
 
     def _tag_candidate(
         self, repository: Repository, image: RemoteImage, tag: str, own_build: bool

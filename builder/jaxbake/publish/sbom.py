@@ -2,14 +2,22 @@
 
 import json
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from importlib.metadata import version
 from typing import TYPE_CHECKING
 
+from jaxbake.cache.stamps import keep
+from jaxbake.files import write_atomically
+from jaxbake.limits import read_record
+from jaxbake.oci.image import Image
+from jaxbake.oci.manifest import digest_of
 from jaxbake.oci.registry.artifacts import attach, find_artifact, referrers, referrers_tag
 from jaxbake.oci.registry.documents import Manifest
 from jaxbake.oci.registry.repository import Repository
 from jaxbake.oci.registry.transport import Withheld
+from jaxbake.places import cache_dir
+from jaxbake.spec.labels import SOURCE_LAYER_LABEL
 
 if TYPE_CHECKING:
     from cyclonedx.model.component import Component
@@ -39,6 +47,27 @@ def attach_sbom(repository: Repository, subject: Manifest, sbom: bytes, own_buil
     attach(repository, subject, SBOM_TYPE, sbom, sbom_tag(subject.digest), annotations)
 
 
+def sbom_of(image: Image, take_inventory: "Callable[[], ImageInventory]") -> bytes:
+    """An application's source holds nothing that is listed, so its edits share one listing."""
+    if (source := image.labels.get(SOURCE_LAYER_LABEL)) is None:
+        return make_sbom(take_inventory(), image.fingerprint)
+    others = [diff_id for diff_id in image.diff_ids if diff_id != source]
+    key = digest_of(ascii([others, version("jaxbake")]).encode())
+    memo = cache_dir() / "metadata/sbom-v1" / key.removeprefix("sha256:")
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        keep(memo)
+        document = json.loads(read_record(memo))
+        document["metadata"]["component"]["version"] = image.fingerprint
+        document["serialNumber"] = _serial_number(image.fingerprint).urn
+        return json.dumps(document, sort_keys=True).encode()
+    write_atomically(memo, sbom := make_sbom(take_inventory(), image.fingerprint))
+    return sbom
+
+
+def _serial_number(fingerprint: str) -> uuid.UUID:
+    return uuid.uuid5(uuid.NAMESPACE_URL, fingerprint)
+
+
 def make_sbom(inventory: "ImageInventory", fingerprint: str) -> bytes:
     """CycloneDX 1.6. It holds no time, so one image always gives the same bytes."""
     # Slow to import, and only `push` needs it.
@@ -50,7 +79,7 @@ def make_sbom(inventory: "ImageInventory", fingerprint: str) -> bytes:
         name=inventory.lock.id, version=fingerprint, type=ComponentType.CONTAINER, bom_ref="image"
     )
     components = list({str(each.bom_ref): each for each in _components(inventory)}.values())
-    bom = Bom(serial_number=uuid.uuid5(uuid.NAMESPACE_URL, fingerprint), components=components)
+    bom = Bom(serial_number=_serial_number(fingerprint), components=components)
     bom.metadata.component = image
     tool = Component(name="jaxbake", version=version("jaxbake"), bom_ref="jaxbake")
     bom.metadata.tools.components.add(tool)

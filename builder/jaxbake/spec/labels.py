@@ -25,6 +25,7 @@ FALLBACK_LABEL = "jaxbake.fallback"
 APPLICATION_LABEL = "jaxbake.application"
 SETTINGS_LABEL = "jaxbake.application.settings"
 SOURCE_LABEL = "jaxbake.application.source"
+SOURCE_LAYER_LABEL = "jaxbake.application.source-layer"  # its diff id
 CHECKS_LABEL = "jaxbake.application.checks"  # how many: `checks`, then `gpu_checks`
 
 

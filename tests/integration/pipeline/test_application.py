@@ -5,6 +5,8 @@ from uuid import uuid4
 
 import pytest
 
+from jaxbake.publish.inventory import take_inventory
+from jaxbake.publish.sbom import make_sbom, sbom_of
 from jaxbake.runtime.choice import open_runtime
 from support.applications import HATCH_VCS, SmallApplication, commit_all, write_files
 from support.runtimes import DOCKER, OTHERS, ROOTLESS, runtime_in_use
@@ -96,6 +98,9 @@ def test_an_edit_writes_and_pushes_one_layer(toy, shared_registry, name):
         for it in (before, after)
     )
     assert (old[:-1] == new[:-1], old[-1] == new[-1]) == (True, False)
+    image = open_runtime().store.find(after["image_id"])
+    fresh = make_sbom(take_inventory(open_runtime(), image), image.fingerprint)
+    assert (sbom_of(image, pytest.fail), b"toy-model" in fresh.lower()) == (fresh, True)
     assert toy.built()["fingerprint"] == before["fingerprint"]
 
 

@@ -157,6 +157,14 @@ def test_changes_become_one_layer_and_nothing_else_of_the_job_stays(runtime, ima
     assert runtime.run(changed, shell("cat /new; command -v id")).stdout == "new\n"
 
 
+def test_changes_can_be_had_as_a_tar(runtime, image, tmp_path):
+    job = shell("echo $A >/new && rm /usr/bin/id", user="0", environment={"A": "a"})
+    assert runtime.run(image, replace(job, changes=tmp_path / "tar")).status == 0
+    with tarfile.open(tmp_path / "tar") as changes:
+        assert {it.name for it in changes if not it.isdir()} == {"new", "usr/bin/.wh.id"}
+        assert changes.extractfile("new").read() == b"a\n"
+
+
 @pytest.mark.parametrize(
     "options",
     [

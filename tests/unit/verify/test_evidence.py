@@ -30,6 +30,23 @@ def test_a_whole_run_passes_though_nccl_is_skipped():
     assert verdict(report)
 
 
+@pytest.mark.parametrize("lacking", ["check:0", "gpu-check:0", "gpu-check:1"])
+def test_a_run_without_one_of_the_images_own_checks_is_no_pass(lacking):
+    labels = {**IMAGE.labels, "jaxbake.application.checks": "1,2"}
+    report = whole_run()
+    own = [{"name": it, "status": "passed"} for it in ("check:0", "gpu-check:0", "gpu-check:1")]
+
+    def judged(checks):
+        whole = Report.model_validate(report | {"checks": [*report["checks"], *checks]})
+        return has_passed(whole, IMAGE.fingerprint, labels)
+
+    others = [check for check in own if check["name"] != lacking]
+    assert (judged(own), judged([*others, {"name": lacking, "status": "failed"}])) == (True, False)
+    for checks in (others, [*others, {"name": lacking, "status": "skipped"}]):
+        with pytest.raises(CheckFailed, match=f"{lacking} did not run"):
+            judged(checks)
+
+
 OPTIONAL = ("gpu-nccl", "gpu-speed", "gpu-torch-compile")
 ON_GPUS = [check["name"] for check in whole_run()["checks"] if check["needs_gpu"]]
 

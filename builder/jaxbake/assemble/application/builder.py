@@ -30,6 +30,7 @@ from jaxbake.progress import Progress, format_size
 from jaxbake.runtime.model import Job, Runtime
 from jaxbake.spec.application import application_labels, application_spec, check_environment
 from jaxbake.spec.image import ImageSpec
+from jaxbake.spec.labels import SOURCE_LAYER_LABEL
 from jaxbake.spec.paths import APP, OWN_CHECKS, PREFIX
 
 _HOOK = Path(__file__).with_name("import_hook.py")
@@ -67,6 +68,7 @@ class Application:
             image = _for_jobs(stack, spec.environment).append([*below, *source])
             changes = [setup_layer(runtime, image, inputs.base.image, cell.setup, self.progress)]
         labels = application_labels(cell, self._source_checksum, inputs.recipe)
+        labels |= {SOURCE_LAYER_LABEL: source[0].diff_id} if source else {}
         config = replace(spec, labels=labels).config(stack.config)
         image = stack.append([*below, *self._checks(config), *source, *changes], config)
         _check_user(runtime, image, cell.user or "")

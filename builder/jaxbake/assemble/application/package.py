@@ -12,6 +12,7 @@ from jaxbake.limits import PROJECT, read_limited
 from jaxbake.text import as_text
 
 _LEGACY = "setuptools.build_meta:__legacy__"
+_SETUP_SCRIPT = re.compile(r"setuptools|distutils|skbuild|import .*\bsetup\b")
 _COMPILED = (".c", ".cc", ".cpp", ".cxx", ".cu", ".pyx", ".rs")
 _BUILD_SCRIPTS = ("setup.py", "build.py", "hatch_build.py", "pdm_build.py", "Cargo.toml")
 _FETCHING_BUILDS = re.compile(r"cmake|scikit[-_]build|meson", re.IGNORECASE)
@@ -39,7 +40,7 @@ def find_package(tree: SourceTree) -> SourcePackage | None:
     if uv.get("package") is False or poetry.get("package-mode") is False:
         return None
     is_named = "project" in document or re.search(r"(?m)^name\s*[=:]", texts["setup.cfg"])
-    is_declared = bool(re.search(r"\bsetup\b", texts["setup.py"]) or uv.get("package"))
+    is_declared = bool(_SETUP_SCRIPT.search(texts["setup.py"]) or uv.get("package"))
     if not (is_declared or is_named or system):
         return None
     requires = _texts(tree, system, "requires", ["setuptools"])
