@@ -29,30 +29,45 @@ class IgnoreRules(Protocol):
 def ignore_rules(root: Path) -> IgnoreRules:
     if (root / DOCKERIGNORE).is_file():
         return _DockerRules(tuple(_docker_patterns(root / DOCKERIGNORE)))
-    above = [(f"{root.relative_to(at).as_posix()}/", file) for at, file in _files_above(root)]
-    specs = [("", "" if start == "./" else start, _spec(file)) for start, file in above]
+    above = [_GitFile(file, before=root.relative_to(at).parts) for at, file in _files_above(root)]
     # A folder that its repository ignores is a project of its own.
-    kept = [it for it in specs if not (it[1] and it[2].match_file(it[1]))]
-    return _GitRules(root, tuple(kept))
+    return _GitRules(root, tuple(it for it in above if not it.ignores_its_start))
+
+
+class _GitFile:
+    """`folder` is where it lies in the source. `before` leads from a file above to the source."""
+
+    def __init__(self, file: Path, folder: str = "", before: tuple[str, ...] = ()) -> None:
+        self._folder, self._before = folder, "".join(f"{part}/" for part in before)
+        lines = _lines(file)
+        # pathspec takes `a/` for the contents of a folder, so a folder is matched as a file is.
+        self._for_files = _compiled([it for it in lines if not it.rstrip().endswith("/")])
+        self._for_folders = _compiled([re.sub(r"/ *$", "", it) for it in lines])
+
+    @property
+    def ignores_its_start(self) -> bool:
+        return bool(self._before and self.verdict(""))
+
+    def verdict(self, path: str) -> bool | None:
+        own = self._before + path.removeprefix(self._folder)
+        spec = self._for_folders if own.endswith("/") else self._for_files
+        return spec.check_file(own.rstrip("/")).include
 
 
 @dataclass(frozen=True)
 class _GitRules:
     root: Path
-    # Where each holds, what is put before a path from there, and the rules. The nearest is first.
-    specs: tuple[tuple[str, str, GitIgnoreSpec], ...]
+    files: tuple[_GitFile, ...]  # the nearest is first
 
     def inside(self, folder: str) -> IgnoreRules:
         file = self.root / folder / GITIGNORE
         if file.is_symlink() or not file.is_file():  # git follows no such link either
             return self
-        return _GitRules(self.root, ((folder, "", _spec(file)), *self.specs))
+        return _GitRules(self.root, (_GitFile(file, folder), *self.files))
 
     def ignores(self, path: str) -> bool:
-        for folder, start, spec in self.specs:
-            if (verdict := spec.check_file(start + path[len(folder) :]).include) is not None:
-                return verdict
-        return False
+        verdicts = (file.verdict(path) for file in self.files)
+        return next((verdict for verdict in verdicts if verdict is not None), False)
 
     def may_keep_part_of(self, folder: str) -> bool:
         return False
@@ -97,10 +112,6 @@ def _files_above(root: Path) -> Iterator[tuple[Path, Path]]:
         return
     files = [(it, it / GITIGNORE) for it in root.parents if it.is_relative_to(top)]
     yield from (it for it in (*files, (top, top / ".git/info/exclude")) if it[1].is_file())
-
-
-def _spec(file: Path) -> GitIgnoreSpec:
-    return _compiled(_lines(file))
 
 
 def _compiled(lines: list[str]) -> GitIgnoreSpec:
