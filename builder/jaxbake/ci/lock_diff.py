@@ -9,6 +9,8 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
+from jaxbake.assemble.application.ignoring import DOCKERIGNORE, GITIGNORE
+from jaxbake.assemble.application.source import read_source_tree, source_folder
 from jaxbake.cache.leases import scratch_dir
 from jaxbake.errors import BadInput, OutsideTrouble
 from jaxbake.lock.model import Lock
@@ -47,7 +49,7 @@ class BaseCommit:
             cell.id
             for cell in cells
             if _above_the_stack(cell) != _above_the_stack(before.get(cell.id, Cell(cell.cuda)))
-            or any(self._has_changed(cell.folder / it) for it in (cell.source, cell.project) if it)
+            or self._has_other_files(cell)
         }
 
     def lock(self, cell_id: str) -> Lock | None:
@@ -74,11 +76,23 @@ class BaseCommit:
             files += [self._top / name for name in names.split("\0") if name]
         return files
 
-    def _has_changed(self, path: Path) -> bool:
-        path = path.resolve()
-        if not path.is_relative_to(self._top):
+    def _has_other_files(self, cell: Cell) -> bool:
+        places = {(cell.folder / each).resolve() for each in (cell.source, cell.project) if each}
+        if not all(place.is_relative_to(self._top) for place in places):
             return True  # this repository cannot tell
-        return any(it.is_relative_to(path) or path.is_relative_to(it) for it in self._files)
+        changed = [it for it in self._files if any(map(it.is_relative_to, places))]
+        if any(place.is_relative_to(it) for it in self._files for place in places):
+            return True
+        if not (changed and cell.source and places == {source_folder(cell)}):
+            return bool(changed)
+        # A file that the image does not get is no change, unless it says which those are.
+        tree = read_source_tree(cell)
+        return any(
+            it.relative_to(tree.root).as_posix() in tree.files
+            or it.name in (DOCKERIGNORE, GITIGNORE)
+            or not os.path.lexists(it)
+            for it in changed
+        )
 
     def _cells(self) -> dict[str, Cell]:
         """As the commit's matrix has them; none if it has no matrix that can be read."""

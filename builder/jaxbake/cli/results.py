@@ -94,7 +94,9 @@ def print_next_steps(
         )
     if first := next((result for result in results if result.tags), None):
         start = _start(runtime, first.tags[0], gpu)
-        say(f"\nTry it:\n  {start} python -c 'import jax; print(jax.devices())'", stderr=as_json)
+        if not (first.image and first.image.config.get("Entrypoint")):  # which would be given it
+            start += " python -c 'import jax; print(jax.devices())'"
+        say(f"\nTry it:\n  {start.removesuffix(' --')}", stderr=as_json)
 
 
 def _start(runtime: str, tag: str, gpu: GpuAccess | None) -> str:

@@ -107,6 +107,7 @@ def test_an_application_changes_with_its_code_its_files_and_its_keys(tmp_path):
     for name in ("app", "app2", "pins", "vendor/part"):
         (repository / name).mkdir(parents=True)
         (repository / name / "file").touch()
+    (repository / "app/.dockerignore").write_text("*.md\n")
 
     def changed():
         images = [{"cuda": "12.3", "name": name, **keys} for name, keys in entries.items()]
@@ -120,6 +121,7 @@ def test_an_application_changes_with_its_code_its_files_and_its_keys(tmp_path):
 
     assert changed() == {"outside"}
     (repository / "app2/file").write_text("unrelated")
+    (repository / "app/notes.md").write_text("left out of the image")
     assert changed() == {"outside"}
     (repository / "app/new.py").touch()
     assert changed() == {"outside", "code"}

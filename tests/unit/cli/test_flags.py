@@ -5,13 +5,16 @@ import shlex
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import yaml
 
 from jaxbake import places
 from jaxbake.cli.command_line import CommandLine
+from jaxbake.cli.results import print_next_steps
 from jaxbake.matrix import load_matrix
+from jaxbake.pipeline.results import Result
 from jaxbake.pipeline.standalone import project_name
 from support import shelf
 from support.checkouts import commit_all, git
@@ -200,3 +203,9 @@ def test_ci_gets_a_project_that_is_a_submodule_and_is_told_of_one_outside(jaxbak
             steps = job.get("steps", ())
             if any("--matrix" in step.get("run", "") for step in steps):
                 assert steps[0]["with"]["submodules"] == "recursive", file.name
+
+
+def test_the_line_that_build_ends_with_gives_an_entrypoint_no_arguments(capsys):
+    image = SimpleNamespace(config={"Entrypoint": ["python", "train.py"]})
+    print_next_steps([Result("cell", image, tags=("jax:own",))], "rootless", None, False)
+    assert capsys.readouterr().out.endswith(" run --runtime rootless --image jax:own --no-gpu\n")
