@@ -8,23 +8,11 @@ from functools import cache
 from jaxbake.compat import JaxBuild, component_of, facts, jax_builds, wheel_name
 from jaxbake.compat.versions import numbers
 from jaxbake.doctor.model import Package
+from jaxbake.pins.conda.names import CONDA_COMPONENTS, CUDA_BUILD, CUDA_RELEASE
 
 _JAX = re.compile(
     r"jax|jaxlib|jax-cuda1\d-(plugin|pjrt)|libtpu(-nightly)?|jax-(metal|rocm\d{1,2}-plugin)"
 )
-_CONDA_COMPONENTS = {
-    "cudnn": "cudnn",
-    "libcudnn": "cudnn",
-    "nccl": "nccl",
-    "cuda-cudart": "cudart",
-    "cuda-cupti": "cupti",
-    "cuda-nvcc": "nvcc",
-    "cuda-nvcc-tools": "nvcc",
-    "cuda-nvrtc": "nvrtc",
-    **{f"lib{name}": name for name in ("cublas", "cufft", "cusolver", "cusparse", "nvjitlink")},
-}
-_CONDA_RELEASE = ("cuda-version", "cuda-cudart", "cudatoolkit")
-_CUDA_BUILD = re.compile(r"cuda_?(1\d)(\.?)(\d)?")
 
 
 @dataclass(frozen=True)
@@ -36,7 +24,7 @@ class Translation:
 
 def matters(package: Package) -> bool:
     name = package.name
-    if name in _CONDA_COMPONENTS or name in _CONDA_RELEASE:
+    if name in CONDA_COMPONENTS or name in CUDA_RELEASE:
         return package.build is not None
     if name.startswith("nvidia-"):
         component = component_of(name)
@@ -45,7 +33,7 @@ def matters(package: Package) -> bool:
 
 
 def translate(packages: Mapping[str, Package]) -> Translation:
-    conda = {n: p for n, p in packages.items() if n in _CONDA_COMPONENTS or n in _CONDA_RELEASE}
+    conda = {n: p for n, p in packages.items() if n in CONDA_COMPONENTS or n in CUDA_RELEASE}
     versions = {name: _version(p) for name, p in packages.items() if name not in conda}
     if (build := extra_build(packages.get("jax"))) and not has_cuda_build(versions):
         versions |= {n: v for n, v in build.pins.items() if "+" in v or not versions.get(n)}
@@ -54,12 +42,12 @@ def translate(packages: Mapping[str, Package]) -> Translation:
     unsure = not told and not has_cuda_build(versions)
 
     wheels = {key[0] for name in versions if (key := component_of(name))}
-    release = next((numbers(conda[name].version) for name in _CONDA_RELEASE if name in conda), ())
+    release = next((numbers(conda[name].version) for name in CUDA_RELEASE if name in conda), ())
     from_conda = {}
     for name, package in conda.items():
-        built_for = _CUDA_BUILD.search(package.build or "")
+        built_for = CUDA_BUILD.search(package.build or "")
         major = int(built_for[1]) if built_for else next(iter(release), None)
-        component = _CONDA_COMPONENTS.get(name)
+        component = CONDA_COMPONENTS.get(name)
         if component == "nvcc" and numbers(package.version)[:1] != (major,):
             continue  # a newer ptxas beside older libraries is common, and works
         if component and major and package.version and component not in wheels:
@@ -91,7 +79,7 @@ def _version(package: Package) -> str:
     """conda names the CUDA of its own builds in the build string, where a wheel has `+cu121`."""
     if package.name not in ("jaxlib", "torch") or not package.build or "+" in package.version:
         return package.version
-    cuda = _CUDA_BUILD.search(package.build)
+    cuda = CUDA_BUILD.search(package.build)
     if not (cuda and package.version):
         cpu = package.name == "torch" and package.version and "cpu" in package.build
         return f"{package.version}+cpu" if cpu else package.version
@@ -104,4 +92,4 @@ def _version(package: Package) -> str:
 @cache
 def _subjects() -> set[str]:
     named = {name for row in facts().known_bad for name in (row.subject, *row.when)}
-    return {"torch", "pytorch", *(name for name in named if name not in _CONDA_COMPONENTS.values())}
+    return {"torch", "pytorch", *(name for name in named if name not in CONDA_COMPONENTS.values())}

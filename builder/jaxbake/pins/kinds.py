@@ -1,6 +1,7 @@
 """Which kind of file a project's is: by its name, else by its content."""
 
 import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Literal
 
@@ -16,15 +17,15 @@ _BY_NAME: dict[str, Kind] = {
 }
 _BY_SUFFIX: dict[str, Kind] = {".py": "package", ".cfg": "package"}
 _BY_CONTENT: dict[Kind, str] = {
-    "pixi": r"^environments: *$",
-    "environment": r"^ {0,8}dependencies *:",
-    "conda-list": r"^@EXPLICIT|^# \$ conda create --name",
-    "poetry": r"^python-versions = ",
-    "package": r"^\[(project\]|dependency-groups\]|tool\.poetry[].])",
-    "uv": r"^\[\[package\]\]|^version = ",
+    "pixi": r"\nenvironments:[ \t]*+\n",
+    "environment": r"\n {0,8}dependencies ?:",
+    "conda-list": r"\n(@EXPLICIT|# \$ conda create --name)",
+    "poetry": r"\npython-versions ?=",
+    "package": r"\n\[(project\]|dependency-groups\]|tool\.poetry[].])",
+    "uv": r"\n(\[\[package\]\]|version = )",
 }
 # Pattern of a file's name -> what it is, and how to get a file that is read.
-OTHERS = {
+_OTHERS = {
     r"pdm\.lock": ("PDM's lock", "pdm export -o requirements.txt"),
     r"Pipfile(\.lock)?": ("a file of Pipenv", "pipenv requirements > requirements.txt"),
     r"pylock(\..+)?\.toml": ("a PEP 751 lock", "pip freeze > requirements.txt"),
@@ -46,12 +47,13 @@ def kind_of(path: Path, text: str) -> Kind:
     return "requirements"
 
 
-def kind_by_content(text: str) -> Kind | None:
-    return next((k for k, sign in _BY_CONTENT.items() if re.search(sign, text, re.M)), None)
+def kind_by_content(text: str, among: Iterable[Kind] = tuple(_BY_CONTENT)) -> Kind | None:
+    lines = f"\n{text}\n"  # a search for a line break is far faster than one for `^`
+    return next((kind for kind in among if re.search(_BY_CONTENT[kind], lines)), None)
 
 
 def refuse_other_kind(path: Path) -> None:
-    for pattern, (what, command) in OTHERS.items():
+    for pattern, (what, command) in _OTHERS.items():
         if re.fullmatch(pattern, path.name):
             raise BadInput(
                 f"`project`: {path} is {what}, which jaxbake does not read.",

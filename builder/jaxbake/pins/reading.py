@@ -18,6 +18,7 @@ from jaxbake.pins.declared.setuptools_files import read_setup_file
 from jaxbake.pins.gathering import from_package, from_requirements, without_folders
 from jaxbake.pins.kinds import Kind, kind_of, refuse_other_kind
 from jaxbake.pins.model import PinsFile
+from jaxbake.pins.outdated import warning_if_outdated
 from jaxbake.pins.parts import Parts
 from jaxbake.pins.pinned_text import pins_jax_and_all, pins_of
 from jaxbake.pins.poetry_lock import read_poetry_lock
@@ -96,9 +97,9 @@ def _read(cell: Cell, path: Path, files: FileSet) -> PinsFile:
     parts = Parts(cell.extras, cell.groups)
     match _kind(path, files):
         case "uv":
-            return read_uv_lock(path, files.text(path), parts)
+            return warning_if_outdated(read_uv_lock(path, files.text(path), parts), path, parts)
         case "poetry":
-            return read_poetry_lock(path, files, parts)
+            return warning_if_outdated(read_poetry_lock(path, files, parts), path, parts)
         case "pixi":
             return read_pixi_lock(path, files, parts, cell.platform)
         case "environment":

@@ -8,6 +8,7 @@ from jaxbake.doctor.paste.history import fold
 from jaxbake.doctor.paste.listings import Listing, find_listings
 from jaxbake.doctor.paste.machine import read_machine, seen_gpu
 from jaxbake.doctor.paste.mentions import find_mentions
+from jaxbake.doctor.paste.project_files import read_project_file
 from jaxbake.doctor.paste.settings import presumed_python, read_python, read_variables
 from jaxbake.doctor.paste.text import pasted_text, plain
 from jaxbake.doctor.symptoms import find_symptoms
@@ -20,10 +21,13 @@ _ON_GPU = re.compile(
 
 def read_paste(data: bytes, name: str, python: str | None = None) -> Evidence:
     """`python` overrides the version that the paste shows."""
-    text = plain(pasted_text(data, name))
-    python = python or read_python(text)
+    text = plain(pasted := pasted_text(data, name))
+    shown = python or read_python(text)
+    assumed = shown or presumed_python(text)
+    file = read_project_file(pasted, assumed)
+    python = python or (file and file.python) or shown
     sightings = find_symptoms(text)
-    listings = find_listings(text, python or presumed_python(text))
+    listings = [file.listing] if file else find_listings(text, assumed)
     listings += [
         Listing("error lines", "report", seen.at, {package.name: package for package in seen.named})
         for seen in sightings

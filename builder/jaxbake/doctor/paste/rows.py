@@ -7,6 +7,7 @@ from urllib.parse import unquote
 from packaging.utils import canonicalize_name
 
 from jaxbake.doctor.model import Package
+from jaxbake.pins.conda.names import spec_of_file
 from jaxbake.platforms import DEFAULT_PLATFORM
 
 _NAME = r"(?P<name>[A-Za-z0-9_][A-Za-z0-9_.-]{0,99}+)"
@@ -23,7 +24,6 @@ _REQUIREMENT = re.compile(
     r"|@ *+(?P<address>\S++))?[\"']?,? *+(?:;(?P<marker>[^#\\]{1,1000}?))?(?:(?:#|\\|--|-f ).*)?$"
 )
 _WHEEL = re.compile(r"(?:^|/)([A-Za-z0-9_.]{1,99})-([0-9][\w.+!]{0,79})-[\w.-]{1,200}\.whl")
-_CONDA_FILE = re.compile(r"/([\w.-]{1,99})-([0-9][\w.+!]{0,40})-([\w.]{1,80}?)\.(?:conda|tar\.bz2)")
 _BUILT_BY_CONDA = re.compile(r"feedstock_root|conda-bld|/croot/|rattler-build")
 _LINUX = DEFAULT_PLATFORM.markers | {"platform_release": "6.0"}
 
@@ -46,7 +46,7 @@ def requirement(line: str, python: str, conda: bool = False) -> Package | None:
     """`name==version` and its kin. A line whose marker excludes Linux gives a nameless row."""
     line = _BULLET.sub("", line, count=1)
     if "://" in line[:10] or line.endswith(".whl"):
-        return _file(line.rpartition(" ")[2])
+        return file_row(line.rpartition(" ")[2])
     spec = _CONDA_SPEC.match(line.partition(" #")[0].rstrip(" \"'"))
     if spec and (conda or spec["build"] or "==" not in line):
         build = None if spec["build"] == "pypi_0" else spec["build"] or ("" if conda else None)
@@ -58,7 +58,7 @@ def requirement(line: str, python: str, conda: bool = False) -> Package | None:
         return Package("", "")
     name, extras = canonicalize_name(match["name"]), match["extras"] or ""
     if address := match["address"]:
-        file = _file(address)
+        file = file_row(address)
         build = "" if _BUILT_BY_CONDA.search(address) else None
         return Package(name, file.version if file else "", build, extras)
     exact = match["operator"] in ("==", "===")
@@ -93,9 +93,9 @@ def _pinned(name: str, version: str, build: str | None = None, extras: str = "")
     return Package(name, "" if vague and name != "numpy" else version, build, extras)
 
 
-def _file(address: str) -> Package | None:
+def file_row(address: str) -> Package | None:
     address = unquote(address[:1000])
     if wheel := _WHEEL.search(address):
         return Package(canonicalize_name(wheel[1]), wheel[2])
-    conda = _CONDA_FILE.search(address)
-    return Package(canonicalize_name(conda[1]), conda[2], conda[3]) if conda else None
+    conda = spec_of_file(address)
+    return conda and Package(canonicalize_name(conda.name), conda.version.lstrip("="), conda.build)

@@ -1,12 +1,14 @@
 """What conda's packages are to an image. `doctor` imports this, so it loads nothing heavy."""
 
 import re
+from collections.abc import Iterable
 from typing import NamedTuple
 
 # Their version is that of the CUDA release, the surest first.
 CUDA_RELEASE = ("cuda-version", "cuda-cudart", "cudatoolkit")
 CUDA_BUILD = re.compile(r"cuda_?(1\d)(\.?)(\d)?")  # in a build string
-COMPONENTS = {
+# conda's name -> the component of NVIDIA's that the rules know.
+CONDA_COMPONENTS = {
     "cudnn": "cudnn",
     "libcudnn": "cudnn",
     "nccl": "nccl",
@@ -56,7 +58,10 @@ _WHEELS = re.compile(
     r"|flax|optax|chex|orbax-checkpoint|dm-haiku|equinox|diffrax|lineax|optimistix|distrax|rlax"
     r"|jaxopt|jaxtyping|jmp|jraph|numpyro|blackjax|ott-jax|e3nn-jax|jax-md|brax|mujoco-mjx|netket"
 )
-_FILE = re.compile(r"(?:^|/)([\w.+-]{1,99})-([\w.+!]{1,60})-([\w.+]{1,99}?)\.(?:conda|tar\.bz2)")
+_PYTHON_BUILD = re.compile(r"(?:py|cp)3\.?(\d{1,2})(?!\d)")
+_FILE = re.compile(
+    r"(?:^|/)([\w.+-]{1,99})-([0-9][\w.+!]{0,60})-([\w.+]{1,99}?)\.(?:conda|tar\.bz2)"
+)
 
 
 class CondaSpec(NamedTuple):
@@ -69,6 +74,12 @@ class CondaSpec(NamedTuple):
 def spec_of_file(address: str) -> CondaSpec | None:
     found = _FILE.search(address[-1000:])
     return CondaSpec(found[1], f"=={found[2]}", found[3]) if found else None
+
+
+def python_of(builds: Iterable[str]) -> str | None:
+    """The newest that these build strings name: one for the stable ABI names its oldest."""
+    minors = [int(found[1]) for found in map(_PYTHON_BUILD.search, builds) if found]
+    return f"3.{max(minors)}" if minors else None
 
 
 def plain_name(name: str) -> str:

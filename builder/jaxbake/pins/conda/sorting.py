@@ -8,11 +8,11 @@ from functools import cache
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name
 
-from jaxbake.compat import cuda_versions, wheel_name
+from jaxbake.compat import Finding, cuda_versions, wheel_name
 from jaxbake.compat.versions import dotted, local_of, numbers
 from jaxbake.pins.conda import names
 from jaxbake.pins.conda.names import CondaSpec, plain_name, wheel_of
-from jaxbake.pins.model import Pin, PinsFile, ProjectPins
+from jaxbake.pins.model import SOURCE, Pin, PinsFile, ProjectPins
 from jaxbake.pins.pinned_text import HASH, Stated, pins_of
 from jaxbake.pins.requirements import Line, parse_requirement
 from jaxbake.platforms import Platform
@@ -29,27 +29,20 @@ _TELL_CUDA = (
 )
 _EXACT = re.compile(r"==([^*,|]+)|(\d+\.\d+\.[^*,|]+?)\.\*")  # `jax=0.4.26` is one release
 _LOCAL = re.compile(r"cu(?:da)?(1\d)(\d)?")
-_PYTHON_BUILD = re.compile(r"(?:py|cp)(3)\.?(\d{1,2})(?!\d)")
 
 
 def conda_pins(specs: Sequence[CondaSpec], stated: Stated, locked: Sequence[Pin] = ()) -> PinsFile:
     """`stated` and `locked` are what pip installs after conda, and so over its packages."""
     by_pip = {pin.name for pin in locked} | set(_pinned_names(stated.lines))
-    is_cpu = any(spec.name == "cpuonly" for spec in specs)
-    wheels, conda, unplaced = [], [], []
-    for spec in specs:
-        if plain_name(spec.name) in by_pip and _is_for_python(spec):
-            continue
-        if wheel := wheel_of(spec):
-            text = wheel + (_specifier(spec.version) or "")
-            unplaced += [_text(spec)] if _specifier(spec.version) is None else []
-            is_cpu_build = is_cpu or "cpu" in spec.build or spec.name == "pytorch-cpu"
-            local = "+cpu" if wheel == "torch" and is_cpu_build and _exact(spec.version) else ""
-            wheels.append(Line(text + local, str(stated.path), stated.path.parent))
-        elif names.TOOLKIT.fullmatch(spec.name) or _is_exported(spec, names.OF_BLAS):
-            unplaced.append(spec.name)
-        elif not _comes_with_the_stack(spec):
-            conda.append(spec)
+    ours = [s for s in specs if not (plain_name(s.name) in by_pip and _is_for_python(s))]
+    wheels = [_wheel_line(spec, specs, stated) for spec in ours if wheel_of(spec)]
+    others = [spec for spec in ours if not (wheel_of(spec) or _comes_with_the_stack(spec))]
+    unplaced = [spec.name for spec in others if _is_exported(spec, names.OF_BLAS)]
+    conda = [spec for spec in others if spec.name not in unplaced]
+    if toolkit := [spec.name for spec in specs if names.TOOLKIT.fullmatch(spec.name)]:
+        message = f"{', '.join(toolkit)}: the image has CUDA's libraries as wheels in its place."
+        fix = "To compile CUDA code, the entry needs `flavor: devel`."
+        stated.warnings.append(Finding("project-toolkit", "warning", message, (), fix, SOURCE))
     present = {plain_name(spec.name) for spec in conda}
     wanted = [line for line in stated.lines if not _is_satisfied(line, present)]
     listed = pins_of(replace(stated, lines=[*wheels, *wanted]))
@@ -65,6 +58,17 @@ def conda_pins(specs: Sequence[CondaSpec], stated: Stated, locked: Sequence[Pin]
         return replace(found, pins=pins, conda=texts, cuda=cuda, unplaced=tuple(unplaced))
 
     return PinsFile(on, _python(specs))
+
+
+def _wheel_line(spec: CondaSpec, specs: Sequence[CondaSpec], stated: Stated) -> Line:
+    wheel, specifier = wheel_of(spec), _specifier(spec.version)
+    if specifier is None:
+        message = f"{_text(spec)}: no wheel has such a version, so any {wheel} is taken."
+        fix = "Name the release that you need in `packages`."
+        stated.warnings.append(Finding("project-unread", "warning", message, (wheel,), fix, SOURCE))
+    is_cpu = "cpu" in spec.build or any(s.name in ("cpuonly", "pytorch-cpu") for s in specs)
+    local = "+cpu" if wheel == "torch" and is_cpu and specifier and _exact(spec.version) else ""
+    return Line(f"{wheel}{specifier or ''}{local}", str(stated.path), stated.path.parent)
 
 
 def _pinned_names(lines: Iterable[Line]) -> Iterator[str]:
@@ -125,9 +129,8 @@ def _python(specs: Sequence[CondaSpec]) -> str:
             if len(minor := _series(spec.version)[:2]) == 2 and "|" not in spec.version:
                 return f"=={dotted(minor)}.*"
             return _specifier(spec.version) or ""
-    # A build for the stable ABI names the oldest Python that it runs on.
-    built = [found for spec in specs if (found := _PYTHON_BUILD.search(spec.build))]
-    return f"==3.{max(int(found[2]) for found in built)}.*" if built else ""
+    built_for = names.python_of(spec.build for spec in specs)
+    return f"=={built_for}.*" if built_for else ""
 
 
 def _series(version: str) -> tuple[int, ...]:
@@ -157,7 +160,9 @@ def _cuda(specs: Sequence[CondaSpec], pins: Sequence[Pin]) -> str | None:
 
 def _cudnn(specs: Sequence[CondaSpec], cuda: str | None) -> Iterator[Pin]:
     """NVIDIA's other libraries follow from the CUDA release."""
-    exact = [_exact(spec.version) for spec in specs if names.COMPONENTS.get(spec.name) == "cudnn"]
+    exact = [
+        _exact(spec.version) for spec in specs if names.CONDA_COMPONENTS.get(spec.name) == "cudnn"
+    ]
     if version := next((each for each in exact if len(numbers(each)) == 4), None):
         majors = {numbers(each)[0] for each in ([cuda] if cuda else cuda_versions())}
         yield from (Pin(wheel_name("cudnn", major), version, False) for major in sorted(majors))

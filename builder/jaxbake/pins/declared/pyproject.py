@@ -22,7 +22,14 @@ Table = Mapping[str, Any]
 
 
 def read_pyproject(path: Path, files: FileSet) -> DeclaredPackage:
-    text = files.text(path)
+    package = parse_pyproject(path, text := files.text(path))
+    with damage_in(path, *KIND):
+        _add_uv(package, _inside(toml_of(text), "tool", "uv"), files)
+    return package
+
+
+def parse_pyproject(path: Path, text: str) -> DeclaredPackage:
+    """All that needs no other file, so without uv's sources."""
     with damage_in(path, *KIND):
         document = toml_of(text)
         package, tool = DeclaredPackage(path), document.get("tool", {})
@@ -30,7 +37,6 @@ def read_pyproject(path: Path, files: FileSet) -> DeclaredPackage:
         _add_from_files(package, tool)
         if "poetry" in tool:
             add_poetry_tables(package, tool["poetry"])
-        _add_uv(package, tool.get("uv", {}), files)
         for name, listed in _inside(tool, "pdm", "dev-dependencies").items():
             add_section(package.groups, name, partial(_listed, package, listed, name))
         project = document.get("project")

@@ -1,0 +1,88 @@
+"""A paste that is one pixi.lock or pyproject.toml, by the readers that `project` uses.
+
+They are loaded only for such a paste. What they cannot parse is left to be read line by line.
+"""
+
+import re
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from jaxbake.doctor.model import Package
+from jaxbake.doctor.paste import rows
+from jaxbake.doctor.paste.listings import Listing
+from jaxbake.errors import BadInput
+from jaxbake.pins.conda.names import python_of
+from jaxbake.pins.kinds import kind_by_content
+from jaxbake.platforms import DEFAULT_PLATFORM
+
+if TYPE_CHECKING:
+    from jaxbake.pins.conda.pixi_format import PixiPackage
+
+_PASTE = Path("paste")
+_FOR_GPU = re.compile("cu|gpu")
+_FOR_OTHERS = re.compile("cpu|tpu|rocm|metal|mps|mac")
+
+
+class ProjectFile(NamedTuple):
+    listing: Listing
+    python: str | None = None
+
+
+def read_project_file(text: str, python: str) -> ProjectFile | None:
+    """`text` still has its indentation. `python` decides between lines that have markers."""
+    kind = kind_by_content(text, ("pixi", "package"))
+    with suppress(BadInput):
+        if kind:
+            return _pixi(text) if kind == "pixi" else _pyproject(text, python)
+    return None
+
+
+def _pixi(text: str) -> ProjectFile:
+    """The environment for Linux that is most likely the one for the GPU."""
+    from jaxbake.pins.conda.pixi_format import PixiLock
+    from jaxbake.pins.damage import damage_in
+
+    def merit(packages: dict[str, Package]) -> tuple[bool, bool]:
+        return "jax" in packages, any("cuda" in name for name in packages)
+
+    with damage_in(_PASTE, "pixi.lock", ""):
+        lock = PixiLock(text)
+        environments = [
+            {row.name: row for row in map(_row, lock.packages(name, DEFAULT_PLATFORM.conda)) if row}
+            for name in lock.environments
+        ]
+    packages = max(environments, key=merit, default={})
+    builds = (package.build or "" for package in packages.values())
+    python = packages["python"].version if "python" in packages else python_of(builds)
+    return ProjectFile(Listing("a lock file", "state", 0, packages), python)
+
+
+def _row(package: "PixiPackage") -> Package | None:
+    name, version = package.record.get("name"), package.record.get("version")
+    if package.is_wheel and name and version:
+        return rows.dashed(f"{name}-{version}")
+    return rows.file_row(package.location)
+
+
+def _pyproject(text: str, python: str) -> ProjectFile:
+    """Its dependencies, with every extra but those for another accelerator."""
+    from jaxbake.pins.damage import damage_in
+    from jaxbake.pins.declared.pyproject import KIND, parse_pyproject
+    from jaxbake.pins.requirements import Line
+
+    declared = parse_pyproject(_PASTE, text)
+    parts = declared.groups | declared.extras
+    names = [name for name in parts if not _FOR_OTHERS.search(name)]
+    names.sort(key=lambda name: not _FOR_GPU.search(name))
+    with damage_in(_PASTE, *KIND):
+        lines = [*(declared.requirements or ()), *(e for name in names for e in parts[name]())]
+    packages: dict[str, Package] = {}
+    for line in lines:
+        holds = isinstance(line, Line) and all(rows.applies(m, python) for m in line.markers)
+        if isinstance(line, Line) and holds and (row := rows.requirement(line.text, python)):
+            first = packages.get(row.name, row)
+            version, extras = first.version or row.version, first.extras or row.extras
+            packages[row.name] = first._replace(version=version, extras=extras)
+    packages.pop("", None)
+    return ProjectFile(Listing("pinned packages", "state", 0, packages))
