@@ -8,6 +8,7 @@ import os
 import resource
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -39,6 +40,8 @@ from support.entries import cell_from_entry
 from support.small_project import ROOT, default_lock
 
 SPARE_MEMORY = 400_000_000
+PROJECT_FILES = ["poetry.lock", "pixi.lock", "environment.yml", "app/pyproject.toml"]
+PROJECT_FILES += ["setup.py", "setup.cfg"]
 MEMO = "cache/metadata/test-v1/e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855"
 
 
@@ -47,7 +50,8 @@ def _cell(**keys):
 
 
 def _project(name):
-    cell = _cell(project=name)
+    chooses = {"extras": ["a0"], "groups": ["a0"]} if name.startswith("app/") else {}
+    cell = _cell(project=name, **chooses)
     return read_project(cell).on("3.12.1", AMD64), inputs_checksum(cell)
 
 
@@ -80,6 +84,7 @@ READERS = {
     "matrix.yaml": lambda: load_matrix(Path("matrix.yaml")).cells,
     "uv.lock": lambda: _project("uv.lock"),
     "pins.txt": lambda: _project("pins.txt"),
+    **{file: partial(_project, file) for file in PROJECT_FILES},
     ".python-version": lambda: own_python(_cell(project="pins.txt")),
     "more.txt": lambda: [line.text for _, line in package_lines(_cell(packages="more.txt"))],
     "lock.json": lambda: read_lock(Path("lock.json")),

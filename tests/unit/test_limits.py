@@ -24,6 +24,7 @@ WHEEL, SDIST = "a-1-py3-none-any.whl", "a-1.tar.gz"
 DEEP, GAP = "[" * 100_000, " " * 200_000
 DOTTED = "a" + ".a" * 100_000 + " = 1"
 UV_LOCK = 'version = 1\n[[package]]\nname = "a"\nversion = "1"\nsource = {virtual = "."}\n'
+SCRIPT = "a0 = []\n" + "".join(f"a{n + 1} = a{n} + a{n}\n" for n in range(60)) + "setup(a=a60)"
 MERGES = "a0: &a0 {k: v}\n" + "".join(
     f"a{n + 1}: &a{n + 1} {{<<: [*a{n}, *a{n}]}}\n" for n in range(60)
 )
@@ -75,6 +76,18 @@ def including(write_included):
     return write
 
 
+def doubling(count, marker=""):
+    """Extras and groups, each of which names the next one twice."""
+    extras, groups = "", ""
+    for n in range(count):
+        both = [f"app[a{n + 1}]" + marker.format(n=n, side=side) for side in "ab"]
+        extras += f"a{n} = {json.dumps(both)}\n"
+        groups += f"a{n} = [" + f'{{include-group = "a{n + 1}"}}, ' * 2 + "]\n"
+    last = f'a{count} = ["flax"]\n'
+    head = '[project]\nname = "app"\n[project.optional-dependencies]\n'
+    return f"{head}{extras}{last}[dependency-groups]\n{groups}{last}"
+
+
 def over(megabytes):
     return rf"refused: .* is over {megabytes} MB, the limit for such a file\.\n\w"
 
@@ -83,12 +96,13 @@ LIMITS = {
     **dict.fromkeys(["matrix.yaml", "pip.conf", "uv.toml", "pyproject.toml", ".condarc"], 1),
     **dict.fromkeys([".netrc", ".docker/config.json", "auth.json"], 1),
     **dict.fromkeys(["uv.lock", "pins.txt", "more.txt"], 20),
+    **dict.fromkeys(["poetry.lock", "pixi.lock", "environment.yml", "app/pyproject.toml"], 20),
     **{"lock.json": 5, "paste.txt": 10, "catalog.json": 34, "out/index.json": 34},
     **dict.fromkeys(["report.log", "state/reports/1/gpu.json"], 16),
 }
 # Anything but a regular file is passed over there.
 REGULAR = {".python-version": 1, "templates/Dockerfile.j2": 1, "images/.gitattributes": 1}
-REGULAR |= {"links.html": 64}
+REGULAR |= {"links.html": 64, "setup.py": 1, "setup.cfg": 1}
 WRONG_WHEELS = default_lock().model_dump(mode="json") | {"main": {"wheels": [{}] * 400_000}}
 CASES = [
     *[(file, huge, over(size)) for file, size in (LIMITS | REGULAR).items()],
@@ -118,6 +132,21 @@ CASES = [
     ("more.txt", "a; " + "(" * 50_000, "is not a requirement"),
     *[("uv.lock", UV_LOCK + text, "nested too deeply") for text in (DOTTED, f"b = {DEEP}")],
     ("uv.lock", UV_LOCK + UV_LOCK.partition("\n")[2] * 100, "over 100 releases"),
+    *[(file, f"a = {DEEP}", "nested too deeply") for file in ("poetry.lock", "app/pyproject.toml")],
+    ("poetry.lock", '[[package]]\nname = "a"\n' * 101 + "[metadata]", "over 100 releases"),
+    ("poetry.lock", f'[metadata]\npython-versions = "{"^1 || " * 9999}^2"', "over 500 characters"),
+    *[(f, t, "too deeply") for f in ("pixi.lock", "environment.yml") for t in (DEEP, MERGES)],
+    ("pixi.lock", "- a\n" * 600_000, "over 500,000 values"),
+    ("environment.yml", "dependencies: [a " + "(" * 900 + "1]", "is not a conda package"),
+    ("environment.yml", "dependencies:\n" + "- a\n" * 20_001, "limit of 20,000 requirements"),
+    ("app/pyproject.toml", doubling(60), r"^\(ProjectPins.*'flax'"),
+    ("app/pyproject.toml", doubling(2000), "nested too deeply"),
+    ("app/pyproject.toml", doubling(60, "; os_name != '{n}{side}'"), "limit of 20,000"),
+    ("setup.py", "-" * 100_000 + "1", "nested too deeply"),
+    ("setup.py", "0," * 400_000, "over 100,000"),
+    ("setup.py", SCRIPT, "nested too deeply"),
+    ("setup.cfg", f"[options]\na{GAP}b", "line 2 is not valid INI"),
+    ("setup.cfg", "[options.extras_require]\na = " + "%(a)s" * 999, "over 100,000 characters"),
     ("pins.txt", "\n" * 1_000_001, "over the limit of 1,000,000 lines"),
     *[
         (f, "[]," * 600_000, "over 1,000,000 values")

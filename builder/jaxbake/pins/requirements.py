@@ -15,7 +15,7 @@ from packaging.version import Version
 from jaxbake.compat.versions import minor_of
 from jaxbake.errors import BadInput
 from jaxbake.formats import with_short_gaps
-from jaxbake.limits import PROJECT, TooLarge, read_limited
+from jaxbake.limits import PROJECT, SETUP_FILE, TooLarge, read_limited
 from jaxbake.matrix import Cell, is_requirements_file
 from jaxbake.platforms import Platform
 from jaxbake.redaction import redact
@@ -24,6 +24,7 @@ from jaxbake.text import as_text
 INCLUDE = re.compile(r"(-r|--requirement|-c|--constraint)[\s=]*(\S.*)")
 OPTION = re.compile(r"--[a-z][a-z-]*|-[ife]")
 ARCHIVE = re.compile(r"^[^\d/-]*+.+\.(whl|tar\.gz|zip)($|[\s;#\[])")  # jaraco.zip is a name
+SETUP_SUFFIXES = (".py", ".cfg")
 _COMMENT = re.compile(r"(^|\s)#.*")
 _HASH = re.compile(r"\s--hash[=\s]\S+")
 _EXTRA = re.compile(r"""\bextra ?([=!]=) ?(['"])([^'"]{0,500})\2""")
@@ -71,7 +72,7 @@ class FileSet:
                 "Join them into fewer files.",
             )
         try:
-            content = read_limited(path, PROJECT)
+            content = read_limited(path, SETUP_FILE if path.suffix in SETUP_SUFFIXES else PROJECT)
         except OSError as error:
             raise BadInput(
                 f"{where}: cannot read {path}: {error.strerror}.",

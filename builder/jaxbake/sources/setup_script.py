@@ -6,7 +6,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
 
-LARGEST_SCRIPT = 1_000_000  # its syntax tree takes some hundred times as much
+_MOST_VALUES = 100_000  # each takes a kilobyte as a syntax tree
 _MOST_STEPS = 200_000
 _CHANGES = ("append", "extend", "insert", "remove", "update")
 
@@ -20,6 +20,8 @@ class Computed:
 
 def setup_arguments(script: str) -> dict[str, Any]:
     """Raises ValueError for a script that cannot be parsed."""
+    if sum(map(script.count, ",;\n")) > _MOST_VALUES:
+        raise ValueError(f"it has over {_MOST_VALUES:,} values")
     try:
         with warnings.catch_warnings(action="ignore"):  # of its escape sequences
             return _Script(ast.parse(script)).arguments()

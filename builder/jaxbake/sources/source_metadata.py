@@ -9,8 +9,8 @@ from email.parser import HeaderParser
 from typing import IO, Any, TypedDict
 
 from jaxbake.formats import parse_ini, parse_toml
-from jaxbake.limits import METADATA, read_limited
-from jaxbake.sources.setup_script import LARGEST_SCRIPT, Computed, setup_arguments
+from jaxbake.limits import METADATA, SETUP_FILE, read_limited
+from jaxbake.sources.setup_script import Computed, setup_arguments
 from jaxbake.text import as_text
 
 _READ = re.compile(
@@ -36,7 +36,7 @@ def read_source_metadata(file: IO[bytes], subdirectory: str = "") -> SourceMetad
         if inner.startswith(prefix):
             name = inner.removeprefix(prefix)
             compiles = compiles or name.endswith(_COMPILED)
-            if _READ.fullmatch(name) and (name != "setup.py" or size <= LARGEST_SCRIPT):
+            if _READ.fullmatch(name) and (name != "setup.py" or size <= SETUP_FILE):
                 key = "requires.txt" if name.endswith("requires.txt") else name
                 texts[key] = as_text(read_limited(opened(), METADATA, name))
     pyproject = _toml(texts.get("pyproject.toml", ""))

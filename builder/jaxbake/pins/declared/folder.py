@@ -8,7 +8,7 @@ from jaxbake.errors import BadInput
 from jaxbake.pins.declared.package import DeclaredPackage, Unknown
 from jaxbake.pins.declared.pyproject import read_pyproject
 from jaxbake.pins.declared.setuptools_files import read_setup_file
-from jaxbake.pins.requirements import FileSet, shown
+from jaxbake.pins.requirements import SETUP_SUFFIXES, FileSet, shown
 
 PACKAGE_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
 
@@ -20,7 +20,7 @@ def read_package(folder: Path, files: FileSet, named: Path | None = None) -> Dec
     for path in dict.fromkeys([named, *beside] if named else beside):
         if package and _is_settled(package):
             break
-        is_setup = path.suffix in (".py", ".cfg")
+        is_setup = path.suffix in SETUP_SUFFIXES
         found = read_setup_file(path, files) if is_setup else read_pyproject(path, files)
         _check_python(found)
         package = _merged(package, found) if package else found

@@ -86,10 +86,14 @@ def as_specifier(constraint: str) -> str:
         ranges = _parsed(constraint).flatten()
     if not ranges:
         raise ValueError(f"no version meets {constraint!r}")
-    gaps: list[str] = []
-    while len(ranges) > len(gaps) + 1 and ranges[-len(gaps) - 2].max == ranges[-len(gaps) - 1].min:
-        gaps.append(f"!={ranges[-len(gaps) - 1].min}")  # one release, as in `^1.2,!=1.3`
-    first, last = ranges[-len(gaps) - 1], ranges[-1]
+    first = last = ranges[-1]
+    gaps = []
+    for before in reversed(ranges[:-1]):
+        if str(before.max).removesuffix(".dev0") != str(first.min):
+            break
+        if not (before.include_max or first.include_min):  # as in `^1.2,!=1.3`
+            gaps.append(f"!={first.min}")
+        first = before
     if first.min is not None and first.min == last.max:
         return f"=={first.min}"
     bounds = [f"{'>=' if first.include_min else '>'}{first.min}"] if first.min else []

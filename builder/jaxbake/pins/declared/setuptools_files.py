@@ -9,7 +9,6 @@ from typing import Any
 from packaging.utils import canonicalize_name
 
 from jaxbake.formats import parse_ini
-from jaxbake.limits import SETUP_FILE, TooLarge
 from jaxbake.pins.damage import damage_in
 from jaxbake.pins.declared.package import DeclaredPackage, Unknown, add_section
 from jaxbake.pins.requirements import FileSet, Line
@@ -24,9 +23,7 @@ _script_arguments = lru_cache(maxsize=8)(setup_arguments)
 
 
 def read_setup_file(path: Path, files: FileSet) -> DeclaredPackage:
-    if len(text := files.text(path)) > SETUP_FILE:
-        raise TooLarge(str(path), SETUP_FILE)
-    is_script = path.suffix == ".py"
+    text, is_script = files.text(path), path.suffix == ".py"
     with damage_in(path, "setup.py" if is_script else "setup.cfg", _MEND):
         return _package(path, _script_arguments(text) if is_script else _settings(text), files)
 
