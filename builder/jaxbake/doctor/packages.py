@@ -92,4 +92,5 @@ def _version(package: Package) -> str:
 @cache
 def _subjects() -> set[str]:
     named = {name for row in facts().known_bad for name in (row.subject, *row.when)}
+    named |= {row.package for row in facts().undeclared}
     return {"torch", "pytorch", *(name for name in named if name not in CONDA_COMPONENTS.values())}

@@ -138,7 +138,7 @@ class Entry(_Selectable, frozen=True):
     )
     apt: _Texts[Annotated[str, word(text.apt_package)]] = Field((), description="OS packages.")
     project: Annotated[str | None, named(text.local_path), Schema(_TEXT)] = Field(
-        None, description="A uv.lock or pinned requirements file, whose pins fill the auto axes."
+        None, description="A project's folder, or its lock or list of requirements."
     )
     extras: _Texts[Annotated[str, word(text.extra_name)]] = Field(
         (), description="The project's extras to install."

@@ -14,6 +14,14 @@ def test_a_pixi_lock_is_judged_by_its_environment_for_the_gpu():
     assert diagnosis.stack.python == "3.13"
 
 
+def test_what_jax_imports_without_requiring_it_is_missing_only_if_the_lock_lacks_it():
+    whole = ["jax-0.9.0-pyh0_0", "jaxlib-0.9.0-cuda129py313h0_1", "numpy-2.2.6-h0_0"]
+    whole += ["scipy-1.15.0-h0_0", "ml_dtypes-0.5.1-h0_0"]
+    for more in ([], ["absl-py-2.3.1-pyh0_0"]):
+        findings = examine(pixi_lock({"default": whole + more})).findings
+        assert any(finding.rule == "undeclared-import" for finding in findings) == (not more)
+
+
 def test_poetrys_tables_are_read():
     text = '[tool.poetry.dependencies]\njax = {version = "0.4.33", extras = ["cuda12"]}\n'
     assert examine(text).stack.packages["jax-cuda12-plugin"] == "0.4.33"
