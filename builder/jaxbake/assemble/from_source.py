@@ -4,6 +4,7 @@ import hashlib
 import io
 import shutil
 import tarfile
+from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 
@@ -23,6 +24,7 @@ from jaxbake.matrix import Cell
 from jaxbake.oci.image import Image
 from jaxbake.oci.manifest import canonical_json
 from jaxbake.oci.tar import Files
+from jaxbake.pins.model import Pin
 from jaxbake.pins.reading import read_project
 from jaxbake.places import cache_dir
 from jaxbake.progress import Progress
@@ -55,13 +57,21 @@ def git_archives(lock: Lock, cell: Cell) -> dict[str, Path]:
     """File name -> each locked commit as a tar. The addresses are the project's own."""
     commits = {build.name: build.commit for build in source_builds(lock) if build.commit}
     pins = read_project(cell).on(lock.python.version, lock.platform).pins if commits else ()
-    urls = {pin.name: pin.git.url for pin in pins if pin.git}
-    if unknown := commits.keys() - urls.keys():
+    return {f"{commit}.tar": _archive(name, commit, pins) for name, commit in commits.items()}
+
+
+def _archive(name: str, commit: str, pins: tuple[Pin, ...]) -> Path:
+    named = [pin.git for pin in pins if pin.git and pin.name == name]
+    # Of the repositories that the project gives without a name, it is the one with that commit.
+    repositories = named or [pin.git for pin in pins if pin.git and pin.is_unnamed]
+    if not repositories:
         raise BadInput(
-            f"The project names no repository for {', '.join(sorted(unknown))}.",
-            "Run `jaxbake lock --upgrade`.",
+            f"The project names no repository for {name}.", "Run `jaxbake lock --upgrade`."
         )
-    return {f"{c}.tar": archive_of(GitSource(urls[name], c))[1] for name, c in commits.items()}
+    for each in repositories[:-1]:
+        with suppress(JaxbakeError):
+            return archive_of(GitSource(each.url, commit))[1]
+    return archive_of(GitSource(repositories[-1].url, commit))[1]
 
 
 def source_failure(status: int | None, output: str) -> JaxbakeError | None:

@@ -15,6 +15,7 @@ from jaxbake.compat import Finding
 from jaxbake.lock.model import Lock
 from jaxbake.lock.verdict import excluded_gpus, judge_lock
 from jaxbake.matrix import AUTO, Selectors, format_entry
+from jaxbake.pins.reading import project_file
 from jaxbake.pipeline.locking import plan_matrix, troubles_in
 from jaxbake.progress import format_size
 from jaxbake.resolve.plan import Plan
@@ -111,6 +112,8 @@ def _as_json(planned: Plan) -> dict[str, object]:
             "download_size": lock.download_size,
             "held": lock.main.held,
         }
+    if planned.cell.project:
+        document["project_file"] = str(project_file(planned.cell))
     if lock and planned.cell.project:
         document["moves"] = [move.model_dump() for move in lock.moves]
     if lock and lock.torch:

@@ -20,7 +20,7 @@ from jaxbake.pins.declared.package import DeclaredPackage, Section, Unknown
 from jaxbake.pins.declared.pyproject import KIND
 from jaxbake.pins.model import SOURCE
 from jaxbake.pins.parts import Parts
-from jaxbake.pins.pinned_text import HASH, Stated
+from jaxbake.pins.pinned_text import Stated, without_options
 from jaxbake.pins.requirements import ARCHIVE, OPTION, FileSet, Line, parse_requirement
 
 _EDITABLE = re.compile(r"(-e|--editable)[\s=]*")
@@ -107,7 +107,7 @@ class _Gatherer:
                 if OPTION.match(text):
                     continue  # the entry names the sources, and pip's other options mean nothing
                 if _is_folder(text, is_editable):
-                    self._add_folder(replace(line, text=HASH.sub("", text).strip()))
+                    self._add_folder(replace(line, text=without_options(text)))
                 elif package and (requirement := parse_requirement(text)):
                     self._add_declared(package, line, requirement)
                 else:

@@ -24,6 +24,7 @@ class Pin:
     links: tuple[Link, ...] = ()  # where the project itself gets its files
     git: GitSource | None = None
     needs: tuple[str, ...] = ()
+    is_unnamed: bool = False  # a git pin that is only an address: `name` is its repository's
 
 
 @dataclass(frozen=True)

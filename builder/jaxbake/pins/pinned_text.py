@@ -28,9 +28,11 @@ from jaxbake.platforms import Platform
 from jaxbake.sources.git import parse_git_source
 from jaxbake.sources.listing import Link
 
-HASH = re.compile(r"\s--hash[=\s]+(\w+):(\S+)")
+_HASH = re.compile(r"\s--hash[=\s]+(\w+):(\S+)")
 _FILE = re.compile(r"(?=.{1,255}$)([\w.-]+?)-([0-9][^-]*)(-.+\.whl|\.tar\.gz|\.zip)")
 _NAMED = re.compile(r"([\w.-]+ *(\[.*?\])?) *@ *")
+_OPTIONS = re.compile(r"\s(?:--[a-z]|-[fiC]\b)")
+_UNNAMED = re.compile(r"git\+\w+://[^/]*+/(?:[^/@#]*+/)*([^/@#]+?)(?:\.git)?/?(?:[@#].*)?")
 _OF_JAX = {"jax", "numpy", "opt-einsum", "scipy"}  # a list written by hand lacks some
 
 
@@ -102,9 +104,18 @@ def pins_jax_and_all(lines: Iterable[Line]) -> bool:
 
 def _parsed(lines: Iterable[Line]) -> Iterator[_ParsedLine]:
     for line in lines:
-        hashes = frozenset(d for kind, d in HASH.findall(line.text) if kind == "sha256")
-        requirement = _requirement(HASH.sub("", line.text).strip(), line.folder, line.where)
-        yield _ParsedLine(line, requirement, _pin(requirement, hashes, line.where))
+        hashes = frozenset(d for kind, d in _HASH.findall(line.text) if kind == "sha256")
+        text = without_options(line.text)
+        unnamed = _UNNAMED.fullmatch(text.partition(" ")[0]) if "egg=" not in text else None
+        text = f"{unnamed[1]} @ {text}" if unnamed else text
+        requirement = _requirement(text, line.folder, line.where)
+        pin = _pin(requirement, hashes, line.where)
+        yield _ParsedLine(line, requirement, pin and replace(pin, is_unnamed=bool(unnamed)))
+
+
+def without_options(text: str) -> str:
+    """pip takes options after a requirement, as in `jaxlib==0.4.7+cuda11.cudnn86 -f URL`."""
+    return _OPTIONS.split(text, maxsplit=1)[0].strip()
 
 
 def _pins(path: Path, lines: Sequence[_ParsedLine], wanted: set[str]) -> tuple[Pin, ...]:

@@ -127,6 +127,7 @@ def package_lines(cell: Cell) -> Iterator[tuple[str, Line]]:
 
 def included_file(include: re.Match[str], folder: Path, where: str) -> Path:
     name = include[2].strip("'\"")
+    name = name if "://" in name else name.removeprefix("file:")
     if "://" in name or len(name) > _LONGEST_PATH or not name.isprintable():
         raise BadInput(
             f"{where}: {shown(name)} is not the path of a file.",

@@ -11,6 +11,7 @@ from jaxbake.lock.editing import versions_in
 from jaxbake.lock.model import Base, Lock
 from jaxbake.matrix import BOOTSTRAP, Cell, Matrix
 from jaxbake.matrix.wording import listing
+from jaxbake.pins.reading import project_file
 from jaxbake.places import is_installed
 from jaxbake.progress import Progress
 from jaxbake.render.store import is_fresh, stored_locks, write_cell
@@ -31,6 +32,8 @@ def plan_matrix(
 
     With `keep_going`, a source that fails is raised only if it leaves nothing to show.
     """
+    for line in dict.fromkeys(filter(None, map(_file_taken, cells))):
+        (progress or Progress()).note(line)
     existing = stored_locks(matrix, cells, skip_damaged=upgrade is True)
     if not isinstance(upgrade, bool):
         _check_locked(upgrade, existing.values())
@@ -44,6 +47,11 @@ def plan_matrix(
     applications = {cell.id for cell in matrix.cells if cell.is_application}
     check_tags([*fresh, *(plan.lock for plan in plans if plan.lock)], applications)
     return plans
+
+
+def _file_taken(cell: Cell) -> str | None:
+    is_folder = cell.project and (cell.folder / cell.project).is_dir()
+    return f"The project is read from {project_file(cell)}." if is_folder else None
 
 
 def troubles_in(plans: Sequence[Plan]) -> list[OutsideTrouble]:

@@ -6,7 +6,7 @@ import zipfile
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from email.parser import HeaderParser
-from typing import IO, Any, TypedDict
+from typing import IO, Any, NotRequired, TypedDict
 
 from jaxbake.formats import parse_ini, parse_toml
 from jaxbake.limits import METADATA, SETUP_FILE, read_limited
@@ -21,6 +21,7 @@ _WITHOUT_PYPROJECT = ["setuptools", "wheel"]
 
 
 class SourceMetadata(TypedDict):
+    name: NotRequired[str | None]
     version: str | None  # None where only running the source would tell
     requires: list[str]
     build_requires: list[str]
@@ -42,8 +43,11 @@ def read_source_metadata(file: IO[bytes], subdirectory: str = "") -> SourceMetad
     pyproject = _toml(texts.get("pyproject.toml", ""))
     project, setup = pyproject.get("project", {}), _setup_arguments(texts)
     recorded = HeaderParser().parsestr(texts.get("PKG-INFO", ""))
-    versions = [recorded["Version"], project.get("version"), setup.get("version")]
-    versions.append(pyproject.get("tool", {}).get("poetry", {}).get("version"))
+    tables = [recorded, project, setup, pyproject.get("tool", {}).get("poetry", {})]
+
+    def stated(key: str) -> str | None:
+        return next((each.get(key) for each in tables if isinstance(each.get(key), str)), None)
+
     requires = (
         recorded.get_all("Requires-Dist")
         or list(_sectioned(texts.get("requires.txt", "")))
@@ -52,7 +56,8 @@ def read_source_metadata(file: IO[bytes], subdirectory: str = "") -> SourceMetad
     )
     tools = pyproject.get("build-system", {}).get("requires", _WITHOUT_PYPROJECT)
     return SourceMetadata(
-        version=next((each for each in versions if isinstance(each, str)), None),
+        name=stated("name"),
+        version=stated("version"),
         requires=[" ".join(line.split()) for line in requires],
         build_requires=[*_lines(tools), *_lines(setup.get("setup_requires"))],
         compiles=compiles,

@@ -17,6 +17,15 @@ def test_files_are_named_as_pip_takes_them(tmp_path, monkeypatch):
     assert c.git.url == "https://s%2Ft@example.org/c"
 
 
+def test_options_after_a_requirement_and_a_bare_repository_are_taken_as_by_pip(tmp_path):
+    (tmp_path / "more.txt").write_text("git+ssh://git@example.org/lab/My.Tool.git@a/b")
+    lines = ["jaxlib==0.4.7+cuda11.cudnn86 -f https://example.org/page", "-r file:more.txt"]
+    (tmp_path / "pins.txt").write_text("\n".join(lines))
+    a, b = read_project(cell("12.9", tmp_path, project="pins.txt")).on("3.12.1", AMD64).pins
+    assert a.version == "0.4.7+cuda11.cudnn86"
+    assert (b.name, b.is_unnamed, b.git.revision) == ("my-tool", True, "a/b")
+
+
 @pytest.mark.parametrize(
     ("file", "text", "words"),
     [

@@ -6,6 +6,7 @@ rattler's own reader takes only a path to plain UTF-8, and refuses a lock that w
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 from urllib.parse import unquote
 
@@ -56,15 +57,18 @@ class PixiLock:
     def packages(self, environment: str, subdir: str) -> list[PixiPackage]:
         """Empty if the environment is not locked for that platform."""
         listed = self._document["environments"][environment].get("packages") or {}
-        platforms = self._document.get("platforms") or ()
+        platforms = (self._document.get("platforms") or ()) if listed else ()
         named = [each for each in platforms if each.get("subdir", each["name"]) == subdir]
         named.sort(key=lambda each: "__cuda" not in str(each.get("virtual-packages")))
         name = next((each["name"] for each in named if each["name"] in listed), subdir)
-        records = {_location(each): each for each in self._document.get("packages") or ()}
         return [
-            PixiPackage(_location(each), "pypi" in each, records.get(_location(each), {}))
+            PixiPackage(_location(each), "pypi" in each, self._records.get(_location(each), {}))
             for each in listed.get(name) or ()
         ]
+
+    @cached_property
+    def _records(self) -> dict[str, Mapping[str, Any]]:
+        return {_location(each): each for each in self._document.get("packages") or ()}
 
 
 def _location(entry: Mapping[str, Any]) -> str:

@@ -13,7 +13,7 @@ from jaxbake.compat.versions import dotted, local_of, numbers
 from jaxbake.pins.conda import names
 from jaxbake.pins.conda.names import CondaSpec, plain_name, wheel_of
 from jaxbake.pins.model import SOURCE, Pin, PinsFile, ProjectPins
-from jaxbake.pins.pinned_text import HASH, Stated, pins_of
+from jaxbake.pins.pinned_text import Stated, pins_of, without_options
 from jaxbake.pins.requirements import Line, parse_requirement
 from jaxbake.platforms import Platform
 
@@ -73,7 +73,7 @@ def _wheel_line(spec: CondaSpec, specs: Sequence[CondaSpec], stated: Stated) -> 
 
 def _pinned_names(lines: Iterable[Line]) -> Iterator[str]:
     for line in lines:
-        asked = parse_requirement(HASH.sub("", line.text).strip())
+        asked = parse_requirement(without_options(line.text))
         if asked and line.installs and not line.gives_way:
             is_exact = any(e.operator == "==" and "*" not in e.version for e in asked.specifier)
             yield from [canonicalize_name(asked.name)] if is_exact or asked.url else ()

@@ -74,13 +74,15 @@ def _add_standard(package: DeclaredPackage, document: Table) -> None:
 def _group(package: DeclaredPackage, groups: DependencyGroupResolver, name: str) -> Iterator[Line]:
     """Each included group once: the library's `resolve` repeats them, which can take for ever."""
     names = [canonicalize_name(name)]
+    seen = set(names)
     for each in names:
         for item in groups.lookup(each):
             if not isinstance(item, DependencyGroupInclude):
                 yield from package.lines([str(item)], f"dependency-groups.{each}")
             elif (other := canonicalize_name(item.include_group)) == names[0]:
                 raise ValueError(f"the group {name!r} includes itself")
-            elif other not in names:
+            elif other not in seen:
+                seen.add(other)
                 names.append(other)
 
 

@@ -20,7 +20,7 @@ from jaxbake.resolve.candidates.cells import (
     package_constraints,
 )
 from jaxbake.resolve.project.inputs import ProjectInputs, project_inputs
-from jaxbake.resolve.project.ranges import AXES, CHOSEN, PROJECT, unpinned_constraints
+from jaxbake.resolve.project.ranges import AXES, CHOSEN, PROJECT, bounds, unpinned_constraints
 from jaxbake.resolve.refusal import Refusal, refusal
 from jaxbake.resolve.session import PlanSession
 from jaxbake.resolve.wheels.constraint import Constraint
@@ -118,6 +118,8 @@ def resolve_without_cuda(
         is_outranked = each.package in target.named or (is_of_jax and cell.jax != AUTO)
         text = each.package if is_outranked else each.text
         constraints.append(Constraint(text, "", each.installs or each.package in AXES))
+    outranked = {*target.named, *(["jax"] if cell.jax != AUTO else [])}
+    constraints += [each for each in bounds(pinned) if each.package not in outranked]
     constraints += package_constraints(cell) if with_packages else ()
     return session.resolver.resolve(target, constraints, preferred)
 
@@ -165,7 +167,7 @@ def _with_cap(
 
 
 def _in_range(session: PlanSession, cell: Cell, pinned: ProjectPins, axis: str) -> list[Version]:
-    ranges = [each for each in unpinned_constraints(pinned) if each.package == axis]
+    ranges = [c for c in (*unpinned_constraints(pinned), *bounds(pinned)) if c.package == axis]
     releases = session.finder.releases(listing_target(session, cell), axis)
     return [v for v in releases if not v.is_prerelease and all(each.admits(v) for each in ranges)]
 

@@ -15,7 +15,7 @@ from jaxbake.resolve.project.moves import pin_constraints
 from jaxbake.resolve.project.ranges import PROJECT, range_constraints, unpinned_constraints
 from jaxbake.resolve.wheels.constraint import Constraint, other_overrides, overridden
 from jaxbake.resolve.wheels.finder import WheelTarget
-from jaxbake.resolve.wheels.pinned import PinnedFiles, check_out
+from jaxbake.resolve.wheels.pinned import PinnedFiles, check_out, with_real_names
 from jaxbake.sources.client import IndexClient
 from jaxbake.threads import side_by_side
 
@@ -37,13 +37,15 @@ class ProjectInputs:
     @property
     def warnings(self) -> list[Finding]:
         if not (names := self.pinned.from_folders):
-            return []
+            return list(self.pinned.warnings)
         message = f"{', '.join(names)}: pinned to a folder, so taken for the project's own code."
         fix = "If the image needs one of them, pin its version, or name it in `packages`."
-        return [Finding("project-folder", "warning", message, names, fix, PROJECT)]
+        folders = Finding("project-folder", "warning", message, names, fix, PROJECT)
+        return [*self.pinned.warnings, folders]
 
 
 def project_inputs(client: IndexClient, pinned: ProjectPins, why: dict[str, str]) -> ProjectInputs:
+    pinned = replace(pinned, pins=with_real_names(client, pinned.pins))
     checkouts = {p.name: check_out(client, p, p.git) for p in pinned.pins if p.git}
     pins = [replace(p, version=checkouts[p.name].version) if p.git else p for p in pinned.pins]
     # A git pin is an override: it satisfies whatever version other packages require.

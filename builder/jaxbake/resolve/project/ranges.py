@@ -25,6 +25,12 @@ def unpinned_constraints(pinned: ProjectPins) -> Iterator[Constraint]:
         yield each
 
 
+def bounds(pinned: ProjectPins) -> Iterator[Constraint]:
+    """The ranges in its constraints, which install nothing."""
+    for text in pinned.constraints:
+        yield Constraint(text, f"The project allows only {text.strip()}", False, key="project")
+
+
 def range_constraints(
     pinned: ProjectPins, cuda: str | None, moved: Container[str]
 ) -> Iterator[Constraint]:
@@ -32,7 +38,7 @@ def range_constraints(
 
     JAX's packages come as one set, so only the range of `jax` binds them, unless it has `moved`.
     """
-    for each in unpinned_constraints(pinned):
+    for each in (*unpinned_constraints(pinned), *bounds(pinned)):
         if CHOSEN.fullmatch(each.package):
             if each.package in AXES and each.package not in moved:
                 yield each
@@ -54,7 +60,7 @@ def within_ranges(
     found: Iterable[Candidate], pinned: ProjectPins, moved: Container[str]
 ) -> Iterator[Candidate]:
     """The candidates that the project's ranges admit. If there is none, the first of the others."""
-    ranges = [c for c in unpinned_constraints(pinned) if c.package in AXES]
+    ranges = [c for c in (*unpinned_constraints(pinned), *bounds(pinned)) if c.package in AXES]
     ranges = [each for each in ranges if each.package not in moved]
     first, has_any = None, False
     for candidate in found:

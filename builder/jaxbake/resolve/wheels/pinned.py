@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
+from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from jaxbake.compat.components import STACK
@@ -84,6 +85,16 @@ def _has_other_hash(client: IndexClient, pin: Pin, link: Link) -> bool:
         return False
     sha256 = client.known_hash(link)
     return bool(sha256 and sha256 not in pin.hashes)
+
+
+def with_real_names(client: IndexClient, pins: tuple[Pin, ...]) -> tuple[Pin, ...]:
+    """A git pin that is only an address has the name that its source states."""
+    named = {pin.name: pin for pin in pins if not pin.is_unnamed}
+    for pin in pins:
+        if pin.git and pin.is_unnamed:
+            name = canonicalize_name(client.checkout(pin.git)[1].get("name") or pin.name)
+            named[name] = replace(pin, name=name)
+    return tuple(named.values())
 
 
 def check_out(client: IndexClient, pin: Pin, repository: GitSource) -> Checkout:
