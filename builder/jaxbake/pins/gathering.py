@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from urllib.parse import unquote
@@ -23,6 +24,7 @@ from jaxbake.pins.parts import Parts
 from jaxbake.pins.pinned_text import Stated, without_options
 from jaxbake.pins.requirements import ARCHIVE, OPTION, FileSet, Line, parse_requirement
 
+_DEEPEST = 100
 _EDITABLE = re.compile(r"(-e|--editable)[\s=]*")
 _LOCAL = re.compile(r"([\w.-]+(\[.*\])? *@ *)?([./]|file:|\{root:uri\})")
 _FOLDER = re.compile(
@@ -84,6 +86,7 @@ class _Gatherer:
         self._packages: dict[Path, DeclaredPackage | None] = {}
         self._taken: set[tuple[Path, str, frozenset[str]]] = set()
         self._parts: set[str] = set()
+        self._depth = 0
 
     def package_in(self, folder: Path, named: Path | None = None) -> DeclaredPackage | None:
         if folder not in self._packages:
@@ -130,7 +133,7 @@ class _Gatherer:
         if keys & self._taken:
             return
         self._taken.add((package.path, name, frozenset(cause.markers)))
-        with damage_in(package.path, package.path.name, KIND[1]):
+        with damage_in(package.path, package.path.name, KIND[1]), self._deeper():
             for each in section():
                 if isinstance(each, Unknown):
                     message = f"{each.where}: only running that file would tell all of it."
@@ -138,6 +141,14 @@ class _Gatherer:
                 else:
                     markers = (*cause.markers, *map(str, map(Marker, each.markers)))
                     self.add([replace(each, markers=markers, gives_way=cause.gives_way)], package)
+
+    @contextmanager
+    def _deeper(self) -> Iterator[None]:
+        self._depth += 1
+        if self._depth > _DEEPEST:
+            raise ValueError("its extras are nested too deeply")
+        yield
+        self._depth -= 1
 
     def _add_declared(self, package: DeclaredPackage, line: Line, asked: Requirement) -> None:
         name = canonicalize_name(asked.name)

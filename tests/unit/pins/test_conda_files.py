@@ -88,6 +88,11 @@ def test_pip_has_the_last_word_but_leaves_what_conda_has(tmp_path):
     assert found.conda == ("pdbfixer",)
 
 
+def test_a_cudnn_that_only_conda_has_is_a_warning_and_no_pin(tmp_path):
+    found = conda(tmp_path, "cudnn=8.8.0.121")
+    assert found.pins == () and "8.8.0.121" in warnings(found)["project-unread"]
+
+
 def test_variables_are_named_in_a_warning(tmp_path):
     found = read(tmp_path, {"environment.yml": environment("jax") + "variables: {XLA_FLAGS: x}"})
     assert "XLA_FLAGS" in warnings(found)["project-variables"]

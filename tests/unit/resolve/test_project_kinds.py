@@ -43,13 +43,6 @@ def test_a_pixi_environment_gives_jax_cuda_and_python_as_wheels(plan):
     assert (lock.main.versions["jax-cuda12-plugin"], lock.moves) == ("0.7.0", ())
 
 
-def test_a_cudnn_that_only_conda_has_moves(plan):
-    text = environment("jax=0.7.0", "cuda-version=12.9", "cudnn=9.10.1.3")
-    assert [move.name for move in plan({"environment.yml": text}).lock.moves] == [
-        "nvidia-cudnn-cu12"
-    ]
-
-
 def test_an_environments_jaxlib_of_another_release_is_a_listed_move(plan):
     specs = ["python=3.10", "jax=0.4.26", "scipy==1.12.0", "cuda-nvcc", "cudnn"]
     text = environment(*specs, pip=["jaxlib==0.4.20+cuda11.cudnn86"])

@@ -8,7 +8,7 @@ from functools import cache
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name
 
-from jaxbake.compat import Finding, cuda_versions, wheel_name
+from jaxbake.compat import Finding, component_versions, cuda_versions, wheel_name
 from jaxbake.compat.versions import dotted, local_of, numbers
 from jaxbake.pins.conda import names
 from jaxbake.pins.conda.names import CondaSpec, plain_name, wheel_of
@@ -52,8 +52,9 @@ def conda_pins(specs: Sequence[CondaSpec], stated: Stated, locked: Sequence[Pin]
         found = listed.on(python, platform)
         pins = (*found.pins, *locked)
         cuda = _cuda(specs, pins)
-        taken = {pin.name for pin in pins}
-        pins += tuple(pin for pin in _cudnn(specs, cuda) if pin.name not in taken)
+        if not any(pin.name.startswith("nvidia-cudnn") for pin in pins):
+            cudnn, warnings = _cudnn(specs, cuda)
+            pins, found = (*pins, *cudnn), replace(found, warnings=(*found.warnings, *warnings))
         texts = tuple(dict.fromkeys(map(_text, conda)))
         return replace(found, pins=pins, conda=texts, cuda=cuda, unplaced=tuple(unplaced))
 
@@ -158,11 +159,15 @@ def _cuda(specs: Sequence[CondaSpec], pins: Sequence[Pin]) -> str | None:
     return dotted(next((e for e in told if e[0] == told[0][0] and len(e) > 1), told[0]))
 
 
-def _cudnn(specs: Sequence[CondaSpec], cuda: str | None) -> Iterator[Pin]:
+def _cudnn(specs: Sequence[CondaSpec], cuda: str | None) -> tuple[list[Pin], list[Finding]]:
     """NVIDIA's other libraries follow from the CUDA release."""
-    exact = [
-        _exact(spec.version) for spec in specs if names.CONDA_COMPONENTS.get(spec.name) == "cudnn"
-    ]
-    if version := next((each for each in exact if len(numbers(each)) == 4), None):
-        majors = {numbers(each)[0] for each in ([cuda] if cuda else cuda_versions())}
-        yield from (Pin(wheel_name("cudnn", major), version, False) for major in sorted(majors))
+    exact = [_exact(s.version) for s in specs if names.CONDA_COMPONENTS.get(s.name) == "cudnn"]
+    if not (version := next((each for each in exact if len(numbers(each)) == 4), None)):
+        return [], []
+    majors = sorted({numbers(each)[0] for each in ([cuda] if cuda else cuda_versions())})
+    having = [major for major in majors if version in component_versions("cudnn", major)]
+    if having:
+        return [Pin(wheel_name("cudnn", major), version, False) for major in having], []
+    message = f"cudnn {version} is not known as a wheel, so the image has another release."
+    fix = "To choose one, set the entry's `cudnn`."
+    return [], [Finding("project-unread", "warning", message, ("cudnn",), fix, SOURCE)]
