@@ -35,14 +35,14 @@ _OTHERS = {
 
 
 def kind_of(path: Path, text: str) -> Kind:
-    if kind := _BY_NAME.get(path.name) or _BY_SUFFIX.get(path.suffix):
+    if kind := _BY_NAME.get(path.name) or _BY_SUFFIX.get(path.suffix.lower()):
         return kind
     refuse_other_kind(path)
     if kind := kind_by_content(text):
         return kind
-    if path.suffix in (".yml", ".yaml"):
+    if path.suffix.lower() in (".yml", ".yaml"):
         return "environment"
-    if path.suffix == ".toml":
+    if path.suffix.lower() == ".toml":
         return "package"
     return "requirements"
 

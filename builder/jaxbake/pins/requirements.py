@@ -72,7 +72,9 @@ class FileSet:
                 "Join them into fewer files.",
             )
         try:
-            content = read_limited(path, SETUP_FILE if path.suffix in SETUP_SUFFIXES else PROJECT)
+            content = read_limited(
+                path, SETUP_FILE if path.suffix.lower() in SETUP_SUFFIXES else PROJECT
+            )
         except OSError as error:
             raise BadInput(
                 f"{where}: cannot read {path}: {error.strerror}.",

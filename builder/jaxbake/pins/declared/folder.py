@@ -20,7 +20,7 @@ def read_package(folder: Path, files: FileSet, named: Path | None = None) -> Dec
     for path in dict.fromkeys([named, *beside] if named else beside):
         if package and _is_settled(package):
             break
-        is_setup = path.suffix in SETUP_SUFFIXES
+        is_setup = path.suffix.lower() in SETUP_SUFFIXES
         found = read_setup_file(path, files) if is_setup else read_pyproject(path, files)
         _check_python(found)
         package = _merged(package, found) if package else found
@@ -28,7 +28,7 @@ def read_package(folder: Path, files: FileSet, named: Path | None = None) -> Dec
 
 
 def _is_settled(package: DeclaredPackage) -> bool:
-    return package.path.suffix == ".toml" and bool(package.requirements)
+    return package.path.suffix.lower() == ".toml" and bool(package.requirements)
 
 
 def _merged(first: DeclaredPackage, second: DeclaredPackage) -> DeclaredPackage:

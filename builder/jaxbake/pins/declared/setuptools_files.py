@@ -23,7 +23,7 @@ _script_arguments = lru_cache(maxsize=8)(setup_arguments)
 
 
 def read_setup_file(path: Path, files: FileSet) -> DeclaredPackage:
-    text, is_script = files.text(path), path.suffix == ".py"
+    text, is_script = files.text(path), path.suffix.lower() == ".py"
     with damage_in(path, "setup.py" if is_script else "setup.cfg", _MEND):
         return _package(path, _script_arguments(text) if is_script else _settings(text), files)
 
