@@ -89,8 +89,8 @@ def test_pip_has_the_last_word_but_leaves_what_conda_has(tmp_path):
 
 
 def test_a_cudnn_that_only_conda_has_is_a_warning_and_no_pin(tmp_path):
-    found = conda(tmp_path, "cudnn=8.8.0.121")
-    assert found.pins == () and "8.8.0.121" in warnings(found)["project-unread"]
+    found = conda(tmp_path, "cudnn=8.0.5.39")
+    assert found.pins == () and "8.0.5.39" in warnings(found)["project-unread"]
 
 
 def test_variables_are_named_in_a_warning(tmp_path):
