@@ -19,11 +19,10 @@ _AFTER = {
     "jax.lib.xla_bridge": ("gpu_or_error", "guard_backends"),
     "jax_plugins.xla_cuda12": ("gpu_or_error", "spare_the_driver"),
     "jax_plugins.xla_cuda13": ("gpu_or_error", "spare_the_driver"),
+    "getpass": ("any_user", "name_the_user"),
+    "jupyter_core.paths": ("any_user", "prepare_jupyter"),
 }
-_BEFORE = {
-    "triton": ("torch_compile", "prepare_triton"),
-    "torch._inductor": ("torch_compile", "name_the_user"),
-}
+_BEFORE = {"triton": ("torch_compile", "prepare_triton")}
 
 
 def _call(module: str, function: str, *arguments: object) -> None:

@@ -15,14 +15,6 @@ from pathlib import Path
 COMPILER = Path(f"/opt/cc/bin/{os.uname().machine}-conda-linux-gnu-gcc")
 
 
-def name_the_user() -> None:
-    """Inductor names its cache after the user, and fails for a UID that /etc/passwd lacks."""
-    try:
-        getpass.getuser()
-    except (KeyError, OSError):
-        os.environ["LOGNAME"] = f"uid_{os.getuid()}"
-
-
 def prepare_triton() -> None:
     if "CC" not in os.environ and COMPILER.exists() and not _has_compiler():
         os.environ["CC"] = str(COMPILER)
@@ -32,7 +24,6 @@ def prepare_triton() -> None:
         home = Path(os.environ.setdefault("HOME", "/"))  # an old Triton asks for it regardless
     is_placed = "TRITON_CACHE_DIR" in os.environ or "TRITON_HOME" in os.environ
     if not is_placed and not any(os.access(each, os.W_OK) for each in (home, home / ".triton")):
-        name_the_user()
         os.environ["TRITON_CACHE_DIR"] = f"{_inductor_cache()}/triton"
 
 

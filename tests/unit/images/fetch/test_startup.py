@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -48,6 +49,7 @@ def python(tmp_path):
     shutil.copytree(ROOT / "images/fetch/startup", tmp_path / "_jaxbake")
     files = {"jax/_src/config.py": CONFIG, "jax/_src/xla_bridge.py": BRIDGE}
     files |= {"jax_plugins/xla_cuda12.py": PLUGIN, "triton.py": "", "cc": ""}
+    files |= {"jupyter_core/paths.py": "SYSTEM_CONFIG_PATH = []"}
     for name, text in files.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
@@ -109,6 +111,24 @@ def test_triton_gets_the_images_compiler_only_where_there_is_no_other(python, tm
     assert python(program, PATH=tmp_path, CC="icc").stdout == "icc\n"
     (tmp_path / "gcc").touch(0o755)
     assert python(program, PATH=tmp_path).stdout == "None\n"
+
+
+def test_a_uid_without_an_entry_gets_a_name_and_no_other_loses_its_own(python):
+    program = "os.getuid = lambda: 54321; import getpass; print(getpass.getuser())"
+    assert python(program).stdout == "uid_54321\n"
+    assert python(program, USER="ada").stdout == "ada\n"
+
+
+def test_jupyter_gets_a_private_home_only_where_it_has_none(python, tmp_path):
+    program = "import jupyter_core.paths; print(os.environ['HOME'], end='')"
+    homeless = {"HOME": os.devnull + "/none", "TMPDIR": tmp_path}
+    home = tmp_path / f"home_uid_{os.getuid()}"
+    assert python(program, HOME=tmp_path).stdout == str(tmp_path)
+    assert [python(program, **homeless).stdout for _ in range(2)] == [str(home)] * 2
+    assert home.stat().st_mode & 0o777 == 0o700
+    home.chmod(0o777)  # others could read the server's token there
+    other = Path(python(program, **homeless).stdout)
+    assert (other != home, other.parent, other.stat().st_mode & 0o777) == (True, tmp_path, 0o700)
 
 
 def test_tritons_cache_moves_only_from_a_home_that_cannot_be_written(python, tmp_path):
