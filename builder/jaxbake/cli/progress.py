@@ -10,7 +10,8 @@ from rich.text import Text
 from jaxbake.cli.console import console, say
 from jaxbake.progress import Advance, Progress, format_size
 
-_HEARTBEAT_SECONDS = 20
+# A log gets a line after the first pause, and each next pause is twice as long, up to the last.
+_FIRST_PAUSE, _LONGEST_PAUSE = 20, 120
 
 
 def choose_progress() -> Progress:
@@ -18,6 +19,8 @@ def choose_progress() -> Progress:
 
 
 class LogProgress(Progress):
+    _doing = ""
+
     @contextmanager
     def step(self, title: str, total_bytes: int | None = None) -> Iterator[Advance]:
         started, done = time.monotonic(), 0
@@ -29,12 +32,14 @@ class LogProgress(Progress):
                 done += count
 
         def beat() -> None:
-            while not ended.wait(_HEARTBEAT_SECONDS):
-                share = (
-                    f"{format_size(done)} of {format_size(total_bytes)}, " if total_bytes else ""
-                )
-                self.detail(f"{share}{time.monotonic() - started:.0f} s")
+            pause = _FIRST_PAUSE
+            while not ended.wait(pause):
+                share = f"{format_size(done)} of {format_size(total_bytes)}" if total_bytes else ""
+                state = "; ".join(filter(None, (share, self._doing))) or "still running"
+                self.detail(f"{title}: {state} ({time.monotonic() - started:.0f} s so far)")
+                pause = min(2 * pause, _LONGEST_PAUSE)
 
+        self._doing = ""
         self.note(f"{title} ...")
         threading.Thread(target=beat, daemon=True).start()
         try:
@@ -42,10 +47,13 @@ class LogProgress(Progress):
         finally:
             ended.set()
         if (seconds := time.monotonic() - started) >= 2:
-            self.detail(f"done in {seconds:.0f} s")
+            self.detail(f"{title}: done in {seconds:.0f} s")
 
     def detail(self, text: str) -> None:
         say(f"    {text}", stderr=True)
+
+    def doing(self, text: str) -> None:
+        self._doing = text
 
     def note(self, text: str) -> None:
         say(f"  {text}", stderr=True)
@@ -85,3 +93,6 @@ class TerminalProgress(LogProgress):
 
     def detail(self, text: str) -> None:
         self._detail.plain = self._console.render_str(f"  {text}").plain
+
+    def doing(self, text: str) -> None:
+        self.detail(text)

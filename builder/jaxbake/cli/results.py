@@ -64,6 +64,8 @@ def print_results(results: list[Result], as_json: bool) -> None:
         github.set_output("digest", results[0].digest)
     say("", stderr=as_json)
     console(stderr=as_json).print(table)
+    for line in _skipped(results):
+        say(line, "yellow", stderr=as_json)
     # Below the table, since a reference that is folded cannot be copied.
     for result in results:
         if result.tags:
@@ -77,18 +79,11 @@ def print_next_steps(
     results: list[Result], runtime: str, gpu: GpuAccess | None, as_json: bool
 ) -> None:
     reports = [result.report for result in results if result.report and result.level == "inspected"]
-    unrun = dict.fromkeys(
-        check.name
-        for report in reports
-        for check in report.with_status("skipped")
-        if check.needs_gpu
-    )
     if len(reports) == 1 and (simulated := reports[0].started_on):
         say(f"\nIt starts and compiles on a simulated {', '.join(simulated)}.", stderr=as_json)
     if reports:
         say(
-            f"\nNot run, for want of a GPU: {', '.join(unrun)}.\n"
-            "The tag ends in -candidate until `jaxbake build` has run on a machine with one.",
+            "\nThe tag ends in -candidate until `jaxbake build` has run on a machine with one.",
             "yellow",
             stderr=as_json,
         )
@@ -97,6 +92,19 @@ def print_next_steps(
         if not (first.image and first.image.config.get("Entrypoint")):  # which would be given it
             start += " python -c 'import jax; print(jax.devices())'"
         say(f"\nTry it:\n  {start.removesuffix(' --')}", stderr=as_json)
+
+
+def _skipped(results: list[Result]) -> list[str]:
+    """Every check that the table counts as skipped, by its reason."""
+    names: dict[str, dict[str, None]] = {}
+    for report in (result.report for result in results if result.report and not result.error):
+        for check in report.with_status("skipped") if report.level != "failed" else ():
+            why = " ".join(check.detail.split()) or "no reason was given"
+            lacks_gpu = check.needs_gpu and not report.gpus
+            heading = "Not run, for want of a GPU" if lacks_gpu else f"Skipped ({why})"
+            names.setdefault(heading, {})[check.name] = None
+    lines = [f"{heading}: {', '.join(names[heading])}." for heading in sorted(names)]
+    return ["", *lines] if lines else []
 
 
 def _start(runtime: str, tag: str, gpu: GpuAccess | None) -> str:

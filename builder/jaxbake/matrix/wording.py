@@ -1,13 +1,15 @@
 """Pieces that the matrix's error messages share."""
 
 import difflib
+import re
 from collections.abc import Iterable
 from pathlib import Path
 
 from jaxbake.errors import BadInput
 from jaxbake.text import LONGEST_QUOTE
 
-_MOST_CHOICES = 30
+_MOST_CHOICES = 40
+_ALIKE = 0.75  # one wrong letter in four
 
 
 def at_line(path: Path, line: int, cause: str, way_out: str = "") -> BadInput:
@@ -23,6 +25,14 @@ def listing(choices: Iterable[str]) -> str:
 def suggestion(word: str, choices: Iterable[str]) -> str:
     """The nearest spelling, if there is one, and then all choices."""
     by_lower = {choice.lower(): choice for choice in choices}
-    near = difflib.get_close_matches(word[:LONGEST_QUOTE].lower(), by_lower, n=1)
-    guess = f"Did you mean {by_lower[near[0]]!r}? " if near else ""
+    near = _slip_for(word[:LONGEST_QUOTE].lower(), list(by_lower))
+    guess = f"Did you mean {by_lower[near]!r}? " if near else ""
     return f"{guess}The choices are: {listing(by_lower.values())}."
+
+
+def _slip_for(word: str, choices: list[str]) -> str | None:
+    """A slip of the keys, or a choice with a word beside it. Not a word that only looks alike."""
+    close = difflib.get_close_matches(word, choices, n=1, cutoff=_ALIKE)
+    shuffled = [choice for choice in choices if sorted(choice) == sorted(word)]
+    within = [part for part in re.split(r"[-_ ]", word) if part in choices]
+    return next(iter([*shuffled, *close, *within]), None)

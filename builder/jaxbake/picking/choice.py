@@ -58,10 +58,10 @@ def risks_in(findings: Iterable[Finding]) -> tuple[Finding, ...]:
 def best(offers: Iterable[Offer], target: TargetMachine) -> Offer | None:
     """Sound results count most, then a run on this GPU. Of equals the first offer wins."""
 
-    def merit(offer: Offer) -> tuple[bool, ...]:
+    def merit(offer: Offer) -> tuple[int, ...]:
         capabilities = {gpu.compute_capability for gpu in offer.verified_on}
         return (
-            not offer.risks,  # such faults are too rare for a run to meet
+            -len({each.rule for each in offer.risks}),  # such faults are too rare for a run to meet
             offer.is_release and all(gpu in offer.verified_on for gpu in target.gpus),
             offer.is_release and all(g.compute_capability in capabilities for g in target.gpus),
             offer.is_release,

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from jaxbake.compat import Gpu
 from jaxbake.errors import BadInput
 from jaxbake.platforms import PLATFORMS
-from jaxbake.progress import Progress
+from jaxbake.progress import AtWork, Progress
 from jaxbake.runtime.model import GpuAccess, Runtime, StoredImage
 from jaxbake.spec.labels import CELL_LABEL
 from jaxbake.threads import Workers
@@ -32,7 +32,7 @@ def verify_image(
             simulated = _after_a_gpu_run(runtime, image, machines, report)
     else:
         with progress.step("Verifying without a GPU"):
-            report, simulated = _side_by_side(runtime, image, machines)
+            report, simulated = _side_by_side(runtime, image, machines, AtWork(progress))
     report = report.model_copy(update={"checks": (*report.checks, *simulated)})
     report = report.model_copy(update={"level": report.earned_level})
     save_report(report, image.labels, on_gpu=gpu is not None)
@@ -77,14 +77,20 @@ def _after_a_gpu_run(
 
 
 def _side_by_side(
-    runtime: Runtime, image: StoredImage, machines: Sequence[SimulatedMachine]
+    runtime: Runtime, image: StoredImage, machines: Sequence[SimulatedMachine], work: AtWork
 ) -> tuple[Report, list[Check]]:
     real = gpu_report(image.fingerprint)
+
+    def simulating() -> list[Check]:
+        with work.on(f"a simulated {' and '.join(it.gpu.name for it in machines) or 'GPU'}"):
+            return _simulated(runtime, image, machines, real)
+
     try:
         with Workers(1) as pool:
-            simulation = pool.submit(_simulated, runtime, image, machines, real)
+            simulation = pool.submit(simulating)
             try:
-                report = run_verifier(runtime, image, None)
+                with work.on("the checks of its packages, libraries and compilers"):
+                    report = run_verifier(runtime, image, None)
                 return report, _blocked(machines, report) or simulation.result()
             finally:
                 runtime.interrupt()  # after a failure the simulation would only show it again

@@ -2,7 +2,8 @@
 
 import pytest
 
-from jaxbake.cli.results import print_faults, print_report
+from jaxbake.cli.results import print_faults, print_report, print_results
+from jaxbake.pipeline.results import Result
 from jaxbake.verify.report import Check, Report
 
 
@@ -36,3 +37,17 @@ def test_the_conclusion_goes_as_far_as_the_checks(capsys, statuses, conclusion):
 def test_a_build_names_the_first_gap_and_no_feature_that_the_gpu_lacks(capsys):
     print_faults(simulation(start="passed", pallas="absent", graph="skipped", resharding="skipped"))
     assert capsys.readouterr().err.split() == ["skipped:", "simulated:H100:graph:"]
+
+
+def test_the_summary_names_each_check_that_it_counts_as_skipped(capsys):
+    checks = [
+        Check(name="packages", status="passed"),
+        Check(name="gpu-jax", status="skipped", detail="no GPU", needs_gpu=True),
+        Check(name="compile:A100", status="skipped", detail="this JAX needs a GPU for it"),
+        Check(name="compile:H100", status="skipped", detail="this JAX needs a GPU for it"),
+    ]
+    report = Report(level="inspected", fingerprint=None, checks=checks)
+    print_results([Result("cell", report=report)], as_json=False)
+    said = " ".join(capsys.readouterr().out.split())
+    assert "1 passed, 3 skipped Not run, for want of a GPU: gpu-jax. " in said
+    assert said.endswith("Skipped (this JAX needs a GPU for it): compile:A100, compile:H100.")

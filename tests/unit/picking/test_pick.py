@@ -146,7 +146,7 @@ def test_a_failing_image_is_never_picked(pick, catalog):
 
 
 def test_the_matrix_gives_an_image_that_corrupts_data_only_for_want_of_another(pick):
-    _, out, err = pick("--gpu", "B200", "--driver", "580")
+    _, out, err = pick("--gpu", "B200", "--driver", "580.95")
     assert (out[:12], "warning" in err) == ("jax:cuda13.2", False)
     _, out, err = pick("--gpu", "B200", "--driver", "570")
     assert (out[:12], "[cublas-tmem]" in err) == ("jax:cuda12.8", True)
@@ -173,6 +173,16 @@ def test_a_catalog_gives_first_what_corrupts_no_data(pick, tmp_path, cuda, libra
     first["versions"]["cuda"], sound["versions"]["cuda"] = cuda, "13.2"
     out = pick("--catalog", catalog_of(tmp_path, first, sound), "--gpu", "B200")[1]
     assert out == f"example.org/jax:{tag}\n"
+
+
+def test_where_every_image_can_corrupt_data_the_fewest_faults_win(pick, tmp_path):
+    both = {"nvidia-cublas-cu12": "12.9.1.4", "nvidia-cudnn-cu12": "9.10.0.56"}
+    worse = image("worse", "released", "0.7.0", ["B200"]) | {"libraries": both}
+    better = image("better", "candidate", "0.7.0")
+    better["libraries"] = both | {"nvidia-cudnn-cu12": "9.10.2.21"}
+    worse["versions"]["cuda"] = better["versions"]["cuda"] = "12.9"
+    _, out, err = pick("--catalog", catalog_of(tmp_path, worse, better), "--gpu", "B200")
+    assert (out, "[cublas-tmem]" in err) == ("example.org/jax:better\n", True)
 
 
 def test_a_published_envelope_does_not_outrank_a_later_rule(pick, tmp_path):

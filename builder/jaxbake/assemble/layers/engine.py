@@ -21,7 +21,7 @@ from jaxbake.matrix import Cell
 from jaxbake.oci.blobs import CachedLayer, find_layer, store_layer
 from jaxbake.oci.image import Image, Layer
 from jaxbake.oci.manifest import Blob
-from jaxbake.progress import Progress, format_size
+from jaxbake.progress import AtWork, Progress, format_size
 from jaxbake.runtime.model import Runtime
 from jaxbake.spec.image import ImageSpec
 from jaxbake.spec.layers import LayerContext, LayerSpec
@@ -49,6 +49,7 @@ class LayerEngine:
         self.runtime, self.base, self.spec, self.progress = runtime, base, spec, progress
         self.on_blob = on_blob
         self.stop = threading.Event()
+        self._at_work = AtWork(progress)
         self.jobs: list[Future[Layer]] = []
         cached = [find_layer(layer.key) for layer in spec.layers]
         self.unwritten = [it for it, found in zip(spec.layers, cached, strict=True) if not found]
@@ -109,7 +110,8 @@ class LayerEngine:
     def _write(self, layer: LayerSpec, context: LayerContext) -> Layer:
         self._check_stop()
         tar = context.folder / f"{layer.key}.tar"
-        with exclusive(layer.key, self._check_stop):  # another build may be writing it
+        # Another build may be writing it.
+        with self._at_work.on(layer.title), exclusive(layer.key, self._check_stop):
             cached = find_layer(layer.key) or self._store(layer, context, tar)
         if self.on_blob:
             self.on_blob(cached.blob)
