@@ -48,7 +48,8 @@ def run(
 def image_variables() -> dict[str, str]:
     variables: dict[str, str] = json.loads((CELL / "variables.json").read_bytes())
     del variables["PIP_CONSTRAINT"]
-    return {**variables, "PATH": f"/opt/python/bin:{os.environ['PATH']}", "JAX_PLATFORMS": "cpu"}
+    own = ":".join(each for each in ("/opt/python/bin", "/opt/conda/bin") if Path(each).is_dir())
+    return {**variables, "PATH": f"{own}:{os.environ['PATH']}", "JAX_PLATFORMS": "cpu"}
 
 
 def provide(programs: list[str], package: str) -> None:

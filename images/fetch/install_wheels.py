@@ -17,6 +17,7 @@ PYTHON = Path("/opt/python")
 TORCH = Path("/opt/torch")
 DEVEL = Path("/opt/devel")
 C_COMPILER = Path("/opt/cc")
+CONDA = Path("/opt/conda")
 JAXBAKE = Path("/opt/jaxbake")
 LOCK = json.loads((CELL / "lock.json").read_bytes())
 LIBRARY = "lib/python{}.{}".format(*sys.version_info)
@@ -101,6 +102,9 @@ def main() -> None:
     if LOCK.get("c_compiler"):
         compilers.append(C_COMPILER)
         run(sys.executable, "-I", "-B", BUILD / "fetch/c_compiler.py")
+    conda = [CONDA] if LOCK.get("conda", {}).get("packages") else []
+    if conda:
+        run(sys.executable, "-I", "-B", BUILD / "fetch/conda_prefix.py")
     run(sys.executable, "-I", "-B", BUILD / "fetch/cuda_compat.py")
     if any((LOCK[name] or {}).get("from_source") for name in ("main", "torch")):
         install_from_source()
@@ -108,13 +112,13 @@ def main() -> None:
         add_startup(prefix)
     for file in [CELL / "lock.json", *CELL.glob("constraints*.txt")]:
         shutil.copyfile(file, JAXBAKE / file.name)
-    compile_bytecode(*(prefix / LIBRARY for prefix in prefixes), JAXBAKE)
+    compile_bytecode(*(prefix / LIBRARY for prefix in [*prefixes, *conda]), JAXBAKE)
     # Files from the build context come with the modes of whoever checked them out.
     run("chmod", "-R", "u=rwX,go=rX", JAXBAKE)
 
     shutil.rmtree(HANDED_OVER, ignore_errors=True)
     (BUILD / "root/opt").mkdir(parents=True, exist_ok=True)
-    for folder in [*prefixes, *compilers, JAXBAKE]:
+    for folder in [*prefixes, *compilers, *conda, JAXBAKE]:
         shutil.move(str(folder), BUILD / "root/opt" / folder.name)
 
 

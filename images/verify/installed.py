@@ -21,6 +21,7 @@ CUDA_WHEEL = re.compile(
     r"|cu(?:blas|dnn|fft|file|rand|solver|sparse|sparselt))(?:-cu(?P<major>\d\d))?"
 )
 JAX_PLUGIN = re.compile(r"jax-cuda(?P<major>\d\d)-(?:plugin|pjrt)")
+CONDA = Path("/opt/conda")
 _NATIVE = re.compile(r"\.so(\.\d+)*$|\.bc$|/bin/(ptxas|nvlink|nvcc|cicc|fatbinary)$")
 
 
@@ -62,7 +63,8 @@ class Distribution:
     @cached_property
     def from_conda(self) -> bool:
         """conda rewrites binaries after RECORD is made, so their hashes mean nothing."""
-        return (self._source.read_text("INSTALLER") or "").strip() == "conda"
+        installer = (self._source.read_text("INSTALLER") or "").strip()
+        return installer == "conda" or CONDA in self.folder.parents
 
     @cached_property
     def _requirement_lines(self) -> list[str]:

@@ -38,6 +38,7 @@ class Lock:
     conda_packages: frozenset[str] = frozenset()  # those of Python's prefix
     apt: tuple[str, ...] = ()
     has_c_compiler: bool = False
+    has_conda: bool = False  # packages in a prefix of their own
 
 
 def read_lock(path: Path, environment: str = MAIN) -> Lock:
@@ -66,6 +67,7 @@ def read_lock(path: Path, environment: str = MAIN) -> Lock:
             conda_packages=frozenset(each["name"] for each in raw["python"].get("packages", ())),
             apt=tuple(map(str, raw.get("apt", ()))),
             has_c_compiler=bool(raw.get("c_compiler")) or raw.get("flavor") == "devel",
+            has_conda=bool(raw.get("conda", {}).get("packages")),
         )
     except KeyError as error:
         raise DamagedLock(f"{path} is not a whole lock: it has no {error}") from error

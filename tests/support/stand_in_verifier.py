@@ -12,7 +12,8 @@ from importlib.metadata import distributions
 from pathlib import Path
 
 lock = json.loads(Path("/opt/jaxbake/lock.json").read_text())
-installed = {d.metadata["Name"].lower().replace("_", "-"): d.version for d in distributions()}
+wheels = [d for d in distributions() if not str(d.locate_file("")).startswith("/opt/conda/")]
+installed = {d.metadata["Name"].lower().replace("_", "-"): d.version for d in wheels}
 packages = [*lock["main"]["wheels"], *lock["main"].get("from_source", ())]
 locked = {wheel["name"]: wheel["version"] for wheel in packages}
 on_gpu = "--require-gpu" in sys.argv

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+from datetime import UTC, datetime
 from pathlib import Path
 
 from jaxbake import compat
@@ -87,6 +88,7 @@ def make_channel(root, pythons=PYTHONS):
         _record("pip", "25.0", "h0_0", ["setuptools"]),
         _record("setuptools", "80.0", "h0_0"),
         *_compilers(),
+        *_applications(),
     ]
     for subdir, records in {"linux-64": dict(rows), "noarch": {}}.items():
         folder = root / "conda-forge" / subdir
@@ -107,7 +109,37 @@ def _compilers():
     yield from (_record("sysroot_linux-64", "2.28", "h0_0"), _record("make", "4.4.1", "h0_0"))
 
 
-def _record(name, version, build, depends=()):
+def _applications():
+    """Each is like a real package in what it needs."""
+    py312 = "python >=3.12,<3.13.0a0"
+    yield _record("icu", "73.2", "h0_0", day="2023-05-01")
+    yield _record("icu", "75.1", "h0_0", day="2024-07-01")
+    yield _record("libzlib", "1.2", "h0_0", day="2022-01-01")
+    yield _record("ffmpeg", "6.1", "h0_0", ["libzlib <1.3.0a0"], "2024-01-31")
+    yield _record("ffmpeg", "7.1", "h0_0", ["libzlib >=1.3"], "2024-10-01")
+    yield _record("nodejs", "22.1", "h0_0", ["icu"], "2024-08-01")
+    yield _record("xtb", "6.7", "h0_0", ["icu 73.*"], "2023-06-01")
+    yield _record("wheel", "9.0", "h0_0")  # no Python package, though a wheel has its name
+    for name, version in (("numpy", "2.1.0"), ("numpy", "1.26.0"), ("scipy", "1.12.0")):
+        yield _record(name, version, "py312h0_0", [py312])
+    for name in ("jax", "pytorch"):
+        yield _record(name, "0.6.0", "py312h0_0", [py312])
+    for name in ("libcufft", "libcurand", "libcufft-dev", "libnpp"):
+        yield _record(name, "11.0.0.1", "h0_0", ["cuda-version 12.*"])
+    yield _record("cuda-version", "13.0", "h0_0")
+    for version, cuda, cufft in (("8.2", "12", "11"), ("8.4", "13", "12")):
+        needs = [py312, "numpy", f"cuda-version {cuda}.*", f"libcufft {cufft}.*"]
+        yield _record("openmm", version, "py312h0_0", needs)
+    yield _record("numba", "0.59", "py312h0_0", [py312, "numpy >=1.22,<2.0a0"])
+    yield _record("flax", "0.10", "pyh0_0", ["python", "jax >=0.4.27"])
+    yield _record("old-flax", "0.7", "pyh0_0", ["python", "jax <0.6.0a0"])
+    yield _record("skorch", "2.2", "pyh0_0", ["python", "pytorch"])
+    yield _record("sampler", "1.0", "h0_0", ["libcurand", "libnpp"])
+    yield _record("kernels", "1.0", "h0_0", ["libcufft-dev"])
+
+
+def _record(name, version, build, depends=(), day=None):
+    time = day and int(datetime.fromisoformat(f"{day}T12:00").replace(tzinfo=UTC).timestamp())
     file = f"{name}-{version}-{build}.conda"
     return file, {
         "name": name,
@@ -118,6 +150,7 @@ def _record(name, version, build, depends=()):
         "subdir": "linux-64",
         "sha256": hashlib.sha256(file.encode()).hexdigest(),
         "size": 100,
+        **({"timestamp": time * 1000} if time else {}),
     }
 
 

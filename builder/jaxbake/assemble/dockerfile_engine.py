@@ -39,7 +39,7 @@ def build_with_dockerfile(
     handed |= git_archives(lock, inputs.cell)
     with scratch_dir() as folder:
         with progress.step(f"Unpacking Python {lock.python.version}"):
-            write_python_tar(lock, folder / "python.tar", with_compilers=True)
+            write_python_tar(lock, folder / "python.tar", whole=True)
         handed["python.tar"] = folder / "python.tar"
         downloads = {f"{lock.id}/downloads/{name}": path for name, path in handed.items()}
         return _build(runtime, inputs, {**inputs.files, **downloads}, inputs.labels, None, progress)

@@ -17,6 +17,7 @@ from jaxbake.lock.model import Lock
 from jaxbake.matrix import Cell, Matrix, load_matrix
 from jaxbake.matrix.cell import APPLICATION_KEYS, CHECK_KEYS
 from jaxbake.render.cell_files import LOCK_FILE, SCRIPT_FOLDERS
+from jaxbake.spec.paths import CONDA
 
 
 class BaseCommit:
@@ -122,7 +123,8 @@ def _rows(lock: Lock) -> Iterator[tuple[str, str]]:
     for suffix, environment in zip(("", " (torch's own)"), lock.environments, strict=False):
         yield from ((name + suffix, version) for name, version in environment.versions.items())
     compilers = (*lock.toolchain, *lock.c_compiler)
-    for kind, packages in (("conda", lock.python.packages), ("toolchain", compilers)):
+    prefixes = {"conda": lock.python.packages, "toolchain": compilers, CONDA: lock.added_conda}
+    for kind, packages in prefixes.items():
         yield from ((f"{it.name} ({kind})", f"{it.version} {it.build}") for it in packages)
     yield from ((f"{name} (apt)", "installed") for name in lock.apt)
 

@@ -40,6 +40,7 @@ def plan(
         print_json(plan_document(plans))
     else:
         _print_table(plans)
+        _print_conda(plans)
         print_excluded_gpus(plans, every=explain)
         if not explain:
             print_warnings(plans)
@@ -116,6 +117,8 @@ def _as_json(planned: Plan) -> dict[str, object]:
         document["project_file"] = str(project_file(planned.cell))
     if lock and planned.cell.project:
         document["moves"] = [move.model_dump() for move in lock.moves]
+    if lock and lock.conda:
+        document["conda"] = lock.conda.versions
     if lock and lock.torch:
         document |= {"torch_packages": lock.torch.versions, "torch_held": lock.torch.held}
     return document
@@ -147,6 +150,14 @@ def _print_table(plans: Sequence[Plan]) -> None:
         else:
             table.add_row(each.cell.id, "error" if each.trouble else "refused", style="red")
     console().print(table)
+
+
+def _print_conda(plans: Sequence[Plan]) -> None:
+    for each in plans:
+        if (conda := each.lock and each.lock.conda) and conda.packages:
+            named = ", ".join(f"{name} {conda.versions[name]}" for name in conda.named)
+            size = format_size(sum(package.size for package in conda.packages))
+            say(f"{each.cell.id}, from conda-forge: {named} ({len(conda.packages)} in all, {size})")
 
 
 def _columns(lock: Lock) -> list[str]:

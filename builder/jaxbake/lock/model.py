@@ -94,6 +94,24 @@ class Python(_Frozen):
     packages: Many[CondaPackage]
 
 
+class CondaEnvironment(_Frozen):
+    """What `conda` and a project's conda file add, in a prefix of their own."""
+
+    packages: Many[CondaPackage] = ()  # less Python and what the wheels provide
+    named: Many[Word] = ()  # those that were asked for
+    loads_cuda: bool = False  # they get links to the libraries of NVIDIA's wheels
+    # A project's spec -> why the image has another version of it, or none.
+    loosened: dict[str, str] = Field(default={}, exclude_if=operator.not_)
+    left_out: dict[str, str] = Field(default={}, exclude_if=operator.not_)
+    # Those from after `as_of`, and those for which the channel gives no time.
+    later: Many[Word] = Field(default=(), exclude_if=operator.not_)
+    undated: Many[Word] = Field(default=(), exclude_if=operator.not_)
+
+    @property
+    def versions(self) -> dict[str, str]:
+        return {package.name: package.version for package in self.packages}
+
+
 class Devel(_Frozen):
     packages: Many[CondaPackage] = ()  # none where the base has the compilers
     # What extensions are compiled for, as in TORCH_CUDA_ARCH_LIST.
@@ -146,6 +164,7 @@ class Lock(_Frozen):
     devel: Devel | None = Field(default=None, exclude_if=operator.not_)
     # For Triton, where `devel` brings none.
     c_compiler: Many[CondaPackage] = Field(default=(), exclude_if=operator.not_)
+    conda: CondaEnvironment | None = Field(default=None, exclude_if=operator.not_)
     main: Environment
     torch: Environment | None = None  # only with `torch_mode: separate`
     moves: Many[MovedPin] = Field(default=(), exclude_if=operator.not_)
@@ -163,9 +182,14 @@ class Lock(_Frozen):
         return self.devel.packages if self.devel else ()
 
     @property
+    def added_conda(self) -> tuple[CondaPackage, ...]:
+        return self.conda.packages if self.conda else ()
+
+    @property
     def conda_packages(self) -> tuple[CondaPackage, ...]:
-        """The packages of Python's prefix and of the compilers', each file once."""
-        return tuple(dict.fromkeys((*self.python.packages, *self.toolchain, *self.c_compiler)))
+        """The packages of every conda prefix, each file once."""
+        compilers = (*self.toolchain, *self.c_compiler)
+        return tuple(dict.fromkeys((*self.python.packages, *compilers, *self.added_conda)))
 
     @property
     def download_size(self) -> int:

@@ -16,13 +16,14 @@ from jaxbake.render.store import is_fresh, stored_locks
 from jaxbake.runtime.model import Launch, Runtime, StoredImage
 from jaxbake.spec.application import has_settings_of
 from jaxbake.spec.labels import LOCK_LABEL, lock_checksum
-from jaxbake.spec.paths import OWN_FOLDER, PREFIX
+from jaxbake.spec.paths import CONDA, OWN_FOLDER, PREFIX
 from jaxbake.verify.store import standing_report
 
 # A scheduler names a job's GPUs in the first two. Any other variable of the host could do harm.
 _PASSED_ON = ("CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER", "TERM")
 _OF_THE_IMAGE = (
     PREFIX,
+    CONDA,
     OWN_FOLDER,
     "/usr/bin",
     "/usr/lib",

@@ -29,7 +29,10 @@ from jaxbake.resolve.solver import Solution, Terms, first_candidate, solve_relea
 
 _CUDA_IN_BASE = re.compile(r"cuda[:_-]?([0-9]{2}\.[0-9]+)")
 # Refusals that another release of one major shares, unless they name one of NVIDIA's wheels.
-_LASTING = re.compile(r"no-wheel|demands-collide|undeclared-torch|no-python|as-of|project-.*")
+_LASTING = re.compile(
+    r"no-wheel|demands-collide|undeclared-torch|no-python|as-of|project-.*"
+    r"|no-conda-.*|conda-(in-stack|conflict)"
+)
 _NO_BUILD = ("cpu-only", "torch-cuda", "no-cuda-wheels", "no-base")
 
 

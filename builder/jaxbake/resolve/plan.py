@@ -22,6 +22,7 @@ from jaxbake.matrix import Cell
 from jaxbake.progress import Progress
 from jaxbake.resolve.activity import Activity
 from jaxbake.resolve.conda.c_compiler import NO_C_COMPILER, c_compiler_warnings, needs_c_compiler
+from jaxbake.resolve.conda.findings import conda_warnings
 from jaxbake.resolve.refusal import Refusal
 from jaxbake.threads import side_by_side
 
@@ -113,7 +114,7 @@ def plan_cell(
         compiler = session.conda.solve_c_compiler(cell, solution.system.glibc, old)
         lock = lock.model_copy(update={"c_compiler": compiler})
     warnings = (*solution_warnings(solution, lock), *c_compiler_warnings(cell, lock))
-    return Plan(cell, lock, (*judge_lock(cell, lock), *warnings))
+    return Plan(cell, lock, (*judge_lock(cell, lock), *warnings, *conda_warnings(cell, lock)))
 
 
 def _solve(session: "PlanSession", cell: Cell, old: Lock | None, upgraded: Set[str]) -> "Solution":
@@ -148,4 +149,5 @@ def _kept(cell: Cell, lock: Lock | None, matrix_file: Path | None) -> Plan | Non
         return None
     reviewed = review(cell, lock, matrix_file)
     warnings = c_compiler_warnings(cell, lock, matrix_file) if reviewed.lock else []
+    warnings += conda_warnings(cell, lock) if reviewed.lock else []
     return Plan(cell, reviewed.lock, (*reviewed.findings, *warnings))

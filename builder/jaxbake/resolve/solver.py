@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TypeVar
 
 from packaging.version import Version
@@ -10,7 +11,7 @@ from jaxbake.compat import component_of
 from jaxbake.compat.components import TORCH_FAMILY
 from jaxbake.compat.verdict import errors_in
 from jaxbake.compat.versions import minor_of, numbers
-from jaxbake.lock.model import CondaPackage, Lock, MovedPin, Python
+from jaxbake.lock.model import CondaEnvironment, CondaPackage, Lock, MovedPin, Python
 from jaxbake.lock.verdict import empty_stacks
 from jaxbake.matrix import AUTO, Cell
 from jaxbake.pins.reading import own_python
@@ -27,6 +28,8 @@ from jaxbake.resolve.candidates.pairing import (
     suits_hardware,
 )
 from jaxbake.resolve.candidates.prefetch import prefetching
+from jaxbake.resolve.conda.findings import NeedsTorch
+from jaxbake.resolve.environment.conda import CondaStep
 from jaxbake.resolve.environment.conflicts import Conflict
 from jaxbake.resolve.environment.devel import solve_toolchain, with_build_tools
 from jaxbake.resolve.environment.from_source import check_files
@@ -67,6 +70,7 @@ class Solution:
     cell: Cell  # with its CUDA release, and what its project fills in
     project: ProjectInputs | None
     toolchain: tuple[CondaPackage, ...]
+    conda: CondaEnvironment | None
 
     @property
     def moves(self) -> tuple[MovedPin, ...]:
@@ -114,6 +118,8 @@ def _on_some_python(
         exact = cell.python if len(numbers(cell.python)) > 2 and cell.python[0] == "3" else minor
         try:
             return attempt(*fill_axes(session, replace(cell, python=exact), minor, pinned))
+        except NeedsTorch:
+            return _on_some_python(session, replace(cell, torch=AUTO), terms, attempt)
         except Refusal as failure:
             if isinstance(failure, Conflict) and failure.holds_on_any_python:
                 raise
@@ -149,6 +155,8 @@ def _solve(
     }
     keys |= {axis: axis for axis in AXES if getattr(asked, axis) not in (AUTO, None)}
     toolchain = solve_toolchain(session, cell, system, old)
+    conda = CondaStep(session, cell, system, project.pinned if project else None, old)
+    resolve = partial(_resolved, cell, system, project=project)
     failures: list[Refusal] = []
     minor = cell.python
     hopeless: set[tuple[str, str | None]] = set()  # a Python and a torch that fail with every JAX
@@ -183,12 +191,15 @@ def _solve(
                 hopeless.add((minor, torch))
                 continue
             try:
-                environments = tuple(_resolved(cell, system, requests, project))
-                return Solution(system, candidate, python, environments, cell, project, toolchain)
+                wheels, added = conda.resolve(python, requests, resolve)
+                return Solution(system, candidate, python, wheels, cell, project, toolchain, added)
+            except NeedsTorch:
+                raise
             except Refusal as failure:
                 failures.append(failure)
                 is_the_projects = project and _leaves_jax_out(failure, requests)
-                if is_the_projects or _packages_bring_libraries(requests[0]):
+                is_condas = python.version in conda.hopeless
+                if is_condas or is_the_projects or _packages_bring_libraries(requests[0]):
                     hopeless.add((minor, torch))
                 elif cell.libraries == "wheels":
                     still_open.add(python.version)

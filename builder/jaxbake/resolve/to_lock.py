@@ -57,6 +57,7 @@ def lock_of(asked: Cell, solution: Solution) -> Lock:
         apt=cell.apt,
         python=solution.python,
         devel=devel_of(cell, solution.toolchain, envelope),
+        conda=solution.conda,
         main=environments[0],
         torch=environments[1] if len(environments) > 1 else None,
         moves=solution.moves,

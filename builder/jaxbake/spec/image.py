@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from jaxbake.lock.model import Lock
 from jaxbake.spec.environment import image_environment
 from jaxbake.spec.labels import image_labels
-from jaxbake.spec.paths import PREFIX, SYSTEM_PATH
+from jaxbake.spec.paths import CONDA, PREFIX, SYSTEM_PATH
 
 if TYPE_CHECKING:  # slow to import, and `lock --check` never needs it
     from jaxbake.spec.layers import LayerSpec
@@ -46,6 +46,5 @@ class ImageSpec:
 
 def stack_spec(lock: Lock) -> ImageSpec:
     """The builder adds the layers, since their grouping depends on the base."""
-    return ImageSpec(
-        f"{PREFIX}/bin", image_environment(lock), image_labels(lock), command=("python",)
-    )
+    path = f"{PREFIX}/bin:{CONDA}/bin" if lock.added_conda else f"{PREFIX}/bin"
+    return ImageSpec(path, image_environment(lock), image_labels(lock), command=("python",))

@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 from typing import Iterator
 
-from verify.installed import all_distributions
+from verify.installed import CONDA, all_distributions
 from verify.lockfile import IMAGE_FOLDER, Lock
 from verify.outcome import Outcome, verdict
 
@@ -21,6 +21,7 @@ def open_to_any_user(lock: Lock) -> Outcome:
     roots = {Path(sys.prefix), *(each.folder for each in all_distributions())}
     roots |= {IMAGE_FOLDER, _SYSTEM_CUDA} if lock.system_libraries else {IMAGE_FOLDER}
     roots |= {_DEVEL} if lock.flavor == "devel" else set()
+    roots |= {CONDA} if lock.has_conda else set()
     roots = {root.resolve() for root in roots if root.exists()}
     tops = sorted(root for root in roots if not roots.intersection(root.parents))
     faults = [fault for top in tops for fault in closed_paths(top)]

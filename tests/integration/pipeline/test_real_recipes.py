@@ -87,6 +87,17 @@ def inspected(docker_client, base, page, tmp_path):
     return build
 
 
+def test_ffmpeg_and_openmm_run_on_the_images_numpy_and_cuda(inspected):
+    with inspected(**ENTRY, conda=["ffmpeg", "openmm"]) as image:
+        video = "ffmpeg -f lavfi -i testsrc=duration=1 /tmp/a.mp4 && ffprobe /tmp/a.mp4"
+        assert image.run(video, user="12345").status == 0
+        assert "within tolerance" in image.run("python -m openmm.testInstallation").stdout
+        linked = (
+            "ldd /opt/conda/lib/plugins/libOpenMMCUDA.so | grep -o '/opt/\\S*' | xargs realpath"
+        )
+        assert image.run(linked).stdout.count("/site-packages/nvidia/") >= 2
+
+
 def test_flax_and_optax_train_a_model(inspected):
     with inspected(**ENTRY, packages=["flax", "optax"]) as image:
         assert float(image.run(f"JAX_PLATFORMS=cpu python -c '{TRAIN}'").stdout) < 0.01

@@ -12,6 +12,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from jaxbake.assemble.layers.c_compiler import CCompiler
+from jaxbake.assemble.layers.conda import CondaPackages, CudaLinks
 from jaxbake.assemble.layers.devel import Toolchain, ToolkitLinks
 from jaxbake.assemble.layers.nvrtc import NvrtcLinks, nvrtc_links
 from jaxbake.assemble.layers.overrides import AmendedMetadata, amendments
@@ -30,7 +31,7 @@ from jaxbake.oci.compression import COMPRESSOR
 from jaxbake.oci.manifest import canonical_json
 from jaxbake.oci.tar import EXECUTABLE, PLAIN
 from jaxbake.spec.layers import LayerSpec, Part
-from jaxbake.spec.paths import OWN_FOLDER, PREFIX, TORCH_PREFIX
+from jaxbake.spec.paths import CONDA, OWN_FOLDER, PREFIX, TORCH_PREFIX
 
 MOST_LAYERS = 59  # with the base's. Docker allows about 125, and child images need some.
 LARGE = 4_000_000  # bytes from which a wheel is a layer of its own
@@ -46,7 +47,7 @@ _NVIDIA_ORDER = (
 _WRITERS = (
     *("oci/compression", "oci/tar", "assemble/conda", "assemble/layers/c_compiler"),
     *(f"assemble/layers/{name}" for name in ("writer", "parts", "wheel", "devel", "nvrtc")),
-    "assemble/layers/overrides",
+    *("assemble/layers/overrides", "assemble/layers/conda"),
 )
 _PLANNERS = ("oci/image", "spec/image", "assemble/layers/planning")
 
@@ -64,14 +65,14 @@ def plan_layers(
     version = ".".join(lock.python.version.split(".")[:2])
     main, torch = Scheme(PREFIX, version), Scheme(TORCH_PREFIX, version, is_venv=True)
     python = CondaPrefix(lock.python.packages, lock.platform, PREFIX)
-    compiler = Compiler(
-        python, files["fetch/bytecode.py"], (main.library, torch.library, OWN_FOLDER)
-    )
+    compiled = (main.library, torch.library, Scheme(CONDA, version).library, OWN_FOLDER)
+    compiler = Compiler(python, files["fetch/bytecode.py"], compiled)
     first = [InstalledWheel(wheel, main) for wheel in lock.main.wheels]
     second = [InstalledWheel(wheel, torch) for wheel in lock.torch.wheels] if lock.torch else []
     amended = (*amendments(lock.main, first), *amendments(lock.torch, second))
     startup = _startup(files, [main, torch] if second else [main])
     gcc = CCompiler(lock.c_compiler, lock.platform)
+    conda = _conda_layers(lock, first, compiler)
     hidden = GivenLinks(tuple((compat_links or {}).items()))
 
     def layers(large: int) -> list[LayerSpec]:
@@ -89,6 +90,7 @@ def plan_layers(
             *([_layer("links to NVRTC", (links,))] if (links := nvrtc_links(first)) else []),
             *([_layer("torch's overridden pins", amended)] if amended else []),
             *_devel_layers(lock, first),
+            *conda,
             _compiled("the verifier", [_verifier(files), startup], compiler),
             _layer("the lock", (_cell_files(lock, files), hidden)),
         ]
@@ -96,7 +98,8 @@ def plan_layers(
     # A cell with very many large wheels groups the least large of them too.
     sizes = {each.wheel.size + 1 for each in [*first, *second] if each.wheel.size >= LARGE}
     for large in [LARGE, *sorted(sizes)]:
-        if system_layers + len(planned := layers(large)) <= MOST_LAYERS:
+        # conda's layer does not count, so that it never changes how the wheels are grouped.
+        if system_layers + len(planned := layers(large)) - len(conda) <= MOST_LAYERS:
             break
     return planned
 
@@ -127,9 +130,20 @@ def _devel_layers(lock: Lock, wheels: Sequence[InstalledWheel]) -> list[LayerSpe
     return [_layer("nvcc and GCC", (toolchain,)), links] if lock.toolchain else []
 
 
+def _conda_layers(
+    lock: Lock, wheels: Sequence[InstalledWheel], compiler: Compiler
+) -> list[LayerSpec]:
+    if not (lock.conda and lock.conda.packages):
+        return []
+    packages = CondaPackages(lock, compiler.python)
+    nvidia = tuple(each for each in wheels if _NVIDIA.fullmatch(each.wheel.name))
+    links = [CudaLinks(nvidia)] if lock.conda.loads_cuda else []
+    return [_layer("the conda packages", (packages, *links, Bytecode((packages,), compiler)))]
+
+
 def _layer(title: str, parts: tuple[Part, ...]) -> LayerSpec:
     inputs = [_code_checksum(_WRITERS), [part.identity for part in parts]]
-    derived = (Bytecode, ToolkitLinks, NvrtcLinks, AmendedMetadata)
+    derived = (Bytecode, ToolkitLinks, NvrtcLinks, CudaLinks, AmendedMetadata)
     own = [part for part in parts if not isinstance(part, derived)]
     weight = sum(file.size for part in own for file in part.downloads) + 1_000_000
     return LayerSpec(title, parts, hashlib.sha256(canonical_json(inputs)).hexdigest(), weight)

@@ -1,1 +1,1 @@
-"""Python and the compilers, solved on conda-forge."""
+"""Python, the compilers and a cell's conda packages, solved on conda-forge."""

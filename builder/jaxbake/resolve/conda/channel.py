@@ -1,4 +1,4 @@
-"""Python for the image, and its compilers, from conda-forge."""
+"""The questions that planning asks of conda-forge. A process of its own answers them."""
 
 import base64
 import json
@@ -34,7 +34,10 @@ _SILENCE = 30.0  # after so many seconds of failing, the solver gets no third tr
 _SOLUTION_AGE = 24 * 3600.0
 # NCCL opens libibverbs by name, and the loader then tries the lib folder of Python's own prefix.
 _BESIDE_PYTHON = ["rdma-core"]
-_SOLVER = Path(__file__).with_name("solver.py")
+# It is given this process's module path, so that it finds this very jaxbake.
+_SOLVER = (
+    "import sys; sys.path[:] = sys.argv[1:]; from jaxbake.resolve.conda.solver import main; main()"
+)
 
 
 class CondaChannel:
@@ -42,7 +45,7 @@ class CondaChannel:
         self._client = client
         self._processes = processes
         self._refresh = refresh
-        self._answers: Once[tuple[CondaPackage, ...]] = Once()
+        self._answers: Once[dict[str, Any]] = Once()
 
     def solve_python(self, cell: Cell, minor: str, glibc: str, old: Lock | None) -> Python | None:
         """The newest patch of `minor` that the cell allows, or the old one where it still fits."""
@@ -72,21 +75,22 @@ class CondaChannel:
         return [package.version for package in self._packages(cell, {"list": name})]
 
     def _packages(self, cell: Cell, query: dict[str, Any]) -> tuple[CondaPackage, ...]:
+        return tuple(CondaPackage(**row) for row in self.answer(cell, query)["packages"])
+
+    def answer(self, cell: Cell, query: dict[str, Any]) -> dict[str, Any]:
+        """The solver's reply, in which `packages` have their hashes and sizes."""
         channel, query = self._channel, query | {"subdirs": [cell.platform.conda, "noarch"]}
         age = 0.0 if self._refresh or is_on_this_machine(channel) else _SOLUTION_AGE
         key = json.dumps([channel, query])
-
-        def solve() -> tuple[CondaPackage, ...]:
-            rows = remembered("python", key, lambda: self._ask(channel, query), age)
-            return tuple(CondaPackage(**row) for row in rows)
-
-        return self._answers.get(key, solve)
+        return self._answers.get(
+            key, lambda: remembered("solved", key, lambda: self._ask(channel, query), age)
+        )
 
     @cached_property
     def _channel(self) -> str:
         return conda_channel()
 
-    def _ask(self, channel: str, query: dict[str, Any]) -> list[dict[str, Any]]:
+    def _ask(self, channel: str, query: dict[str, Any]) -> dict[str, Any]:
         # rattler fails slowly and vaguely, so our own client tries the server first.
         self._client.check_reachable(f"{channel}/noarch/repodata.json")
         address = urlsplit(channel)
@@ -107,24 +111,25 @@ class CondaChannel:
         }
         hold_cache()
         tries = 1 if local_path(channel) else BRIEF
-        rows = retrying(lambda: self._run_solver(channel, whole), tries, longest_silence=_SILENCE)
-        for row in rows:
+        reply = retrying(lambda: self._run_solver(channel, whole), tries, longest_silence=_SILENCE)
+        for row in reply["packages"]:
             url = f"{channel}/{row['subdir']}/{row['file']}"
             link = Link(row["file"], url, row["sha256"], row["size"])
             row["sha256"], row["size"] = self._client.hash_and_size(link)
-        return rows
+        return reply
 
-    def _run_solver(self, channel: str, query: dict[str, Any]) -> list[dict[str, Any]]:
-        command = [sys.executable, "-P", str(_SOLVER)]
+    def _run_solver(self, channel: str, query: dict[str, Any]) -> dict[str, Any]:
+        paths = [str(Path(each).absolute()) for each in sys.path]
+        command = [sys.executable, "-P", "-c", _SOLVER, *paths]
         result = self._processes.run(command, self._environment, json.dumps(query))
         if result.returncode:
             raise OutsideTrouble(
                 f"The conda solver stopped: {result.stderr.strip()[-300:] or result.returncode}",
                 "Check the free disk and memory.",
             )
-        reply = json.loads(result.stdout)
+        reply: dict[str, Any] = json.loads(result.stdout)
         if "failure" not in reply:
-            return list(reply["packages"])
+            return reply
         query["refetch"] = True  # rattler caches repodata before it reads it
         reason = " ".join(reply["failure"].split())
         if disk := disk_failure_in(reason, query["cache"]):

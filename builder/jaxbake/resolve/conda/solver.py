@@ -8,25 +8,15 @@ import asyncio
 import json
 import os
 import sys
-from pathlib import Path
 from typing import Any
 
 from packaging.specifiers import SpecifierSet
-from rattler import (
-    BuildString,
-    Channel,
-    Gateway,
-    GenericVirtualPackage,
-    MatchSpec,
-    PackageName,
-    RepoDataRecord,
-    SourceConfig,
-    Version,
-    solve,
-)
+from rattler import MatchSpec, RepoDataRecord
 from rattler.exceptions import SolverError
-from rattler.networking import Client
-from rattler.networking.middleware import AddHeadersMiddleware, MirrorMiddleware
+
+from jaxbake.resolve.conda.placing import place_specs
+from jaxbake.resolve.conda.reasons import unknown_specs
+from jaxbake.resolve.conda.repodata import Repodata, as_json
 
 # Old builds of Python depend on pip. The image gets it as a locked wheel instead.
 _INSTALLED_AS_WHEEL = "pip"
@@ -34,24 +24,21 @@ _INSTALLED_AS_WHEEL = "pip"
 
 class _Query:
     def __init__(self, query: dict[str, Any]) -> None:
-        def login(host: str, path: str) -> dict[str, str] | None:
-            return query["headers"] if host == query["host"] else None
+        self._query, self._repodata = query, Repodata(query)
+        self._records = self._repodata.records
 
-        steps: list[Any] = [AddHeadersMiddleware(login)]
-        if query["mirror"] != query["channel"]:
-            steps.insert(0, MirrorMiddleware({f"{query['channel']}/": [f"{query['mirror']}/"]}))
-        config = SourceConfig(cache_action="no-cache" if query["refetch"] else "cache-or-fetch")
-        client = Client(steps, timeout=query["timeout"])
-        self._gateway = Gateway(Path(query["cache"]), default_config=config, client=client)
-        self._channels = [Channel(query["channel"])]
-        self._query, self._subdirs = query, query["subdirs"]
-
-    async def answer(self) -> list[RepoDataRecord]:
-        records = await self._look()
+    async def answer(self) -> dict[str, Any]:
+        reply: dict[str, Any]
+        if "check" in self._query:
+            reply = {"packages": [], "unknown": await unknown_specs(self._repodata, self._query)}
+        elif "required" in self._query:
+            reply = await place_specs(self._repodata, self._query)
+        else:
+            reply = {"packages": [as_json(record) for record in await self._look()]}
         # Any JSON object passes for repodata without packages, a maintenance notice too.
-        if not records and not await self._records(["python"], recursive=False):
+        if not reply["packages"] and not await self._records(["python"], recursive=False):
             raise LookupError("it has no python")
-        return records
+        return reply
 
     async def _look(self) -> list[RepoDataRecord]:
         if "minor" in self._query:
@@ -83,28 +70,12 @@ class _Query:
                 specs, solution = [*specs, spec], larger
         return sorted(solution, key=lambda record: record.name.normalized)
 
-    async def _records(self, specs: list[str], recursive: bool = True) -> list[RepoDataRecord]:
-        found = await self._gateway.query(self._channels, self._subdirs, specs, recursive=recursive)
-        return [record for subdir in found for record in subdir]
-
     def _kept(self, records: list[RepoDataRecord]) -> list[RepoDataRecord]:
         return [record for record in records if record.file_name in self._query["keep"]]
 
     async def _solve(self, specs: list[str], kept: list[RepoDataRecord]) -> list[RepoDataRecord]:
-        machine = {"__unix": "0", "__linux": "4.18", "__glibc": self._query["glibc"]}
-        virtual = [
-            GenericVirtualPackage(PackageName(n), Version(v), BuildString("0"))
-            for n, v in machine.items()
-        ]
         try:
-            return await solve(
-                self._channels,
-                specs,
-                self._gateway,
-                self._subdirs,
-                locked_packages=kept,
-                virtual_packages=virtual,
-            )
+            return await self._repodata.solve(specs, locked_packages=kept)
         except SolverError:
             return []
 
@@ -136,29 +107,12 @@ def _needed_by(roots: list[str], solution: list[RepoDataRecord]) -> list[RepoDat
     return sorted(needed, key=lambda record: record.name.normalized)
 
 
-def _as_json(record: RepoDataRecord) -> dict[str, Any]:
-    return {
-        "name": record.name.normalized,
-        "version": str(record.version),
-        "file": record.file_name,
-        "sha256": record.sha256.hex() if record.sha256 else None,
-        "size": record.size,
-        "build": str(record.build),
-        "subdir": record.subdir,
-    }
-
-
 def main() -> None:
     reply: dict[str, object]
     try:
-        records = asyncio.run(_Query(json.load(sys.stdin)).answer())
-        reply = {"packages": [_as_json(record) for record in records]}
+        reply = asyncio.run(_Query(json.load(sys.stdin)).answer())
     except Exception as error:
         reply = {"failure": str(error)}
     json.dump(reply, sys.stdout)
     sys.stdout.flush()
     os._exit(0)  # rattler's threads can crash an interpreter that is shutting down
-
-
-if __name__ == "__main__":
-    main()

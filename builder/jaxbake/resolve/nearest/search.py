@@ -24,6 +24,7 @@ from jaxbake.resolve.candidates.cells import (
 )
 from jaxbake.resolve.candidates.pairing import python_minors
 from jaxbake.resolve.choice import solve_cell
+from jaxbake.resolve.nearest.conda import is_condas, nearest_for_conda, with_conda
 from jaxbake.resolve.nearest.edits import (
     by_distance,
     cudas_near,
@@ -51,6 +52,11 @@ def find_nearest(
     session: PlanSession, cell: Cell, refused: Sequence[Finding]
 ) -> tuple[Cell | None, list[Finding]]:
     """The nearest cell, and a warning if part of the search could not be made."""
+    if is_condas(refused):
+        return nearest_for_conda(session, cell, refused), []
+    if cell.conda:  # each try would run the conda solver too
+        found, notes = find_nearest(session, replace(cell, conda=()), refused)
+        return found and with_conda(session, replace(found, conda=cell.conda)), notes
     needs_glibc = any("os" in finding.culprits for finding in refused)
     bare = replace(cell, python=AUTO, packages=(), as_of=None)
     if cell.project and not needs_glibc and not project_resolves(session, bare):

@@ -1,0 +1,98 @@
+"""What a plan says of its conda packages: refusals, and the warnings that the lock records."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from jaxbake.compat import Finding
+from jaxbake.lock.model import Lock
+from jaxbake.matrix import Cell
+from jaxbake.resolve.conda.names import name_of, own_key
+from jaxbake.resolve.conda.rules import NEEDS_CUDA, NO_PACKAGE, NO_RELEASE, OWN_KEY, UNFIT
+from jaxbake.resolve.refusal import Refusal
+
+CHANNEL = "the conda-forge channel"
+_DEVEL = "`flavor: devel`"
+_ELSEWHERE = "A wheel goes under `packages`, and a package of the OS under `apt`."
+_FIXES = {
+    NO_PACKAGE: f"Mend the name. No other channel, such as bioconda, is used. {_ELSEWHERE}",
+    NO_RELEASE: 'Name a version that it has, as in "ffmpeg=7", or none.',
+    NEEDS_CUDA: "Choose a CUDA release that it is built for, or `cuda: auto`.",
+    UNFIT: f"Allow another version of it, or choose a Python that it is built for. {_ELSEWHERE}",
+}
+
+
+def refuse_own_keys(cell: Cell) -> None:
+    findings = [
+        Finding(
+            OWN_KEY,
+            "error",
+            f"`conda` names {spec}, which would be a second copy of a part of the stack.",
+            (name_of(spec),),
+            f"Leave it out, and use {_DEVEL if key == 'flavor' else f'the key `{key}`'}.",
+            "the matrix entry",
+        )
+        for spec in cell.conda
+        if (key := own_key(name_of(spec)))
+    ]
+    if findings:
+        raise Refusal(lambda: findings)
+
+
+class NeedsTorch(Refusal):
+    """A project's entry is then given torch. Any other is refused."""
+
+    def __init__(self, reason: str) -> None:
+        message, fix = (
+            f"{reason}, which the entry does not name.",
+            "Add `torch: auto` to the entry.",
+        )
+        finding = Finding("undeclared-torch", "error", message, ("torch",), fix, CHANNEL)
+        super().__init__(lambda: [finding])
+
+
+def refused_specs(reasons: Mapping[str, Sequence[str]]) -> Refusal:
+    """`reasons` has the rule and the clause for each spec, as the solver gives them."""
+    return Refusal(
+        lambda: [
+            Finding(rule, "error", _asks(spec, why), (name_of(spec),), _FIXES[rule], CHANNEL)
+            for spec, (rule, why) in reasons.items()
+        ]
+    )
+
+
+def _asks(spec: str, why: str) -> str:
+    return f"`conda` asks for {spec}, but {why}" + ("" if "\n" in why else ".")
+
+
+def conda_warnings(cell: Cell, lock: Lock) -> Iterator[Finding]:
+    if not (conda := lock.conda):
+        return
+
+    def warning(
+        rule: str, message: str, specs: Mapping[str, str] | tuple[str, ...], fix: str
+    ) -> Finding:
+        return Finding(rule, "warning", message, tuple(map(name_of, specs)), fix, CHANNEL)
+
+    if conda.left_out:
+        message = f"The image lacks these of the project's conda packages:{_list(conda.left_out)}"
+        yield warning("conda-left-out", message, conda.left_out, _ELSEWHERE)
+    if conda.loosened:
+        versions = lock.main.versions | conda.versions
+        moves = {
+            f"{spec} -> {versions.get(name_of(spec), 'another')}": why
+            for spec, why in conda.loosened.items()
+        }
+        message = f"These of the project's conda packages have another version:{_list(moves)}"
+        yield warning("conda-moved", message, conda.loosened, "Name one under `conda` to insist.")
+    if conda.later:
+        message = (
+            f"conda-forge had nothing that fits on {cell.as_of}, so these are later: "
+            f"{', '.join(conda.later)}."
+        )
+        yield warning("conda-later", message, conda.later, "Name their versions under `conda`.")
+    if conda.undated:
+        message = f"`as_of` cannot hold {', '.join(conda.undated)}: the conda channel has no times."
+        yield warning("conda-undated", message, conda.undated, "Name their versions under `conda`.")
+
+
+def _list(reasons: Mapping[str, str]) -> str:
+    return "".join(f"\n    {spec}: {why}" for spec, why in reasons.items())

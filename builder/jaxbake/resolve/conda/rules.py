@@ -1,0 +1,7 @@
+"""The rules by which a conda spec is refused. The solver's process and its caller share them."""
+
+NO_PACKAGE = "no-conda-package"
+NO_RELEASE = "no-conda-release"
+OWN_KEY = "conda-in-stack"
+NEEDS_CUDA = "conda-cuda"
+UNFIT = "conda-conflict"
