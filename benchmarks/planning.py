@@ -68,17 +68,18 @@ def expire_listings(folder: Path) -> None:
         os.utime(file, (0, 0))
 
 
-def warm(once: Callable[[], tuple[float, float]]) -> tuple[float, float]:
+def after_warming(runs: int, once: Callable[[], tuple[float, float]]) -> tuple[float, float]:
     """The medians, after a run that fills the cache."""
-    _, *timings = (once() for _ in range(RUNS + 1))
+    _, *timings = (once() for _ in range(runs + 1))
     wall, cpu = (statistics.median(column) for column in zip(*timings, strict=True))
     return wall, cpu
 
 
-def time_project(folder: Path, name: str, pyproject: str) -> bool:
+def time_project(folder: Path, name: str, pyproject: str, runs: int) -> bool:
     """Print its rows. Returns whether each is within its bound. Neither tool has a lock yet."""
     project = folder / name
     project.mkdir()
+    warm = partial(after_warming, runs)
     (project / "pyproject.toml").write_text(pyproject)
 
     def uv_lock(*flags: str) -> tuple[float, float]:
@@ -111,15 +112,15 @@ def time_project(folder: Path, name: str, pyproject: str) -> bool:
     return all(within)
 
 
-def time_projects(own: list[Path]) -> None:
+def time_projects(own: list[Path], runs: int) -> None:
     texts = {each.resolve().name: _declared(each) for each in own} or {
         name: _pyproject(lines.split(), ">=3.11") for name, lines in PROJECTS.items()
     }
-    print(f"{os.cpu_count()} cores; warm caches; the median of {RUNS} runs.\n")
+    print(f"{os.cpu_count()} cores; warm caches; the median of {runs} runs.\n")
     print("| project | command | seconds | CPU seconds | of `uv lock` | target |")
     print("|---|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as scratch:
-        within = [time_project(Path(scratch), name, text) for name, text in texts.items()]
+        within = [time_project(Path(scratch), name, text, runs) for name, text in texts.items()]
     print(f"\n{'All are' if all(within) else 'Not all are'} within their targets.\n")
 
 
@@ -139,9 +140,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=("matrix", "projects"))
     parser.add_argument("--project", type=Path, action="append", help="has a pyproject.toml")
+    parser.add_argument("--runs", type=int, default=RUNS, help="of each command on a project")
     arguments = parser.parse_args()
     if arguments.only != "matrix":
-        time_projects(arguments.project or [])
+        time_projects(arguments.project or [], arguments.runs)
     if arguments.only != "projects":
         time_matrix()
 

@@ -26,17 +26,18 @@ class Once(Generic[T]):
     """A memo in which threads that ask for one key share one computation, or its error."""
 
     def __init__(self) -> None:
-        self._locks: dict[Hashable, threading.Lock] = {}
-        self._outcomes: dict[Hashable, T | JaxbakeError] = {}
+        self._slots: dict[Hashable, tuple[threading.Lock, list[T | JaxbakeError]]] = {}
 
     def get(self, key: Hashable, compute: Callable[[], T]) -> T:
-        with self._locks.setdefault(key, threading.Lock()):
-            if key not in self._outcomes:
+        # A key can be slow to hash, so it is looked up once.
+        lock, kept = self._slots.setdefault(key, (threading.Lock(), []))
+        with lock:
+            if not kept:
                 try:
-                    self._outcomes[key] = compute()
+                    kept.append(compute())
                 except JaxbakeError as error:
-                    self._outcomes[key] = error
-        outcome = self._outcomes[key]
+                    kept.append(error)
+        outcome = kept[0]
         if isinstance(outcome, JaxbakeError):
             raise outcome
         return outcome

@@ -7,7 +7,7 @@ from packaging.version import Version
 from jaxbake.compat.freshness import TOOLKIT, Watched, toolkit_row, watched
 from jaxbake.errors import BadInput, OutsideTrouble
 from jaxbake.platforms import DEFAULT_PLATFORM
-from jaxbake.resolve.wheels.finder import parse_file_name
+from jaxbake.resolve.wheels.file_names import parse_file_name
 from jaxbake.sources.client import IndexClient
 from jaxbake.sources.listing import Link, Source
 from jaxbake.sources.settings import index_settings

@@ -112,7 +112,7 @@ class IndexClient:
 
     def _listing(self, source: Source, package: str, platform: Platform) -> list[Link]:
         def rows() -> list[list[Any]]:
-            links = read_links(self._client, source, url, platform)
+            links = read_links(lambda: self._client, source, url, platform)
             return [list(vars(link).values()) for link in links]
 
         url = source.page(package)

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -55,7 +55,9 @@ def is_for(platform: Platform, file: str) -> bool:
     return bool(re.fullmatch(rf"[\w.+!-]+({endings})", file, re.ASCII))
 
 
-def read_links(client: "httpx.Client", source: Source, url: str, platform: Platform) -> list[Link]:
+def read_links(
+    connect: Callable[[], "httpx.Client"], source: Source, url: str, platform: Platform
+) -> list[Link]:
     """The platform's files on a page of `source`, without logins. An index may lack the page."""
     path = local_path(url)
     if path:
@@ -65,7 +67,7 @@ def read_links(client: "httpx.Client", source: Source, url: str, platform: Platf
             raise OutsideTrouble(f"{path} is no list of packages.", "Mend its links.") from None
     else:
         read = partial(_remote_links, url, source, platform)
-        links = fetch(client, url, read, {"Accept": _ACCEPT})
+        links = fetch(connect(), url, read, {"Accept": _ACCEPT})
     return [link for link in links if is_for(platform, link.file)]
 
 

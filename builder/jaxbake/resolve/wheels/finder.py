@@ -3,12 +3,8 @@
 import re
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
-from functools import cache, lru_cache
 
 from packaging.requirements import Requirement
-from packaging.specifiers import InvalidSpecifier, SpecifierSet
-from packaging.tags import Tag, compatible_tags, cpython_tags
-from packaging.utils import parse_sdist_filename, parse_wheel_filename
 from packaging.version import Version
 
 from jaxbake.cache.memo import Once
@@ -16,6 +12,7 @@ from jaxbake.compat.components import STACK, TORCH_FAMILY
 from jaxbake.pins.model import Pin
 from jaxbake.platforms import Platform
 from jaxbake.resolve.base import ANY_GLIBC, UNKNOWN_GLIBC
+from jaxbake.resolve.wheels.file_names import fitting_ranks, parse_file_name, runs_on
 from jaxbake.resolve.wheels.metadata import field_values, requirements_in
 from jaxbake.resolve.wheels.pinned import Checkout, Files, PinnedFiles
 from jaxbake.sources.client import IndexClient
@@ -24,7 +21,6 @@ from jaxbake.sources.routes import Routes, publisher
 
 # Their local versions name a CUDA build, which the entry chooses and the resolver may not.
 BUILT_PER_CUDA = ("jaxlib", *TORCH_FAMILY)
-_OLD_MANYLINUX = {17: "manylinux2014", 12: "manylinux2010", 5: "manylinux1"}
 
 
 @dataclass(frozen=True)
@@ -93,6 +89,7 @@ class Finder:
         self.client = client
         self._dists: Once[dict[Version, Distribution]] = Once()
         self._releases: Once[list[Version]] = Once()
+        self._files: Once[Files] = Once()
         self._days: Once[dict[Version, str]] = Once()
 
     def find(self, target: WheelTarget, package: str) -> dict[Version, Distribution]:
@@ -157,6 +154,9 @@ class Finder:
         return [(each, link) for each in sources for link in links(each, package, target.platform)]
 
     def _usable(self, target: WheelTarget, package: str) -> Files:
+        return self._files.get(target.key(package), lambda: self._sift(target, package))
+
+    def _sift(self, target: WheelTarget, package: str) -> Files:
         """Wheels, and the source of each release that has no wheel for Linux on any Python."""
         files = self.files(target, package)
         wheels = [(source, link) for source, link in files if link.file.endswith(".whl")]
@@ -192,19 +192,18 @@ class Finder:
         return nearby or matching(filter(None, [publisher(build.publisher)]))
 
     def _choose(self, target: WheelTarget, package: str) -> dict[Version, Distribution]:
-        ranks = _tag_ranks(target.platform, target.python, target.glibc)
         best: dict[Version, tuple[tuple[object, ...], Distribution]] = {}
         for position, (source, link) in enumerate(self._usable(target, package)):
             parsed = parse_file_name(link.file)
             if not parsed or (link.yanked and not target.asks_for(package, parsed[0])):
                 continue
             version, build_number, tags = parsed
-            fitting = [ranks[tag] for tag in tags if tag in ranks]
+            fitting = fitting_ranks(tags, target.platform, target.python, target.glibc)
             if not fitting and target.glibc == UNKNOWN_GLIBC and target.pins(package, version):
                 # A pin has no other release to turn to. `build` asks the base for its glibc.
-                newer = _tag_ranks(target.platform, target.python, ANY_GLIBC)
-                fitting = [len(newer) - newer[tag] for tag in tags if tag in newer]
-            if fitting and _runs_on(link.requires_python, target.python):
+                newer = fitting_ranks(tags, target.platform, target.python, ANY_GLIBC)
+                fitting = [-rank for rank in newer]  # so the oldest glibc is the best
+            if fitting and runs_on(link.requires_python, target.python):
                 # The index comes last, and wins a tie: other machines can fetch its file too.
                 is_wheel = link.file.endswith(".whl")
                 in_time = not _is_after(link, target.as_of)
@@ -223,42 +222,3 @@ def _is_after(link: Link, day: str | None) -> bool:
 
 def _plain_builds(package: str, files: Files) -> Files:
     return [each for each in files if package not in BUILT_PER_CUDA or "+" not in each[1].file]
-
-
-def wheel_name_of(file: str) -> str:
-    """uv is shown a source archive under the name of a pure wheel, so that it never builds it."""
-    if file.endswith(".whl"):
-        return file
-    name, version = parse_sdist_filename(file)
-    return f"{name.replace('-', '_')}-{version}-py3-none-any.whl"
-
-
-@lru_cache(maxsize=50_000)
-def parse_file_name(file: str) -> tuple[Version, tuple[object, ...], frozenset[Tag]] | None:
-    try:
-        return parse_wheel_filename(wheel_name_of(file))[1:]
-    except ValueError:
-        return None
-
-
-@cache
-def _runs_on(requires_python: str | None, python: str) -> bool:
-    try:
-        return SpecifierSet(requires_python or "").contains(python)
-    except InvalidSpecifier:
-        return True  # uv mends such text when it reads the metadata
-
-
-@cache
-def _tag_ranks(platform: Platform, python: str, glibc: str) -> dict[Tag, int]:
-    platforms = []
-    for minor in range(Version(glibc).minor, 4, -1):
-        names = (f"manylinux_2_{minor}", _OLD_MANYLINUX.get(minor))
-        platforms += [f"{name}_{platform.machine}" for name in names if name]
-    platforms.append(f"linux_{platform.machine}")
-    release = Version(python).release[:2]
-    interpreter = f"cp{release[0]}{release[1]}"
-    abi = interpreter + ("m" if release < (3, 8) else "")
-    tags = [*cpython_tags(release, [abi], platforms)]
-    tags += compatible_tags(release, interpreter, platforms)
-    return {tag: rank for rank, tag in reversed(list(enumerate(tags)))}

@@ -16,15 +16,19 @@ def requirements_in(
     metadata: str, python: str, platform: Platform, extras: tuple[str, ...]
 ) -> tuple[Requirement, ...]:
     """Those that apply to the image, without their markers."""
-    found = [copy(each) for each in _parsed(metadata) if applies(each, python, platform, extras)]
+    parsed = _parsed(metadata, bool(extras))
+    found = [copy(each) for each in parsed if applies(each, python, platform, extras)]
     for requirement in found:
         requirement.marker = None
     return tuple(found)
 
 
 @cache
-def _parsed(metadata: str) -> tuple[Requirement, ...]:
-    return tuple(valid_requirements(field_values(metadata, "requires-dist")))
+def _parsed(metadata: str, with_extras: bool) -> tuple[Requirement, ...]:
+    lines = field_values(metadata, "requires-dist")
+    if not with_extras:  # most lines are those of an extra, and markers are slow to parse
+        lines = [line for line in lines if "extra ==" not in line or " or " in line]
+    return tuple(valid_requirements(lines))
 
 
 def valid_requirements(lines: Iterable[str]) -> Iterator[Requirement]:

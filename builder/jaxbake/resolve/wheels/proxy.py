@@ -13,7 +13,8 @@ from typing import Any
 from urllib.parse import quote, unquote
 
 from jaxbake.resolve.wheels.dates import Cutoff
-from jaxbake.resolve.wheels.finder import Finder, WheelTarget, wheel_name_of
+from jaxbake.resolve.wheels.file_names import wheel_name_of
+from jaxbake.resolve.wheels.finder import Finder, WheelTarget
 
 
 @dataclass
@@ -59,7 +60,7 @@ class IndexProxy(ThreadingHTTPServer):
         try:
             dists = self._finder.find(endpoint.target, package).values()
             links = [dist.link for dist in dists if endpoint.cutoff.shows(dist)]
-            for link in links:
+            for link in links if file else ():
                 if file == f"{wheel_name_of(link.file)}.metadata":
                     return 200, self._finder.client.metadata(link).encode()
         except Exception as error:
