@@ -103,3 +103,10 @@ def test_a_source_without_upload_times_is_named(plan, tmp_path):
     [finding] = [each for each in planned.findings if each.rule == "undated-source"]
     assert finding.culprits == ("ours",)
     assert (tmp_path / "wheels").as_uri() in finding.message
+
+
+def test_pip_is_one_that_starts_on_the_images_python(plan, index):
+    index.add("pip", "22.0")
+    index.uploaded = lambda file: "2025-01-26" if file.startswith("pip-25") else day_of(file)
+    pips = [plan("12.3", python=each).lock.main.versions["pip"] for each in ("3.10", "3.12")]
+    assert pips == ["22.0", "25.0"]

@@ -65,6 +65,11 @@ def test_the_release_follows_the_project_before_the_stored_lock(project, plan):
     assert project(["jax==0.6.2", *ON_12_8], old=newer).lock.cuda == "12.8"
 
 
+def test_the_release_that_a_conda_file_names_is_heeded(session, tmp_path):
+    (tmp_path / "environment.yml").write_text("dependencies: [jax=0.6.2, cuda-version=12.8]")
+    assert plan_cell(session, cell("auto", tmp_path, project=".")).lock.cuda == "12.8"
+
+
 def test_a_stored_lock_is_judged_by_its_own_release(plan):
     planned = plan("auto", gpus=["V100"])
     [again] = plan_cells([planned.cell], {planned.cell.id: planned.lock})

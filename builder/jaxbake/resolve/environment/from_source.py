@@ -12,6 +12,7 @@ from jaxbake.resolve.environment.conflicts import Conflict
 from jaxbake.resolve.environment.request import Request
 from jaxbake.resolve.refusal import refusal
 from jaxbake.resolve.wheels.constraint import Constraint
+from jaxbake.resolve.wheels.dates import tool_floors
 from jaxbake.resolve.wheels.finder import Distribution
 from jaxbake.resolve.wheels.metadata import valid_requirements
 from jaxbake.resolve.wheels.resolver import Resolution
@@ -61,6 +62,7 @@ def build_tools(request: Request, dist: Distribution, resolution: Resolution) ->
     needed += [Constraint(f"{n}=={v}", f"The image has {n} {v}", False) for n, v in stack.items()]
     if "torch" in stack and numbers(stack["torch"]) < (2, 2):
         needed.append(Constraint("setuptools<70", "torch before 2.2 needs it to build", False))
+    needed += tool_floors(request.target)
     # The project's pins of the stack stay, since only the project may know where those files are.
     project = request.target.project and request.target.project.only(stack)
     target = replace(request.target, project=project, overrides=(), wheels_only=True)

@@ -14,6 +14,7 @@ from jaxbake.resolve.candidates.pairing import pins_of
 from jaxbake.resolve.environment.conflicts import Conflict
 from jaxbake.resolve.session import PlanSession
 from jaxbake.resolve.wheels.constraint import Constraint
+from jaxbake.resolve.wheels.dates import tool_floors
 from jaxbake.resolve.wheels.finder import Distribution, WheelTarget
 from jaxbake.resolve.wheels.resolver import Resolution
 
@@ -92,3 +93,4 @@ def root_constraints(request: Request) -> Iterator[Constraint]:
             if numbers(torch) < fixed:
                 yield Constraint(name, f"torch {torch} imports it without requiring it")
     yield Constraint("pip", "Every environment has pip")
+    yield from tool_floors(request.target)

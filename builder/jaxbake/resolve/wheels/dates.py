@@ -7,8 +7,11 @@ from dataclasses import dataclass
 from packaging.version import Version
 
 from jaxbake.compat import component_of
+from jaxbake.compat.versions import numbers
 from jaxbake.resolve.wheels.constraint import Constraint, overridden
 from jaxbake.resolve.wheels.finder import Distribution, Finder, WheelTarget
+
+_ON_PYTHON_3_12 = ("pip>=23.1.2", "setuptools>=66.1")
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,14 @@ class Cutoff:
         """
         days = [dist.uploaded or "" for dist in self.demanded if not component_of(dist.name)]
         return Cutoff(max(days), self.demanded) if days else None
+
+
+def tool_floors(target: WheelTarget) -> list[Constraint]:
+    """A pin or a rule may demand a Python on which the day's pip and setuptools do not start."""
+    if not target.as_of or numbers(target.python) < (3, 12):
+        return []
+    reason = "Earlier releases use pkgutil.ImpImporter, which Python 3.12 removed"
+    return [Constraint(text, reason, False, "as-of", soft=True) for text in _ON_PYTHON_3_12]
 
 
 def cutoff_for(finder: Finder, target: WheelTarget, constraints: Sequence[Constraint]) -> Cutoff:
