@@ -8,10 +8,11 @@ import re
 import pytest
 import yaml
 
+from jaxbake.resolve.choice import solve_cell
 from jaxbake.resolve.plan import plan_cell
 from jaxbake.resolve.refusal import Refusal
 from jaxbake.resolve.session import open_session
-from jaxbake.resolve.solver import solve_cell
+from jaxbake.resolve.solver import Terms
 from support.index import Index
 from support.small_project import ROOT
 from support.world import cell
@@ -68,7 +69,7 @@ def test_it_plans_as_the_page_says(session, tmp_path, entry, rule):
     asked = cell(folder=tmp_path, **entry)
     if rule:
         with pytest.raises(Refusal) as refused:
-            solve_cell(session, asked)
+            solve_cell(session, asked, Terms())
         assert rule in [finding.rule for finding in refused.value.findings]
         return
     planned = plan_cell(session, asked)
