@@ -71,7 +71,7 @@ def plan_cells(
     if stale := [cell for cell in dict.fromkeys(cells) if cell not in plans]:
         from jaxbake.resolve.session import open_session
 
-        activity = Activity(progress or Progress())
+        activity = Activity(progress := progress or Progress())
 
         def plan_one(cell: Cell) -> Plan:
             own = replace(session, doing=partial(activity.update, cell.id))
@@ -87,7 +87,7 @@ def plan_cells(
 
         facts()  # load them once, before each thread would
         title = f"Resolving {stale[0].id if len(stale) == 1 else f'{len(stale)} cells'}"
-        with activity.reported(title), open_session(bool(upgrade)) as session:
+        with progress.step(title), open_session(bool(upgrade)) as session:
             plans |= zip(stale, side_by_side(plan_one, stale, _CELLS_AT_ONCE), strict=True)
     return [plans[cell] for cell in cells]
 

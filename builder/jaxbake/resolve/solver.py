@@ -8,22 +8,18 @@ from typing import TypeVar
 from packaging.version import Version
 
 from jaxbake.compat import component_of
-from jaxbake.compat.components import TORCH_FAMILY
 from jaxbake.compat.verdict import errors_in
-from jaxbake.compat.versions import minor_of, numbers
+from jaxbake.compat.versions import numbers
 from jaxbake.lock.model import CondaEnvironment, CondaPackage, Lock, MovedPin, Python
 from jaxbake.lock.verdict import empty_stacks
 from jaxbake.matrix import AUTO, Cell
 from jaxbake.pins.reading import own_python
-from jaxbake.pins.requirements import applies
 from jaxbake.resolve.base import BaseSystem, base_system
 from jaxbake.resolve.candidates.by_date import python_lateness
 from jaxbake.resolve.candidates.cells import candidates, listing_target, package_constraints
 from jaxbake.resolve.candidates.pairing import (
     Candidate,
     distances,
-    external_jax,
-    external_torch,
     pins_of,
     suits_hardware,
 )
@@ -32,6 +28,7 @@ from jaxbake.resolve.conda.findings import NeedsTorch
 from jaxbake.resolve.environment.conda import CondaStep
 from jaxbake.resolve.environment.conflicts import Conflict
 from jaxbake.resolve.environment.devel import solve_toolchain, with_build_tools
+from jaxbake.resolve.environment.dividing import requests_for
 from jaxbake.resolve.environment.from_source import check_files
 from jaxbake.resolve.environment.request import Request, Resolved
 from jaxbake.resolve.environment.resolving import check_without_jax
@@ -178,7 +175,7 @@ def _solve(
             session.doing(
                 f"resolving jax {candidate.jax.jax} on CUDA {cell.cuda} and Python {minor}"
             )
-            requests = _requests(bare, cell, candidate, old)
+            requests = requests_for(bare, cell, candidate, old)
             floors = (*terms.floors, (), ())
             requests = [replace(r, floors=own) for r, own in zip(requests, floors, strict=False)]
             requests = list(with_project_pins(requests, project)) if project else requests
@@ -245,37 +242,6 @@ def _pythons(
         minors = [minor for minor in minors if minor in built] or minors
     minors.sort(key=lambda m: not (old and old.python.version.startswith(f"{m}.")))
     return sorted(minors, key=lambda minor: python_lateness(finder, target, minor))
-
-
-def _requests(bare: Request, cell: Cell, candidate: Candidate, old: Lock | None) -> list[Request]:
-    """The main environment, and that of a separate torch. `bare` has the target and `packages`."""
-    target, jax, torch = bare.target, candidate.jax, candidate.torch
-    packages = tuple(
-        replace(each, text=each.text.partition(";")[0].strip())
-        for each in bare.packages
-        if applies(each.requirement, target.python, target.platform)
-    )
-    cuda = cell.cuda if cell.libraries == "wheels" else None
-    main = replace(bare, jax=jax, cuda=cuda, cudnn=cell.cudnn, old=old.main.versions if old else {})
-    if not torch or cell.torch_mode != "separate":
-        target = replace(target, builds=candidate.builds)
-        return [replace(main, target=target, torch=torch, packages=packages)]
-    for_torch = [each for each in packages if each.installs and _needs_torch(bare, each)]
-    separate = replace(
-        bare,
-        target=replace(target, builds=external_torch(torch)),
-        torch=torch,
-        cuda=minor_of(torch.cuda or ""),
-        packages=(*for_torch, *(each for each in packages if not each.installs)),
-        old=old.torch.versions if old and old.torch else {},
-    )
-    rest = tuple(each for each in packages if each not in for_torch)
-    target = replace(target, builds=external_jax(jax))
-    return [replace(main, target=target, packages=rest), separate]
-
-
-def _needs_torch(request: Request, constraint: Constraint) -> bool:
-    return constraint.package in TORCH_FAMILY or "torch" in (request.resolve([constraint]) or {})
 
 
 def _resolved(

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from jaxbake.cli import progress
 from jaxbake.cli.main import main
-from jaxbake.resolve import activity
 from support.index import Index
 from support.world import add_jax, make_channel
 
@@ -79,7 +79,7 @@ def test_one_cells_failing_source_leaves_the_others(run, tmp_path):
 
 
 def test_plan_says_what_it_does_and_why_a_gpu_is_out_but_no_aside(run, monkeypatch):
-    monkeypatch.setattr(activity, "_EVERY", 0.001)
+    monkeypatch.setattr(progress, "_FIRST_PAUSE", 0.001)
     code, output, errors = run("plan", entries=["{cuda: 12.3, jax: 0.6.2}", "{gpus: V100}"])
     assert code == 0
     assert "Resolving 2 cells" in errors and "cudaauto: " in errors
