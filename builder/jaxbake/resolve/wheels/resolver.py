@@ -4,6 +4,7 @@ import re
 import sys
 from collections.abc import Mapping, Sequence
 from copy import copy
+from functools import partial
 
 from packaging.utils import canonicalize_name
 from packaging.version import Version
@@ -16,6 +17,7 @@ from jaxbake.resolve.wheels.constraint import Constraint, overridden
 from jaxbake.resolve.wheels.dates import Cutoff, cutoff_for, newest_on_the_day
 from jaxbake.resolve.wheels.finder import Distribution, Finder, WheelTarget
 from jaxbake.resolve.wheels.proxy import IndexProxy
+from jaxbake.threads import side_by_side
 
 Resolution = dict[str, Distribution]
 
@@ -48,9 +50,10 @@ class Resolver:
         """None where the constraints conflict."""
         if not any(each.installs for each in constraints):
             return {}
-        for each in constraints:
-            if each.key == "packages" and each.installs and not self._may_be_met(target, each):
-                return None
+        asked = [each for each in constraints if each.key == "packages" and each.installs]
+        bounded = [each for each in asked if each.requirement.specifier]
+        if not all(side_by_side(partial(self._may_be_met, target), bounded)):
+            return None
         cutoff = cutoff_for(self._finder, target, constraints)
         found = self._ask(target, cutoff, constraints, preferred or {})
         wider = cutoff.widened() if found is None else None
