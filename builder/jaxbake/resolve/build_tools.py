@@ -23,8 +23,9 @@ from jaxbake.places import cache_dir
 from jaxbake.resolve.base import UNKNOWN_GLIBC
 from jaxbake.resolve.candidates.cells import listing_target
 from jaxbake.resolve.session import open_session
+from jaxbake.resolve.wheels.constraint import Constraint
+from jaxbake.resolve.wheels.dates import tool_floors
 from jaxbake.resolve.wheels.metadata import valid_requirements
-from jaxbake.resolve.wheels.resolver import Constraint
 
 _WHEELS = TypeAdapter(list[Wheel])
 
@@ -68,6 +69,7 @@ def _resolve(cell: Cell, lock: Lock, wanted: list[Requirement]) -> list[Wheel]:
         named = target.named | {canonicalize_name(requirement.name) for requirement in wanted}
         target = replace(target, python=minor_of(lock.python.version), named=named)
         constraints = [*(Constraint(str(requirement)) for requirement in wanted), *stack]
+        constraints += tool_floors(target)
         found = session.resolver.resolve(replace(target, wheels_only=True), constraints, image)
         if found is None:
             raise CheckFailed(
