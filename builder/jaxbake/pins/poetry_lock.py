@@ -90,7 +90,7 @@ class _Lock:
         }
         self._by_name: dict[str, list[Package]] = {}
         for package in document.get("package", ()):
-            same = self._by_name.setdefault(canonicalize_name(package["name"]), [])
+            same = self._by_name.setdefault(canonicalize_name(package["name"], validate=True), [])
             same += [package] if admits(package.get("python-versions", "*"), python) else []
             if len(same) > MOST_RELEASES:
                 raise ValueError(f"it has over {MOST_RELEASES} releases of one package")

@@ -111,7 +111,8 @@ class _Graph:
         self._supported = document.get("supported-markers", [])
         self._by_name: dict[str, list[Package]] = {}
         for package in document["package"]:
-            self._by_name.setdefault(canonicalize_name(package["name"]), []).append(package)
+            name = canonicalize_name(package["name"], validate=True)
+            self._by_name.setdefault(name, []).append(package)
         if any(len(same) > MOST_RELEASES for same in self._by_name.values()):
             raise ValueError(f"it has over {MOST_RELEASES} releases of one package")
 

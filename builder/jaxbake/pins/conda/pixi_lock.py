@@ -84,6 +84,10 @@ def _name(package: PixiPackage) -> str:
     return canonicalize_name(package.record.get("name") or re.split(r"-\d", file)[0])
 
 
+def _wheel_name(package: PixiPackage) -> str:
+    return canonicalize_name(_name(package), validate=True)
+
+
 def _wheel_pins(packages: Sequence[PixiPackage], stated: Stated) -> Iterator[Pin]:
     for package in packages:
         location, record = package.location.removeprefix("direct+"), package.record
@@ -95,14 +99,14 @@ def _wheel_pins(packages: Sequence[PixiPackage], stated: Stated) -> Iterator[Pin
             present = set(map(_name, packages))
             needs = {canonicalize_name(e.name) for e in asked if "extra" not in str(e.marker)}
             version = str(Version(record["version"]))
-            yield Pin(_name(package), version, git=git, needs=tuple(sorted(needs & present)))
+            yield Pin(_wheel_name(package), version, git=git, needs=tuple(sorted(needs & present)))
         elif package.is_wheel and ARCHIVE.search(location):
             url = as_url(location.partition("#")[0], stated.path.parent)
             file, sha256 = unquote(urlsplit(url).path.rpartition("/")[2]), record.get("sha256")
             stem = re.sub(r"\.(tar\.gz|zip)$", "", file)
             version = record.get("version") or stem.split("-")[1 if stem == file else -1]
             hashes, link = frozenset([sha256] if sha256 else ()), Link(file, url, sha256)
-            yield Pin(_name(package), str(Version(version)), hashes=hashes, links=(link,))
+            yield Pin(_wheel_name(package), str(Version(version)), hashes=hashes, links=(link,))
         elif not package.spec and location.strip("./") and not location.endswith("@ ."):
             stated.from_folders.append(_name(package))
 
