@@ -90,7 +90,7 @@ def test_as_of_takes_a_later_upload_only_where_there_is_no_other(plan):
 @pytest.mark.parametrize(
     ("spec", "rule", "words"),
     [
-        ("hmmer", "no-conda-package", "no package hmmer. Mend the name"),
+        ("hmmer", "no-conda-package", "bioconda's, and `apt: [hmmer]`"),
         ("ffmpg", "no-conda-package", "though it has ffmpeg"),
         ("ffmpeg>>7", "no-conda-release", "cannot read"),
         ("ffmpeg=9", "no-conda-release", "only 7.1, 6.1"),

@@ -13,7 +13,7 @@ CHANNEL = "the conda-forge channel"
 _DEVEL = "`flavor: devel`"
 _ELSEWHERE = "A wheel goes under `packages`, and a package of the OS under `apt`."
 _FIXES = {
-    NO_PACKAGE: f"Mend the name. No other channel, such as bioconda, is used. {_ELSEWHERE}",
+    NO_PACKAGE: f"No other channel is used. Mend the name, or take it from elsewhere. {_ELSEWHERE}",
     NO_RELEASE: 'Name a version that it has, as in "ffmpeg=7", or none.',
     NEEDS_CUDA: "Choose a CUDA release that it is built for, or `cuda: auto`.",
     UNFIT: f"Allow another version of it, or choose a Python that it is built for. {_ELSEWHERE}",

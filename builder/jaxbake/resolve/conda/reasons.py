@@ -2,7 +2,7 @@
 
 import difflib
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from rattler import MatchSpec, RepoDataRecord, Version
@@ -15,6 +15,11 @@ from jaxbake.resolve.conda.rules import NEEDS_CUDA, NO_PACKAGE, NO_RELEASE, UNFI
 Reason = tuple[str, str]  # a rule, and the clause
 
 _OF_CUDA = re.compile(rf"\b(cuda-version|{'|'.join(CUDA_LIBRARIES)})\b")
+# bioconda's tools that protein projects need, and their names in Debian.
+_IN_APT = {
+    **{name: name for name in ("hmmer", "hhsuite", "mmseqs2", "samtools")},
+    **{"kalign2": "kalign", "kalign3": "kalign", "blast": "ncbi-blast+"},
+}
 _MOST_VERSIONS = 8
 _MOST_LINES = 10
 
@@ -24,12 +29,18 @@ async def unknown_specs(repodata: Repodata, query: dict[str, Any]) -> dict[str, 
     names, found = set(await repodata.names()), {}
     for spec in query["check"]:
         if (name := name_of(spec)) not in names:
-            near = difflib.get_close_matches(name, names, n=1, cutoff=0.85)
-            guess = f", though it has {near[0]}" if near else ""
-            found[spec] = NO_PACKAGE, f"conda-forge has no package {name}{guess}"
+            found[spec] = NO_PACKAGE, _no_package(name, names)
         elif why := no_release(spec, await repodata.records([name], recursive=False)):
             found[spec] = NO_RELEASE, why
     return found
+
+
+def _no_package(name: str, names: Iterable[str] = ()) -> str:
+    lacks = f"conda-forge has no package {name}"
+    if name in _IN_APT:
+        return f"{lacks}: it is bioconda's, and `apt: [{_IN_APT[name]}]` gives that of the OS"
+    near = difflib.get_close_matches(name, names, n=1, cutoff=0.85)
+    return f"{lacks}, though it has {near[0]}" if near else lacks
 
 
 def unreadable(spec: str) -> str | None:
@@ -43,7 +54,7 @@ def unreadable(spec: str) -> str | None:
 def no_release(spec: str, records: Sequence[RepoDataRecord]) -> str | None:
     """`records` are those of the spec's name."""
     if not records:
-        return f"conda-forge has no package {name_of(spec)}"
+        return _no_package(name_of(spec))
     if (why := unreadable(spec)) or any(map(MatchSpec(spec).matches, records)):
         return why
     versions = [*dict.fromkeys(map(str, sorted((r.version for r in records), reverse=True)))]
