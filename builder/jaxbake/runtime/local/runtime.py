@@ -52,13 +52,11 @@ class LocalRuntime:
         with scratch_dir() as scratch:
             root = make_root(self.store.stack(image), self.launcher, scratch, writable=False)
             variables = {"HOME": "/tmp", **launch.environment}
+            folders = sorted([launch.folder, *launch.other_folders])
             binds = [
                 *name_files(True, scratch),
-                *(_empty_tmp(scratch, path) for path in ("/tmp", "/var/tmp")),
-                *(
-                    Bind(folder, str(folder), writable=True)
-                    for folder in sorted([launch.folder, *launch.other_folders])
-                ),
+                *(_empty_tmp(scratch, path, folders) for path in ("/tmp", "/var/tmp")),
+                *(Bind(folder, str(folder), writable=True) for folder in folders),
             ]
             container = Container(
                 root=root,
@@ -147,9 +145,12 @@ def _writes_only_to_tmp(job: Job, user: str) -> bool:
     return job.tmp and not job.outputs and user.partition(":")[0] not in ("", "0", "root")
 
 
-def _empty_tmp(scratch: Path, path: str) -> Bind:
+def _empty_tmp(scratch: Path, path: str, mounted: Sequence[Path] = ()) -> Bind:
     (folder := scratch / path.replace("/", "-")).mkdir()
     folder.chmod(0o1777)
+    for each in mounted:  # Apptainer makes no mount point inside another mount
+        if each.is_relative_to(path):
+            (folder / each.relative_to(path)).mkdir(parents=True, exist_ok=True)
     return Bind(folder, path, writable=True)
 
 
