@@ -66,7 +66,7 @@ class Application:
         if cell.setup:
             # Without the checks, the user and the command, whose edits are to run nothing again.
             image = _for_jobs(stack, spec.environment).append([*below, *source])
-            changes = [setup_layer(runtime, image, inputs.base.image, cell.setup, self.progress)]
+            changes = [setup_layer(runtime, image, inputs.base.image, cell, self.progress)]
         labels = application_labels(cell, self._source_checksum, inputs.recipe)
         labels |= {SOURCE_LAYER_LABEL: source[0].diff_id} if source else {}
         config = replace(spec, labels=labels).config(stack.config)

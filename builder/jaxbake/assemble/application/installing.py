@@ -10,7 +10,14 @@ from pathlib import Path
 from packaging.utils import canonicalize_name
 from pydantic import BaseModel
 
-from jaxbake.assemble.application.jobs import WORK, failure, layer_key, project_job, store_changes
+from jaxbake.assemble.application.jobs import (
+    WORK,
+    but_for_env,
+    failure,
+    layer_key,
+    project_job,
+    store_changes,
+)
 from jaxbake.assemble.application.package import SourcePackage
 from jaxbake.assemble.application.source import SourceTree
 from jaxbake.assemble.base.apt import write_package_changes
@@ -126,10 +133,14 @@ class PackageInstaller:
             f"{WORK}/request.json": json.dumps({**request, "requires": requires}).encode(),
             **{f"{WORK}/downloads/{tool.file}": cached_path(tool) for tool in tools},
         }
-        variables = {n: it for n, it in package.variables.items() if n not in dict(cell.env)}
         command = [PYTHON, "-I", "-B", f"{WORK}/{_SCRIPT.name}"]
-        job = project_job("building the package", command, folder / "changes.tar", files, variables)
-        return replace(job, outputs={f"{WORK}/result.json": folder / "result.tar"})
+        job = project_job("building the package", command, folder / "changes.tar", cell)
+        return replace(
+            job,
+            environment={**job.environment, **but_for_env(package.variables, cell)},
+            files={**job.files, **files},
+            outputs={f"{WORK}/result.json": folder / "result.tar"},
+        )
 
     def _with_compiler(self) -> Image:
         if not (packages := self.package.os_packages):

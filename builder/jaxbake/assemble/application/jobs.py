@@ -16,10 +16,10 @@ from jaxbake.assemble.base.root_layer import (
     write_members,
 )
 from jaxbake.errors import CheckFailed, JaxbakeError
+from jaxbake.matrix import Cell
 from jaxbake.oci.blobs import CachedLayer, index_layer, layer_in, store_tar
 from jaxbake.oci.compression import read_chunks
 from jaxbake.oci.manifest import canonical_json
-from jaxbake.oci.tar import Files
 from jaxbake.redaction import redact
 from jaxbake.runtime.errors import DiskFull, is_disk_full
 from jaxbake.runtime.model import Job, Outcome
@@ -30,11 +30,12 @@ _AUTHORITIES = f"{WORK}/ca.crt"
 _TRUSTING = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "PIP_CERT", "GIT_SSL_CAINFO")
 _SETTINGS = {
     **dict.fromkeys((*_TRUSTING, "CMAKE_TLS_CAINFO"), _AUTHORITIES),
-    **{"JAX_PLATFORMS": "cpu", "JAX_PLATFORM_NAME": "cpu", "HOME": "/root", "LANG": "C.UTF-8"},
+    **{"HOME": "/root", "LANG": "C.UTF-8"},
     **{"PYTHONDONTWRITEBYTECODE": "1", "PYTHONHASHSEED": "0", "SOURCE_DATE_EPOCH": "315532800"},
     **{"PIP_NO_CACHE_DIR": "1", "PIP_ROOT_USER_ACTION": "ignore"},
     "DEBIAN_FRONTEND": "noninteractive",
 }
+_ON_THE_CPU = {"JAX_PLATFORMS": "cpu", "JAX_PLATFORM_NAME": "cpu"}
 _TEMPORARY = re.compile(rf"({WORK[1:]}|tmp|var/tmp|run/\.containerenv)(/.*)?", re.DOTALL)
 _LINES = 40
 
@@ -43,14 +44,17 @@ def layer_key(*decisive: object) -> str:
     return hashlib.sha256(canonical_json(["application", *decisive])).hexdigest()
 
 
-def project_job(
-    doing: str, command: Sequence[str], changes: Path, files: Files, variables: Mapping[str, str]
-) -> Job:
+def project_job(doing: str, command: Sequence[str], changes: Path, cell: Cell) -> Job:
     """As a Dockerfile's RUN: root, with the host's network, its proxies and its CAs."""
     proxies = usual_proxies()
-    environment = {**_SETTINGS, **proxies, **{n.upper(): it for n, it in proxies.items()}}
-    job = Job(doing, command, _HOURS * 3600, {**environment, **variables}, "0:0", network=True)
-    return replace(job, changes=changes, files={**files, _AUTHORITIES: trusted_authorities()})
+    usual = {**_SETTINGS, **proxies, **{name.upper(): it for name, it in proxies.items()}}
+    environment = {**but_for_env(usual, cell), **_ON_THE_CPU}
+    job = Job(doing, command, _HOURS * 3600, environment, "0:0", network=True)
+    return replace(job, changes=changes, files={_AUTHORITIES: trusted_authorities()})
+
+
+def but_for_env(variables: Mapping[str, str], cell: Cell) -> dict[str, str]:
+    return {name: value for name, value in variables.items() if name not in dict(cell.env)}
 
 
 def store_changes(

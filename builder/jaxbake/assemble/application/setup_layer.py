@@ -1,13 +1,13 @@
 """`setup`: the user's commands, and what they change as one layer."""
 
 import re
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from jaxbake.assemble.application.jobs import failure, layer_key, project_job, store_changes
 from jaxbake.assemble.base.apt import obtain_fakeroot
 from jaxbake.cache.leases import exclusive, scratch_dir
+from jaxbake.matrix import Cell
 from jaxbake.oci.blobs import find_config, find_layer, store_config
 from jaxbake.oci.image import Image, Layer
 from jaxbake.progress import Progress
@@ -28,14 +28,15 @@ done
 
 
 def setup_layer(
-    runtime: Runtime, image: Image, base: Image, commands: Sequence[str], progress: Progress
+    runtime: Runtime, image: Image, base: Image, cell: Cell, progress: Progress
 ) -> Layer:
+    commands = cell.setup
     key = layer_key("setup", image.fingerprint, commands)
     with exclusive(key):
         if (layer := find_layer(key)) is None:
             with progress.step("Running setup"), scratch_dir() as folder:
                 script = ["/bin/sh", "-c", _EACH, "setup", *commands]
-                job = project_job("running setup", script, folder / "changes.tar", {}, {})
+                job = project_job("running setup", script, folder / "changes.tar", cell)
                 fakeroot = _fakeroot(runtime, base, folder)
                 outcome = runtime.run(image, replace(job, fakeroot=fakeroot))
                 if outcome.status != 0:
