@@ -2,7 +2,6 @@
 
 import json
 import re
-import shutil
 import subprocess
 from contextlib import contextmanager
 from dataclasses import replace
@@ -14,7 +13,6 @@ from jaxbake.render.store import stored_locks, write_cell
 from jaxbake.resolve.plan import plan_cells
 from support.bases import own_base
 from support.images import run_in
-from support.needs import unavailable
 from support.registry import free_port
 from support.small_project import ROOT, SmallProject, default_lock
 
@@ -100,17 +98,18 @@ def test_python_names_a_user_that_the_image_lacks(docker_client, lab):
     assert run_in(docker_client, lab, script, user="12345", read_only=True).stdout == "uid_12345\n"
 
 
-@pytest.mark.parametrize("lab", ["conda"], indirect=True)
-def test_the_dev_container_starts_with_the_images_programs_on_its_path(lab, tmp_path):
-    if not shutil.which("npm"):
-        unavailable("the devcontainer command comes by npm")
-    output("npm", "install", "--prefix", tmp_path / "cli", "@devcontainers/cli")
-    devcontainer = tmp_path / "cli/node_modules/.bin/devcontainer"
-    [settings] = re.findall(r"```json\n(.*?)```", RECIPES, re.DOTALL)
-    (tmp_path / "own/.devcontainer").mkdir(parents=True)
-    file = tmp_path / "own/.devcontainer/devcontainer.json"
-    file.write_text(settings.replace("IMAGE", lab.tags[0]))
-    where = ("--workspace-folder", tmp_path / "own")
-    with removed(json.loads(output(devcontainer, "up", *where))["containerId"]):
-        found = output(devcontainer, "exec", *where, "sh", "-c", "which python jupyter; ls -A")
-    assert found.split() == ["/opt/python/bin/python", "/opt/conda/bin/jupyter", ".devcontainer"]
+def test_the_dev_container_has_the_python_that_it_names(docker_client, base, tmp_path):
+    """Docker is asked for what the settings mean, as the dev container tools would ask it."""
+    [text] = re.findall(r"```json\n(.*?)```", RECIPES, re.DOTALL)
+    image = (
+        SmallProject.create(tmp_path, base=base, lean=True).build(docker_client, "--no-gpu").image
+    )
+    settings = json.loads(text.replace("IMAGE", image.tags[0]))
+    python = settings["customizations"]["vscode"]["settings"]["python.defaultInterpreterPath"]
+    flags = [*settings["runArgs"], f"--init={settings['init']}", "--entrypoint=sleep"]
+    flags += [f"--volume={tmp_path}:/workspaces/own", "--workdir=/workspaces/own"]
+    started = output("docker", "run", "--detach", *flags, settings["image"], "infinity")
+    with removed(started.strip()) as container:
+        script = "command -v python; python -m json.tool matrix.yaml >/dev/null; df -h /dev/shm"
+        found = output("docker", "exec", container, "sh", "-ec", script).split()
+    assert (found[0], "8.0G" in found) == (python, True)
