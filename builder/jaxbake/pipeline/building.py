@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 
-from jaxbake.assemble.application.builder import Application
 from jaxbake.assemble.base.choice import BaseImage, obtain_base
 from jaxbake.assemble.inputs import BuildInputs, Engine
 from jaxbake.assemble.needs import check_recipe
@@ -70,7 +69,11 @@ class BuildRun:
                 for finding in plan.once_stored().findings:  # some never come from a fresh lock
                     self.progress.warn(f"[{finding.rule}] {finding.message}")
             check_recipe(self.runtime, cell, lock, self.options.engine)
-            application = Application(cell, lock, self.progress) if cell.adds_to_stack else None
+            application = None
+            if cell.adds_to_stack:
+                from jaxbake.assemble.application.builder import Application  # slow to import
+
+                application = Application(cell, lock, self.progress)
             asked = self.options.base or base_reference(lock.base)
             base = self._base(asked, lock)
         if result.error or lock is None:

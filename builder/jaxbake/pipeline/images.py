@@ -2,8 +2,8 @@
 
 import hashlib
 import json
+from typing import TYPE_CHECKING
 
-from jaxbake.assemble.application.builder import Application
 from jaxbake.assemble.builder import assemble_image
 from jaxbake.assemble.inputs import BuildInputs, Engine
 from jaxbake.assemble.layers.engine import OnBlob
@@ -16,6 +16,9 @@ from jaxbake.progress import Progress
 from jaxbake.runtime.errors import DamagedLayer
 from jaxbake.runtime.model import Runtime, StoredImage
 
+if TYPE_CHECKING:  # slow to import, and a plain stack does without
+    from jaxbake.assemble.application.builder import Application
+
 
 def build_image(
     runtime: Runtime,
@@ -24,7 +27,7 @@ def build_image(
     needs_blobs: bool,
     progress: Progress,
     on_blob: OnBlob = None,
-    application: Application | None = None,
+    application: "Application | None" = None,
 ) -> StoredImage:
     """The image gets no tag. `needs_blobs`: it will be pushed or exported."""
     has_own_layers = inputs.system_steps is not None
