@@ -72,7 +72,7 @@ class World:
         client = httpx.Client(transport=httpx.MockTransport(self.registry.respond))
         plan = SimpleNamespace(lock=_lock())
         stand_ins = {
-            "pipeline.building.plan_matrix": lambda *_: [plan],
+            "pipeline.building.plan_matrix": lambda *_, **__: [plan],
             "pipeline.building.pin_bases": lambda _, plans: plans,
             "pipeline.building.write_lock": lambda *_: False,
             "pipeline.building.obtain_base": lambda *_: SimpleNamespace(image=None),
