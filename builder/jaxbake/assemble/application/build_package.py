@@ -13,6 +13,7 @@ import json
 import os
 import subprocess
 import sys
+import traceback
 import zipfile
 from functools import reduce
 from pathlib import Path
@@ -106,6 +107,11 @@ def main(request: dict[str, Any]) -> dict[str, Any]:
 if __name__ == "__main__":
     given = json.loads((HERE / "request.json").read_text())
     if sys.argv[1:]:
-        call_hook(given, sys.argv[1])
+        try:
+            call_hook(given, sys.argv[1])
+        except Exception as error:  # the outer frames are the backend's, and say nothing
+            where = traceback.extract_tb(error.__traceback__)[-3:]
+            what = traceback.format_exception_only(type(error), error)
+            sys.exit("".join([*traceback.format_list(where), *what]).rstrip())
     else:
         (HERE / "result.json").write_text(json.dumps(main(given)))
