@@ -1,7 +1,7 @@
 """Build the wheel of each locked source against the installed stack, into /build/built.
 
-Both engines run this, in a stage that does not ship. Builds run as `nobody`, and so leave the
-stack as it is. The exit status tells jaxbake which kind of failure it was.
+Both engines run this, in a stage that does not ship. Builds run as `nobody` where there is one,
+and so leave the stack as it is. The exit status tells jaxbake which kind of failure it was.
 """
 
 from __future__ import annotations
@@ -104,6 +104,15 @@ def check_out(source: dict[str, Any]) -> Path:
     return folder / str(source["subdirectory"])
 
 
+def has_nobody() -> bool:
+    """A runtime with one UID has no other user."""
+    try:
+        os.chown(WORK, NOBODY, NOBODY)
+    except OSError:
+        return False
+    return True
+
+
 def become_nobody() -> None:
     os.setgroups([])
     os.setgid(NOBODY)
@@ -124,11 +133,12 @@ def build(prefix: Path, source: dict[str, Any], results: Path) -> None:
         env["SETUPTOOLS_SCM_PRETEND_VERSION"] = source["version"]  # there is no history to ask
     else:
         what = ["--no-binary=:all:", *listing([source["archive"]], "source.txt")]
-    run(["chown", "-hR", f"{NOBODY}:{NOBODY}", WORK], f"{WORK} could not be given to nobody.")
+    if as_nobody := has_nobody():
+        run(["chown", "-hR", f"{NOBODY}:{NOBODY}", WORK], f"{WORK} could not be given to nobody.")
     failure = f"{source['name']} {source['version']} did not build from its source."
     command = [*locked["pip"](tools / "bin/python", "wheel"), f"--wheel-dir={WORK / 'made'}"]
     command += ["--use-pep517", "--no-build-isolation"]
-    run([*command, *what], failure, env, become_nobody, BUILD_FAILED)
+    run([*command, *what], failure, env, become_nobody if as_nobody else None, BUILD_FAILED)
     [wheel] = (WORK / "made").iterdir()
     shutil.copyfile(wheel, results / wheel.name)
 

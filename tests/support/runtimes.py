@@ -32,9 +32,9 @@ def runtime_variables(name):
 
 
 @contextmanager
-def runtime_in_use(name):
+def runtime_in_use(name, **more):
     """By this process and its children."""
     with runtime_variables(name) as variables, pytest.MonkeyPatch.context() as patch:
-        for variable, value in variables.items():
+        for variable, value in (variables | more).items():
             patch.setenv(variable, value)
         yield

@@ -14,7 +14,7 @@ from jaxbake.spec.paths import SYSTEM_PATH
 
 _APPTAINER = "/.singularity.d"
 _ENVIRONMENT = f"{_APPTAINER}/env/10-docker2singularity.sh"
-_SHELL_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+_SHELL_NAME = re.compile(r"(?!(E?UID|GID)$)[A-Za-z_][A-Za-z0-9_]*")  # those three are read-only
 # Enroot reads /etc/environment by lines, expands ${NAME}, strips quotes and drops ENROOT_*.
 _MANGLED_BY_ENROOT = re.compile(r"^ENROOT_|^\w+=[\"']|\n|\$\{")
 # --nv binds the driver there. Apptainer adds the user's --env right after this script.
@@ -29,7 +29,7 @@ MOUNT_FILES = ("/etc/hosts", "/etc/resolv.conf")
 
 
 def unsettable_variables(image: Image) -> list[str]:
-    """Both runtimes set variables in a shell, which takes no such name as `a.b`."""
+    """Both runtimes set variables in a shell, which takes no such name as `a.b` or `UID`."""
     return [name for name in _all_variables(image) if not _SHELL_NAME.fullmatch(name)]
 
 

@@ -23,8 +23,9 @@ print(json.dumps([os.getuid(), os.getcwd(), sys.argv[1:], dict(os.environ)]))
 
 
 @pytest.fixture(scope="module", params=RUNTIMES)
-def runtime(request):
-    with runtime_in_use(request.param):
+def runtime(request, tmp_path_factory):
+    """With build records of its own, since two runtimes share jaxbake's store."""
+    with runtime_in_use(request.param, JAXBAKE_STATE=str(tmp_path_factory.mktemp("state"))):
         yield request.param
 
 

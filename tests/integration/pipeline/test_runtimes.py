@@ -1,10 +1,15 @@
 """What a build needs containers for, in each runtime, from a cache of its own."""
 
 import json
+import os
+import subprocess
+import sys
 import tarfile
+import tempfile
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cache
+from pathlib import Path
 from uuid import uuid4
 
 import pytest
@@ -39,6 +44,21 @@ class User:
         run = project.run(*arguments, **self.variables | variables)
         assert run.returncode == status, run.stderr
         return run
+
+    def output(self, image, *command):
+        """From a folder that rootless Podman's user may enter."""
+        with tempfile.TemporaryDirectory() as folder:
+            Path(folder).chmod(0o777)
+            words = ["run", "--no-gpu", f"--image={image['tags'][0]}", "--", *command]
+            run = subprocess.run(
+                [sys.executable, "-m", "jaxbake", *words],
+                cwd=folder,
+                env=os.environ | self.variables,
+                capture_output=True,
+                text=True,
+            )
+        assert run.returncode == 0, run.stderr
+        return run.stdout
 
     def build(self, project, *arguments, **variables):
         run = self.run(project, "build", "--json", "--no-gpu", *arguments, **variables)
@@ -152,8 +172,7 @@ def test_apt_leaves_the_owners_that_a_package_sets(user, base, debian, tmp_path)
     project = SmallProject.create(tmp_path, {"apt": ["cron"]})
     built = user.build(project, f"--base={base}", "--output=oci:layout")
     members = top_system_layer(tmp_path / "layout", len(debian.layers) + 1)
-    show = ["run", "--no-gpu", f"--image={built['tags'][0]}", "--", "getent", "group", "crontab"]
-    group = int(user.run(project, *show).stdout.split(":")[2])
+    group = int(user.output(built, "getent", "group", "crontab").split(":")[2])
     owners = {name: (it.uid, it.gid, it.mode) for name, it in members.items()}
     assert owners["usr/bin/crontab"] == (0, group, 0o2755)
     assert owners["var/spool/cron/crontabs"] == (0, group, 0o1730)
@@ -181,9 +200,8 @@ def with_entry(folder, **entry):
 @pytest.mark.parametrize("user", ALL_BUT_DOCKER, indirect=True)
 def test_a_package_is_built_from_source_against_the_stack(user, base, index, tmp_path):
     project = with_entry(tmp_path, packages=["ops", "numpy==1.26.4"])
-    user.build(project, f"--base={base}", **index.environment)
-    ran = user.run(project, "run", "--no-gpu", "--", "python", "-c", "import ops")
-    assert ran.stdout == "1.26.4\n"
+    built = user.build(project, f"--base={base}", **index.environment)
+    assert user.output(built, "python", "-c", "import ops") == "1.26.4\n"
 
 
 @pytest.mark.parametrize("user", ALL_BUT_DOCKER, indirect=True)

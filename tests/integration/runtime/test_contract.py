@@ -74,7 +74,7 @@ def test_a_job_has_the_images_settings_but_not_its_entrypoint(runtime, image, mo
 
 @pytest.mark.parametrize(
     ("user", "expected"),
-    [("0", "0 0 /root"), ("nobody", "65534 65534 /nonexistent"), ("4242:staff", "4242 50 /")],
+    [("0", "0 0 /root"), ("nobody", "65534 65534 /nonexistent"), ("0:staff", "0 50 /root")],
 )
 def test_a_user_has_the_group_and_home_that_the_image_gives_it(runtime, image, user, expected):
     image = configured(image, WorkingDir="/not/there")
@@ -300,7 +300,7 @@ def test_a_launch_runs_as_the_caller_in_its_folder(runtime, image, caller, capfd
 
 
 def test_a_launch_has_the_images_entrypoint_and_command(runtime, image, made, caller, capfd):
-    entrypoint = ["bash", "-c", 'echo "$0"; kill -KILL $$']
+    entrypoint = ["bash", "-c", 'echo "$0"; ulimit -t 0; while :; do :; done']
     image = runtime.store.load(configured(image, Entrypoint=entrypoint, Cmd=["its own"]))
     statuses = [runtime.launch(image, Launch(words, caller[1])) for words in ([], ["given"])]
     assert (statuses, capfd.readouterr().out) == ([137, 137], "its own\ngiven\n")

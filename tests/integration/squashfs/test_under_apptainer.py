@@ -49,12 +49,12 @@ def test_the_file_has_the_images_settings(image, tmp_path, name):
     odd_names = ["a.b=1", "UID=1000"]
     image = image.append((), CONFIG | {"Env": [*odd_names, *CONFIG["Env"]]})
     squash(image, tmp_path / name, progress=(said := Said()))
-    assert ["a.b" in line for line in said.lines] == [True]
+    assert ["a.b, UID" in line for line in said.lines] == [True]
     found = variables(
         apptainer(tmp_path, "exec", "--env=EQUALS=mine", name, "env", "-0", SPACED="the host's")
     )
     expected = ODD_VALUES | {"EQUALS": "mine", "LD_LIBRARY_PATH": "/.singularity.d/libs"}
-    assert found.items() >= (expected | {"PWD": str(tmp_path), "UID": "1000"}).items()
+    assert found.items() >= (expected | {"PWD": str(tmp_path)}).items()
     assert found["PATH"].startswith("/opt/bin:/usr/bin:/bin")
     assert apptainer(tmp_path, "run", name).stdout == "/the app|it's|$HOME|"
     assert apptainer(tmp_path, "run", name, 'a "b"', "$c").stdout == '/the app|a "b"|$c|'

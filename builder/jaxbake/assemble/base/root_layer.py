@@ -9,10 +9,11 @@ from jaxbake.oci.tar import EPOCH
 
 MOUNTED_FILES = ("etc/hostname", "etc/hosts", "etc/resolv.conf")
 MOUNTED_FOLDERS = ("dev", "proc", "sys")
-# What a runtime puts into a container, and ldconfig's list of inodes.
+# What a runtime puts into a container, ldconfig's list of inodes, and dash's copy of a link that it
+# has just deleted, which only fuse-overlayfs still shows.
 LEFT_OUT = re.compile(
     r"\.|\.dockerenv|(dev|proc|sys|run/secrets)/.*|run/(\.containerenv|secrets)|etc/mtab"
-    r"|var/cache/ldconfig/aux-cache|\.singularity\.d(/.*)?"
+    r"|var/cache/ldconfig/aux-cache|\.singularity\.d(/.*)?|usr/bin/sh\.distrib"
 )
 _CAPABILITY = "SCHILY.xattr.security.capability"
 

@@ -115,9 +115,12 @@ def _options(image: Image, job: Job) -> dict[str, Any]:
     if not _asks_for_gpus(image):
         # The image asks for nothing. The checks must see that, and a commit cannot unset it.
         del environment[_VISIBLE]
+    given = [pair.partition("=")[0] for pair in image.config.get("Env") or ()]
+    # Podman sets it, and would keep it with the changes.
+    unset = {"container": None} if job.keeps_changes and "container" not in given else {}
     return {
         "entrypoint": list(job.command),
-        "environment": {**job.environment, **environment},
+        "environment": {**job.environment, **environment, **unset},
         "user": job.user,
         "network_mode": "host" if job.network else "none",
         "log_config": LogConfig(type="json-file"),  # the daemon's default may keep no output

@@ -25,7 +25,9 @@ def launch_container(program: str, store: DockerStore, image: StoredImage, launc
     # --mount takes a row of CSV.
     folders = [str(each).replace('"', '""') for each in (launch.folder, *launch.other_folders)]
     words = [
-        *("--rm", "--interactive", "--network=host", "--ipc=host", "--security-opt=label=disable"),
+        *("--rm", "--interactive", "--network=host", "--security-opt=label=disable"),
+        # Rootless Podman's --ipc=host fails on a host without /dev/mqueue.
+        "--volume=/dev/shm:/dev/shm" if program == "podman" else "--ipc=host",
         *(["--tty"] if os.isatty(0) and os.isatty(1) else []),
         *(f'--mount=type=bind,"source={folder}","target={folder}"' for folder in folders),
         f"--workdir={launch.workdir or launch.folder}",
