@@ -6,6 +6,7 @@ another: sources in, bytecode out. It imports little, since nothing has bytecode
 
 from __future__ import annotations
 
+import gc
 import marshal
 import struct
 import sys
@@ -54,6 +55,7 @@ def _dump_sorting_sets(code: CodeType) -> bytes:
 
 
 def main(sources_file: str, results_file: str) -> None:
+    gc.disable()  # compiling makes no cycles
     with open(sources_file, "rb") as sources, open(results_file, "wb") as results:  # noqa: PTH123
         while sizes := sources.read(FRAME.size):
             name, source = map(sources.read, FRAME.unpack(sizes))

@@ -16,7 +16,7 @@ from isal import igzip, igzip_lib, isal_zlib
 CHUNK = 1 << 19  # small enough to stay in the CPU's cache between inflating and hashing
 COMPRESSOR = f"deflate {deflate.__version__}"
 _MEMBER_BYTES = 1 << 20
-_LEVEL = 6
+_LEVEL = 1  # three times as fast as the usual 6, for 1% more in an image
 _HEADER = bytes([0x1F, 0x8B, 8, 0, 0, 0, 0, 0, 0, 0xFF])  # deflate; no name, time or system
 
 _ISAL_ERROR = cast("type[Exception]", igzip_lib.IsalError)  # its stub calls it an instance

@@ -28,10 +28,20 @@ class Merged(NamedTuple):
 
 
 def unpacked_stack(
-    layers: Sequence[Layer], progress: Progress, check_stop: Callable[[], None] = lambda: None
+    layers: Sequence[Layer],
+    progress: Progress,
+    check_stop: Callable[[], None] = lambda: None,
+    checked: dict[str, UnpackedLayer] | None = None,
 ) -> list[UnpackedLayer]:
-    """From the bottom up, the folders that give the image's tree when overlayfs stacks them."""
-    each = side_by_side(lambda layer: unpacked(layer, progress, check_stop), layers, _WIDTH)
+    """From the bottom up, the folders that give the image's tree when overlayfs stacks them.
+
+    The layers in `checked`, by diff id, are not checked again, and the others are added to it.
+    """
+    known = {} if checked is None else checked
+    new = [layer for layer in layers if layer.diff_id not in known]
+    for found in side_by_side(lambda layer: unpacked(layer, progress, check_stop), new, _WIDTH):
+        known[found.diff_id] = found
+    each = [known[layer.diff_id] for layer in layers]
     stack: list[UnpackedLayer] = []
     tree = _Tree()
     for layer in each:

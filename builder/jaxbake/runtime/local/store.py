@@ -39,6 +39,8 @@ class LocalStore:
     def __init__(self, progress: Progress) -> None:
         self.progress = progress
         self.stop = threading.Event()  # while it is set, unpacking raises Abandoned
+        # Looking at every file again for each job would take a tenth of a build.
+        self.checked: dict[str, UnpackedLayer] = {}
 
     def find(self, reference: str) -> StoredImage | None:
         """A damaged image counts as missing, so that it is built or pulled again."""
@@ -90,7 +92,7 @@ class LocalStore:
 
     def stack(self, image: Image) -> list[UnpackedLayer]:
         """The image's layers, unpacked and checked, from the bottom up."""
-        return unpacked_stack(image.layers, self.progress, self._check_stop)
+        return unpacked_stack(image.layers, self.progress, self._check_stop, self.checked)
 
     def stage(self, image: Image) -> None:
         self.stack(image)
