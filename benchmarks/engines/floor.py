@@ -1,12 +1,16 @@
 """The work that no way of building can leave out, with nothing around it."""
 
 import hashlib
+import marshal
 import os
 import shutil
 import socket
+import warnings
 import zipfile
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial
+from multiprocessing import get_context
 
 import httpx
 from isal import igzip_lib
@@ -25,6 +29,8 @@ def measure_floor(stage):
             new = sorted((it for it in lock.main.wheels if it not in before), key=lambda w: -w.size)
             yield f"{which} write", seconds_of(partial(_inflate_hash_write, stage, new, folder))
             yield f"{which} intake", seconds_of(partial(_send, stage, new, registry))
+            yield f"{which} blobs", seconds_of(partial(_check_and_copy, stage, new, folder))
+            yield f"{which} bytecode", seconds_of(partial(_compile, stage, new))
             before = lock.main.wheels
     shutil.rmtree(folder)
 
@@ -58,6 +64,36 @@ def _inflated(chunks):
         yield inflater.decompress(chunk, CHUNK)
         while not (inflater.needs_input or inflater.eof):
             yield inflater.decompress(b"", CHUNK)
+
+
+def _check_and_copy(stage, wheels, folder):
+    """A wheel's hash is checked, and a blob as large is hashed and written."""
+
+    def one(wheel):
+        digests = hashlib.sha256(), hashlib.sha256()
+        with (folder / wheel.sha256).open("wb") as file:
+            for chunk in read_chunks(stage.wheels / wheel.file):
+                file.write(chunk)
+                for digest in digests:
+                    digest.update(chunk)
+
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        list(pool.map(one, wheels))
+
+
+def _compile(stage, wheels):
+    """With the host's Python, on all cores."""
+    sources = []
+    for wheel in wheels:
+        with zipfile.ZipFile(stage.wheels / wheel.file) as archive:
+            sources += [archive.read(name) for name in archive.namelist() if name.endswith(".py")]
+    with ProcessPoolExecutor(mp_context=get_context("fork")) as pool:
+        list(pool.map(_bytecode_size, sources, chunksize=32))
+
+
+def _bytecode_size(source):
+    with suppress(SyntaxError), warnings.catch_warnings(action="ignore"):
+        return len(marshal.dumps(compile(source, "", "exec", dont_inherit=True)))
 
 
 def _send(stage, wheels, registry):

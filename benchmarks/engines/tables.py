@@ -74,14 +74,22 @@ def _leads(got):
 
 
 def _floors(got):
-    def column(which):
-        write, intake = got("floor", f"{which} write"), got("floor", f"{which} intake")
-        times = _seconds(got, "rootless", which) / (write + intake)
-        return f"{which} image", f"{write:.1f} s", f"{intake:.1f} s", f"{times:.2f}x"
+    def row(title, figure):
+        return title, *(f"{got('floor', f'{which} {figure}'):.1f} s" for which in IMAGES)
 
-    titles = ("floor", "inflate, hash and write once", "the registry's intake")
+    def against(title, *figures):
+        floors = (sum(got("floor", f"{which} {it}") for it in figures) for which in IMAGES)
+        ours = (_seconds(got, "rootless", which) for which in IMAGES)
+        return title, *(f"{mine / floor:.2f}x" for mine, floor in zip(ours, floors, strict=True))
+
     return _table(
-        *zip((*titles, "`rootless` against their sum"), *map(column, IMAGES), strict=True)
+        ("floor", *(f"{which} image" for which in IMAGES)),
+        row("inflate, hash and write once", "write"),
+        row("the registry's intake", "intake"),
+        against("`rootless` against those two", "write", "intake"),
+        row("check the wheels; hash and write the blobs", "blobs"),
+        row("compile the wheels' bytecode", "bytecode"),
+        against("`rootless` against all four", "write", "intake", "blobs", "bytecode"),
     )
 
 

@@ -90,7 +90,6 @@ class LocalRuntime:
 
     def clean_up(self) -> None:
         self.store.stop.clear()
-        self.store.checked = {}
         self._processes.resume()
 
     def _record(self, image: Image, job: Job) -> Outcome:

@@ -40,7 +40,7 @@ class LocalStore:
         self.progress = progress
         self.stop = threading.Event()  # while it is set, unpacking raises Abandoned
         # Looking at every file again for each job would take a tenth of a build.
-        self.checked: dict[str, UnpackedLayer] = {}
+        self._checked: dict[str, UnpackedLayer] = {}
 
     def find(self, reference: str) -> StoredImage | None:
         """A damaged image counts as missing, so that it is built or pulled again."""
@@ -92,7 +92,7 @@ class LocalStore:
 
     def stack(self, image: Image) -> list[UnpackedLayer]:
         """The image's layers, unpacked and checked, from the bottom up."""
-        return unpacked_stack(image.layers, self.progress, self._check_stop, self.checked)
+        return unpacked_stack(image.layers, self.progress, self._check_stop, self._checked)
 
     def stage(self, image: Image) -> None:
         self.stack(image)
