@@ -1,5 +1,6 @@
 """The `jaxbake` command. It imports next to nothing until an interruption is provided for."""
 
+import gc
 import os
 import signal
 import sys
@@ -31,15 +32,20 @@ def main(arguments: Sequence[str] | None = None) -> None:
     for number in heeded:
         signal.signal(number, exit_at_once)
     try:
+        gc.disable()  # imports make no garbage, and looking for it takes a tenth of their time
         from jaxbake.cli.app import prepare
 
         run = prepare(sys.argv[1:] if arguments is None else arguments, lambda: bool(received))
+        if arguments is None:
+            gc.freeze()
+        gc.enable()
         for number in heeded:
             signal.signal(number, unwind)
         run()
     except KeyboardInterrupt:
         sys.exit(_INTERRUPTED)
     finally:
+        gc.enable()
         for number in heeded:
             signal.signal(number, exit_at_once if arguments is None else handlers[number])
         if arguments is not None:
