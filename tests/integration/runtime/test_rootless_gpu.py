@@ -11,7 +11,7 @@ from jaxbake.places import cache_dir
 from jaxbake.runtime.local.fetching import fetched_program
 from support.native import driver_files, driver_variables, gpu
 
-pytestmark = [pytest.mark.network, pytest.mark.parametrize("row", ["rootless"], indirect=True)]
+pytestmark = pytest.mark.network
 
 A100 = driver_variables(gpu())
 # Loads the driver by its soname, as XLA does.
@@ -24,7 +24,7 @@ import json, sys
 from jaxbake.errors import OutsideTrouble
 from jaxbake.runtime.choice import open_runtime
 from jaxbake.runtime.model import Job
-runtime = open_runtime(name="rootless")
+runtime = open_runtime(name=sys.argv[3])
 image = runtime.store.find(sys.argv[1])
 try:
     gpu = runtime.find_gpu(image)
@@ -38,6 +38,11 @@ for given in [gpu, None] if gpu else []:
 """
 PLACED = "/usr/local/nvidia/lib64"
 CONTROL = ["--dev-bind", "/dev/null", "/dev/nvidiactl"]
+
+
+@pytest.fixture
+def row(request):
+    return request.getfixturevalue(getattr(request, "param", "rootless"))
 
 
 @pytest.fixture(scope="module")
@@ -61,7 +66,14 @@ def on_host(runtime, made, tmp_path):
         host += ["--bind", "/proc", "/proc", "--dev", "/dev", "--tmpfs", "/run"]
         host += [word for it in (cache_dir(), tmp_path) for word in ("--bind", it, it)]
         host += [word for pair in variables.items() for word in ("--setenv", *pair)]
-        command = [sys.executable, "-c", PROGRAM, made.name, json.dumps(job_variables)]
+        command = [
+            sys.executable,
+            "-c",
+            PROGRAM,
+            made.name,
+            json.dumps(job_variables),
+            runtime.name,
+        ]
         words = [*host, *mounts, "sh", "-ec", f'{before}; exec "$@"', "sh", *command]
         return subprocess.check_output(words, text=True, cwd=tmp_path)
 
@@ -96,11 +108,23 @@ def with_spec(driver, folder, name, libcuda="libcuda.so.550.54.15"):
     return ["--ro-bind", folder, "/run/cdi"]
 
 
-def test_the_hosts_driver_is_bound_where_the_loader_finds_it(on_host, driver, tmp_path):
-    (cache := tmp_path / "ld.so.cache").touch()
+def known_to_loader(on_host, driver, folder):
+    (cache := folder / "ld.so.cache").touch()
     before = f"{installed(driver, '/run/lib')}; /sbin/ldconfig -X -C new /run/lib; cat new >{cache}"
     mounts = [*CONTROL, "--bind", cache, "/etc/ld.so.cache"]
-    name, *paths = on_host(mounts, before=f"{before}; PATH=$PATH:/run/lib").splitlines()
+    return on_host(mounts, before=f"{before}; PATH=$PATH:/run/lib").splitlines()
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("row", ["apptainer"], indirect=True)
+def test_apptainer_hands_it_over_by_nv_or_says_why_not(on_host, driver, tmp_path):
+    assert known_to_loader(on_host, driver, tmp_path) == ["NVIDIA A100", "/dev/nvidiactl"]
+    before = f"{installed(driver, '/run/lib')}; export LD_LIBRARY_PATH=/run/lib"
+    assert "`ldconfig -p` lacks libcuda.so.1" in on_host(CONTROL, before=before)
+
+
+def test_the_hosts_driver_is_bound_where_the_loader_finds_it(on_host, driver, tmp_path):
+    name, *paths = known_to_loader(on_host, driver, tmp_path)
     assert (name, paths[0]) == ("NVIDIA A100", "/dev/nvidiactl")
     assert [path.removeprefix(f"{PLACED}/") for path in paths[1:]] == [
         *("libcuda.so", "libcuda.so.1", "libcuda.so.550.54.15"),
