@@ -20,7 +20,9 @@ _FLAG_REF = 0x80
 
 
 def bytecode(path: str, source: bytes) -> bytes | None:
-    """None for a file that does not parse: some wheels hold such files on purpose."""
+    """None for a library's own tests, a quarter of all sources, and for one that does not parse."""
+    if "/tests/" in path.partition("/site-packages/")[2]:
+        return None
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")

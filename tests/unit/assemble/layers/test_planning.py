@@ -79,3 +79,10 @@ def test_the_default_cells_with_triton_have_one_compiler_and_share_its_layer():
         assert len(own) + bool(lock.devel) == ("triton" in lock.environments[-1].versions)
         keys += own
     assert len(keys) > len(set(keys)) == 1
+
+
+def test_only_a_packages_own_tests_get_no_bytecode():
+    bytecode = runpy.run_path(str(ROOT / "images/fetch/bytecode.py"))["bytecode"]
+    paths = ["numpy/tests/test_a.py", "numpy/testing/a.py", "a/tests.py"]
+    made = [bytecode(f"/tests/site-packages/{path}", b"a = 1") for path in paths]
+    assert list(map(bool, made)) == [False, True, True]
