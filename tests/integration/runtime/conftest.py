@@ -30,7 +30,7 @@ from support.programs import conda_programs
 
 RUNTIMES = [
     pytest.param("docker", marks=pytest.mark.docker),
-    pytest.param("docker_sending_whole_images", marks=pytest.mark.docker),
+    pytest.param("docker_sending_whole_images", marks=[pytest.mark.docker, pytest.mark.exhaustive]),
     "rootless",
     "rootless_without_overlays",
     pytest.param("apptainer", marks=pytest.mark.exhaustive),

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, Self, cast
 
 import docker
@@ -20,6 +20,7 @@ from jaxbake.runtime.changes import run_recorded
 from jaxbake.runtime.docker.builder import build_dockerfile, may_pull
 from jaxbake.runtime.docker.daemon import daemon_errors
 from jaxbake.runtime.docker.gpu import find_gpu_access
+from jaxbake.runtime.docker.kinds import StoreKind, store_kind
 from jaxbake.runtime.docker.launching import launch_container
 from jaxbake.runtime.docker.logins import Logins
 from jaxbake.runtime.docker.store import DockerStore
@@ -51,6 +52,11 @@ class DockerRuntime:
         self.store = DockerStore(client, progress, name)
         self._logins = Logins(progress)
         self._logins.serve(client)
+
+    @cached_property
+    def is_podman(self) -> bool:
+        """Also where DOCKER_HOST names its socket."""
+        return store_kind(self.client) == StoreKind.PODMAN
 
     def swept(self) -> Self:
         self.store.temporary.sweep()
@@ -91,7 +97,8 @@ class DockerRuntime:
     def _run(self, image: Image, job: Job) -> Outcome:
         image_id = self.store.id_of(image)
         with self.store.temporary.container_name() as name:
-            create = partial(self.client.containers.create, name=name, **_options(image, job))
+            options = _options(image, job, self.is_podman)
+            create = partial(self.client.containers.create, name=name, **options)
             with Workers(1) as worker:  # Ctrl-C lets it finish: half a container cannot be removed
                 container = worker.submit(create, image_id).result()
             self.store.loader.check_interrupted()
@@ -109,15 +116,16 @@ class DockerRuntime:
             return replace(outcome, image=changed)
 
 
-def _options(image: Image, job: Job) -> dict[str, Any]:
+def _options(image: Image, job: Job, is_podman: bool) -> dict[str, Any]:
     # The default runtime may be NVIDIA's, which hands over what the image's variables ask for.
     environment = dict(GPU_ENVIRONMENT) if job.gpu else {_VISIBLE: "void"}
     if not _asks_for_gpus(image):
         # The image asks for nothing. The checks must see that, and a commit cannot unset it.
         del environment[_VISIBLE]
     given = [pair.partition("=")[0] for pair in image.config.get("Env") or ()]
-    # Podman sets it, and would keep it with the changes.
-    unset = {"container": None} if job.keeps_changes and "container" not in given else {}
+    # Podman sets it, and would keep it with the changes. Docker would keep the bare name.
+    unsets = is_podman and job.keeps_changes and "container" not in given
+    unset = {"container": None} if unsets else {}
     return {
         "entrypoint": list(job.command),
         "environment": {**job.environment, **environment, **unset},
