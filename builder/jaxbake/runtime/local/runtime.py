@@ -4,7 +4,6 @@ import os
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import combinations
 from pathlib import Path
 
 from jaxbake.cache.leases import scratch_dir
@@ -158,8 +157,4 @@ def _empty_tmp(scratch: Path, path: str, mounted: Sequence[Path] = ()) -> Bind:
 def _placed(binds: Sequence[Bind], tree: Tree) -> list[Bind]:
     for folder in ("/proc", "/sys", "/dev"):
         tree.make_folder(folder)
-    placed = [replace(it, target=tree.mount_point(it.target, it.source.is_dir())) for it in binds]
-    for outer, inner in combinations(placed, 2):  # as for a folder under /tmp
-        if inner.target.startswith(f"{outer.target}/"):
-            (outer.source / os.path.relpath(inner.target, outer.target)).mkdir(parents=True)
-    return placed
+    return [replace(it, target=tree.mount_point(it.target, it.source.is_dir())) for it in binds]
