@@ -16,7 +16,7 @@ from jaxbake.resolve.candidates.cells import listing_target
 from jaxbake.resolve.choice import solve_cell
 from jaxbake.resolve.environment.request import Resolved
 from jaxbake.resolve.session import PlanSession
-from jaxbake.resolve.solver import Terms
+from jaxbake.resolve.solver import SolveOptions
 from jaxbake.resolve.to_lock import lock_of
 from jaxbake.resolve.wheels.finder import Distribution
 
@@ -82,7 +82,7 @@ def corners_of(
         # With the older GPUs named too, the cells of one JAX share their cuDNN.
         named = tuple(gpu for gpu in chosen if not below(cuda, cudas[gpu]))
         cell = Cell(cuda, jax=build.jax, python=python, gpus=named)
-        solution = solve_cell(session, cell, Terms())
+        solution = solve_cell(session, cell, SolveOptions())
         lock = lock_of(cell, solution)
         for gpu in named:
             if cudas[gpu] == cuda:

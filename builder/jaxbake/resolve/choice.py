@@ -25,7 +25,7 @@ from jaxbake.resolve.candidates.pairing import Candidate, pins_of, suits_hardwar
 from jaxbake.resolve.project.forecast import certain_moves, named_cuda
 from jaxbake.resolve.refusal import Refusal, refusal
 from jaxbake.resolve.session import PlanSession
-from jaxbake.resolve.solver import Solution, Terms, first_candidate, solve_release
+from jaxbake.resolve.solver import Solution, SolveOptions, first_candidate, solve_release
 
 _CUDA_IN_BASE = re.compile(r"cuda[:_-]?([0-9]{2}\.[0-9]+)")
 # Refusals that another release of one major shares, unless they name one of NVIDIA's wheels.
@@ -56,7 +56,7 @@ class _Option:
     rank: _Rank
 
 
-def solve_cell(session: PlanSession, cell: Cell, terms: Terms) -> Solution:
+def solve_cell(session: PlanSession, cell: Cell, terms: SolveOptions) -> Solution:
     """Raises Refusal."""
     if cell.cuda != AUTO:
         return solve_release(session, cell, terms)
@@ -66,7 +66,7 @@ def solve_cell(session: PlanSession, cell: Cell, terms: Terms) -> Solution:
 
 
 class _Choice:
-    def __init__(self, session: PlanSession, cell: Cell, terms: Terms) -> None:
+    def __init__(self, session: PlanSession, cell: Cell, terms: SolveOptions) -> None:
         self._session, self._cell, self._terms = session, cell, terms
         self._failed: list[tuple[Cell, Refusal]] = []  # in resolving
         self._ruled_out: list[tuple[Cell, Refusal]] = []  # before that

@@ -121,13 +121,13 @@ def _solve(session: "PlanSession", cell: Cell, old: Lock | None, upgraded: Set[s
     """Where the entry leaves the base open, a wheel that needs a newer glibc gets one."""
     from jaxbake.resolve.base import newer_systems
     from jaxbake.resolve.choice import solve_cell
-    from jaxbake.resolve.solver import Terms
+    from jaxbake.resolve.solver import SolveOptions
     from jaxbake.resolve.upgrading import solve_upgrading
 
     def attempt(tried: Cell) -> "Solution":
         if old and upgraded:
             return solve_upgrading(session, tried, old, upgraded)
-        return solve_cell(session, tried, Terms(old))
+        return solve_cell(session, tried, SolveOptions(old))
 
     try:
         return attempt(cell)

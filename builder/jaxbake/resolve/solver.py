@@ -50,7 +50,7 @@ Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
-class Terms:
+class SolveOptions:
     """What a cell is solved under, beside its entry."""
 
     old: Lock | None = None  # whose pins are kept where they fit
@@ -76,7 +76,7 @@ class Solution:
         return tuple(moved_pins(self.project.pinned, self.project.reasons, self.environments))
 
 
-def solve_release(session: PlanSession, cell: Cell, terms: Terms) -> Solution:
+def solve_release(session: PlanSession, cell: Cell, terms: SolveOptions) -> Solution:
     """Solve a cell that names its CUDA release. Raises Refusal."""
     return _on_some_python(
         session, cell, terms, lambda filled, project: _solve(session, cell, filled, terms, project)
@@ -84,14 +84,14 @@ def solve_release(session: PlanSession, cell: Cell, terms: Terms) -> Solution:
 
 
 def first_candidate(
-    session: PlanSession, cell: Cell, terms: Terms
+    session: PlanSession, cell: Cell, terms: SolveOptions
 ) -> tuple[Candidate, ProjectInputs | None]:
     """What `solve_release` would try first. Raises Refusal if the rules leave nothing to try."""
 
     def first(
         filled: Cell, project: ProjectInputs | None
     ) -> tuple[Candidate, ProjectInputs | None]:
-        return next(_in_order(session, filled, Terms(), project)), project
+        return next(_in_order(session, filled, SolveOptions(), project)), project
 
     return _on_some_python(session, cell, terms, first)
 
@@ -99,7 +99,7 @@ def first_candidate(
 def _on_some_python(
     session: PlanSession,
     cell: Cell,
-    terms: Terms,
+    terms: SolveOptions,
     attempt: Callable[[Cell, ProjectInputs | None], Result],
 ) -> Result:
     if not cell.project:
@@ -129,7 +129,7 @@ def _on_some_python(
 
 
 def _in_order(
-    session: PlanSession, cell: Cell, terms: Terms, project: ProjectInputs | None
+    session: PlanSession, cell: Cell, terms: SolveOptions, project: ProjectInputs | None
 ) -> Iterator[Candidate]:
     found = _old_first(candidates(session, cell, base_system(cell)), terms)
     if project:
@@ -138,7 +138,11 @@ def _in_order(
 
 
 def _solve(
-    session: PlanSession, asked: Cell, cell: Cell, terms: Terms, project: ProjectInputs | None
+    session: PlanSession,
+    asked: Cell,
+    cell: Cell,
+    terms: SolveOptions,
+    project: ProjectInputs | None,
 ) -> Solution:
     """`cell` is the `asked` one, with what its project fills in."""
     old, publishers, system = terms.old, terms.publishers, base_system(cell)
@@ -222,7 +226,7 @@ def _packages_bring_libraries(request: Request) -> bool:
     return not request.cuda and any(map(component_of, request.resolve(request.packages) or ()))
 
 
-def _old_first(found: Iterable[Candidate], terms: Terms) -> Iterable[Candidate]:
+def _old_first(found: Iterable[Candidate], terms: SolveOptions) -> Iterable[Candidate]:
     if not (old := terms.old):
         return found
     jax, torch = old.main.versions.get("jax"), old.environments[-1].versions.get("torch")

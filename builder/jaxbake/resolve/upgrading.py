@@ -13,7 +13,7 @@ from jaxbake.matrix import AUTO, Cell
 from jaxbake.resolve.choice import solve_cell
 from jaxbake.resolve.refusal import Refusal
 from jaxbake.resolve.session import PlanSession
-from jaxbake.resolve.solver import Solution, Terms
+from jaxbake.resolve.solver import Solution, SolveOptions
 from jaxbake.resolve.wheels.constraint import Constraint
 
 
@@ -27,7 +27,7 @@ def solve_upgrading(session: PlanSession, cell: Cell, old: Lock, names: Set[str]
     same = cell if cell.cuda != AUTO else replace(cell, cuda=old.cuda)
     same = same if cell.python != AUTO else replace(same, python=minor_of(old.python.version))
     with suppress(Refusal):
-        newest = solve_cell(session, same, Terms(without_pins(old, wheel_names(old))))
+        newest = solve_cell(session, same, SolveOptions(without_pins(old, wheel_names(old))))
         floors = tuple(
             tuple(
                 Constraint(f"{name}>={dist.version.public}", "It is being upgraded", False)
@@ -36,5 +36,5 @@ def solve_upgrading(session: PlanSession, cell: Cell, old: Lock, names: Set[str]
             )
             for resolved, before in zip(newest.environments, old.environments, strict=False)
         )
-        return solve_cell(session, same, Terms(kept, floors=floors))
-    return solve_cell(session, cell, Terms(kept))
+        return solve_cell(session, same, SolveOptions(kept, floors=floors))
+    return solve_cell(session, cell, SolveOptions(kept))

@@ -12,7 +12,7 @@ from jaxbake.resolve.choice import solve_cell
 from jaxbake.resolve.plan import plan_cell
 from jaxbake.resolve.refusal import Refusal
 from jaxbake.resolve.session import open_session
-from jaxbake.resolve.solver import Terms
+from jaxbake.resolve.solver import SolveOptions
 from support.index import Index
 from support.small_project import ROOT
 from support.world import cell
@@ -69,7 +69,7 @@ def test_it_plans_as_the_page_says(session, tmp_path, entry, rule):
     asked = cell(folder=tmp_path, **entry)
     if rule:
         with pytest.raises(Refusal) as refused:
-            solve_cell(session, asked, Terms())
+            solve_cell(session, asked, SolveOptions())
         assert rule in [finding.rule for finding in refused.value.findings]
         return
     planned = plan_cell(session, asked)

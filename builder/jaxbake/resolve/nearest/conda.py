@@ -13,7 +13,7 @@ from jaxbake.resolve.conda.names import name_of
 from jaxbake.resolve.conda.rules import NEEDS_CUDA, NO_PACKAGE, NO_RELEASE, OWN_KEY, UNFIT
 from jaxbake.resolve.refusal import Refusal
 from jaxbake.resolve.session import PlanSession
-from jaxbake.resolve.solver import Terms
+from jaxbake.resolve.solver import SolveOptions
 
 _RULES = (NEEDS_CUDA, NO_PACKAGE, NO_RELEASE, OWN_KEY, UNFIT)
 
@@ -25,7 +25,7 @@ def is_condas(refused: Sequence[Finding]) -> bool:
 def with_conda(session: PlanSession, cell: Cell) -> Cell | None:
     """`cell` works without its `conda` list. It is returned if it works with it too."""
     try:
-        solve_cell(session, cell, Terms())
+        solve_cell(session, cell, SolveOptions())
     except Refusal as refused:
         return nearest_for_conda(session, cell, refused.findings)
     return cell
@@ -35,7 +35,7 @@ def nearest_for_conda(session: PlanSession, cell: Cell, refused: Sequence[Findin
     """Each try runs the conda solver, so only the few changes that can help are tried."""
     for tried in dict.fromkeys(_changed(cell, refused)):
         try:
-            solution = solve_cell(session, tried, Terms())
+            solution = solve_cell(session, tried, SolveOptions())
         except Refusal as again:
             is_shorter = len(tried.conda) < len(cell.conda)
             if is_shorter and is_condas(again.findings):  # the next fault of the list

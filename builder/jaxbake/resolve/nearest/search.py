@@ -39,7 +39,7 @@ from jaxbake.resolve.nearest.packages import packages_resolve
 from jaxbake.resolve.project.pythons import project_resolves
 from jaxbake.resolve.refusal import Refusal
 from jaxbake.resolve.session import PlanSession
-from jaxbake.resolve.solver import Terms
+from jaxbake.resolve.solver import SolveOptions
 from jaxbake.resolve.wheels.budget import Budget, BudgetExhausted
 from jaxbake.sources.client import PublisherTrouble
 
@@ -96,7 +96,7 @@ class _Search:
     def _works(self, cell: Cell) -> bool:
         if cell not in self._verdicts:
             try:
-                solve_cell(self._session, cell, Terms(publishers=self._publishers))
+                solve_cell(self._session, cell, SolveOptions(publishers=self._publishers))
                 self._verdicts[cell] = True
             except (Refusal, BadInput):  # such as an `os` that another CUDA's base lacks
                 self._verdicts[cell] = False
