@@ -14,7 +14,13 @@ from jaxbake.oci.compression import read_chunks
 from jaxbake.oci.image import Layer
 from jaxbake.progress import Progress
 from jaxbake.runtime.local import members as kinds
-from jaxbake.runtime.local.layers import UnpackedLayer, find_unpacked, unpacked, unpacking
+from jaxbake.runtime.local.layers import (
+    UnpackedLayer,
+    find_unpacked,
+    is_unpacked,
+    unpacked,
+    unpacking,
+)
 from jaxbake.runtime.local.members import Member, RefusedMember, parent_of
 from jaxbake.threads import side_by_side
 
@@ -38,7 +44,7 @@ def unpacked_stack(
     The layers in `checked`, by diff id, are not checked again, and the others are added to it.
     """
     known = {} if checked is None else checked
-    new = [layer for layer in layers if layer.diff_id not in known]
+    new = [it for it in layers if not (it.diff_id in known and is_unpacked(it.diff_id))]
     for found in side_by_side(lambda layer: unpacked(layer, progress, check_stop), new, _WIDTH):
         known[found.diff_id] = found
     each = [known[layer.diff_id] for layer in layers]
