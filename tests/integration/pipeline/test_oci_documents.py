@@ -29,6 +29,7 @@ def test_a_release_and_its_layout_conform(docker_client, built, registry, tmp_pa
     state = shutil.copytree(os.environ["JAXBAKE_STATE"], tmp_path / "state")
     places = [f"--repository={registry.host}/jax", f"--output=oci:{tmp_path}/layout"]
     run = built.project.run("build", "--push", *places, STAND_IN_GPU="1", JAXBAKE_STATE=str(state))
+    docker_client.api.tag(built.image.id, built.image.tags[0])  # a release loses its candidate tag
     for tag in set(get_image(docker_client, built.image.id).tags) - set(built.image.tags):
         docker_client.api.remove_image(tag)
     assert run.returncode == 0, run.stderr
