@@ -74,7 +74,9 @@ def trusted(authority, tmp_path, monkeypatch):
     return authority
 
 
-@pytest.mark.parametrize("engine", ["layers", "dockerfile"])
+@pytest.mark.parametrize(
+    "engine", ["layers", pytest.param("dockerfile", marks=pytest.mark.exhaustive)]
+)
 def test_the_hosts_mirror_login_and_ca_serve_and_no_secret_ships(
     docker_client, base, trusted, host_apt, tmp_path, engine
 ):

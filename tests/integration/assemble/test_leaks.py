@@ -7,7 +7,7 @@ import pytest
 from support.images import get_image
 from support.leaks import SECRET, leaks
 
-pytestmark = [pytest.mark.docker, pytest.mark.network]
+pytestmark = [pytest.mark.docker, pytest.mark.network, pytest.mark.exhaustive]
 
 
 @pytest.mark.parametrize(

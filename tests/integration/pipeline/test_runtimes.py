@@ -204,6 +204,7 @@ def test_a_package_is_built_from_source_against_the_stack(user, base, index, tmp
     assert user.output(built, "python", "-c", "import ops") == "1.26.4\n"
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("user", ALL_BUT_DOCKER, indirect=True)
 def test_the_libraries_of_a_system_base_are_asked_their_versions(user, serve, index, tmp_path):
     versions = {"cudart.so.12": "12.3", "cudnn.so.9": "9.1.0", "cublas.so.12": "12.3.4"}
