@@ -84,9 +84,9 @@ def users(tmp_path_factory):
 
 @pytest.fixture
 def user(request, users, shared_registry):
+    client = request.getfixturevalue("docker_client") if request.param == "docker" else None
     yield users(request.param)
-    if request.param == "docker":
-        client = request.getfixturevalue("docker_client")
+    if client:
         for image in client.api.images():
             names = [*(image["RepoTags"] or ()), *(image["RepoDigests"] or ())]
             if any(name.startswith(shared_registry.host) for name in names):

@@ -37,7 +37,9 @@ def test_an_interrupt_while_docker_builds(project, stop):
     assert "Traceback" not in rest
 
 
-@pytest.mark.parametrize("engine", ["layers", "dockerfile"])
+@pytest.mark.parametrize(
+    "engine", ["layers", pytest.param("dockerfile", marks=pytest.mark.exhaustive)]
+)
 def test_a_package_that_apt_does_not_know(base, project, tmp_path, engine):
     project = SmallProject.create(tmp_path / "apt", {"apt": ["no-such-package"]}, base=base)
     run = project.run("build", "--no-gpu", "--engine", engine)
