@@ -21,13 +21,15 @@ _PULL = """
 import sys
 from jaxbake.platforms import AMD64
 from jaxbake.runtime.choice import open_runtime
+from jaxbake.runtime.local.fetching import fetched_program
 open_runtime().store.pull(sys.argv[1], AMD64)
+fetched_program("bubblewrap")
 """
 
 
 @contextmanager
 def rootless_user(stage):
-    """A base that the user has pulled, and options for `run`."""
+    """A base that the user has pulled, with bubblewrap downloaded too, and options for `run`."""
     with stage.new_base() as base, new_user(stage, JAXBAKE_RUNTIME="rootless") as options:
         run([sys.executable, "-c", _PULL, base := stage.served(base)], **options)
         yield base, options
