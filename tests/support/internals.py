@@ -64,6 +64,7 @@ def push_image(image, reference):
     with Repository(name, writable=True) as repository:
         upload_blobs(repository, [*packed.layers, packed.config], lambda _: None)
         repository.set_tag(tag, Manifest(packed.manifest))
+    return packed
 
 
 def install_with_apt(image_id, packages):

@@ -13,8 +13,6 @@ import pytest
 from jaxbake.errors import Abandoned, BadInput, OutsideTrouble
 from jaxbake.oci.blobs import find_layer, store_tar
 from jaxbake.oci.image import Layer
-from jaxbake.oci.registry.blobs import upload_blobs
-from jaxbake.oci.registry.documents import Manifest
 from jaxbake.oci.registry.image import find_remote
 from jaxbake.oci.registry.repository import Repository
 from jaxbake.oci.tar import file_entries, stream_tar
@@ -22,7 +20,7 @@ from jaxbake.platforms import AMD64
 from jaxbake.progress import Progress
 from jaxbake.runtime.errors import BuildFailed, DamagedLayer, RegistryUnreachable
 from jaxbake.runtime.model import NOT_STARTED, DockerfileBuild, Job, Launch
-from support.internals import rot_layer
+from support.internals import push_image, rot_layer
 from support.registry import free_port
 
 pytestmark = pytest.mark.network
@@ -212,10 +210,8 @@ def test_a_loaded_image_stays_the_same_image(runtime, image, made, tmp_path):
 def test_an_image_from_a_registry_runs_and_keeps_its_blobs(
     runtime, image, registry, tmp_path, monkeypatch
 ):
-    packed = with_file(image, tmp_path, "one", b"1").pack(Progress())
-    with Repository(f"{registry.host}/image", writable=True) as repository:
-        upload_blobs(repository, [*packed.layers, packed.config], lambda _: None)
-        repository.set_tag("1", Manifest(packed.manifest))
+    packed = push_image(with_file(image, tmp_path, "one", b"1"), f"{registry.host}/image:1")
+    with Repository(f"{registry.host}/image") as repository:
         monkeypatch.setenv("JAXBAKE_CACHE", str(tmp_path / "empty cache"))
         remote = find_remote(repository, "1")
         child = with_file(remote, tmp_path, "two", b"2")
