@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from jaxbake.errors import writing
+from jaxbake.errors import OutsideTrouble, writing
 from jaxbake.net.retry import TransientFailure, retrying
 from jaxbake.progress import Advance
 
@@ -58,6 +58,7 @@ class Transfer:
                 has_ended = retrying(attempt, tries, tell, stop)
             if (self._hash.hexdigest(), self.received) == (self._sha256, self._size):
                 self._part.touch()  # an empty file takes no request
+                self._check_length(self._part.stat().st_size)
                 return True
             was_resumed = self._is_resumed
             self._start_over()
@@ -71,11 +72,21 @@ class Transfer:
             self._start_over()
         self._is_resumed = status != 200
         with writing(self._part), self._part.open("ab") as part:
+            self._check_length(part.tell())
             for chunk in () if status == 416 else chunks:
                 part.write(chunk)
                 self._count(chunk)
                 if self.received > self._size:
                     return  # it cannot have the hash any more
+
+    def _check_length(self, length: int) -> None:
+        """The hash is of what arrived, so it says nothing of a file that another has written."""
+        if length != self.received:
+            raise OutsideTrouble(
+                f"Something else changed {self._part} while it was being downloaded.",
+                "Try again. Machines can share a cache only where file locks reach them all; "
+                "elsewhere, give each its own JAXBAKE_CACHE.",
+            )
 
     def _count(self, chunk: bytes) -> None:
         self.received += len(chunk)

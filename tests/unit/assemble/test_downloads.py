@@ -107,6 +107,28 @@ def test_a_damaged_partial_file_is_fetched_anew(source, kept):
     assert fetch() == CONTENT
 
 
+@pytest.mark.parametrize("script", [[], ["cut"]], ids=["one answer", "resumed"])
+@pytest.mark.parametrize("left", [None, b"", CONTENT + b"more"], ids=["gone", "empty", "longer"])
+def test_a_partial_file_that_another_changes_does_not_enter_the_cache(source, script, left):
+    """As a build on another machine does, where the file system's locks are local."""
+    part, changed = cached_path(FILE).with_suffix(".part"), threading.Event()
+
+    def change(_, count):
+        if count > 0 and not changed.is_set():
+            changed.set()
+            part.unlink()
+            if left is not None:
+                part.write_bytes(left)
+
+    source.script = list(script)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(downloads.Tally, "advance", change)
+        with pytest.raises(OutsideTrouble, match="Something else changed"):
+            fetch()
+    assert not cached_path(FILE).exists()
+    assert fetch() == CONTENT
+
+
 @pytest.mark.parametrize("served", [CONTENT[::-1], CONTENT[:-1], CONTENT + b"x"], ids=len)
 def test_other_content_is_refused_and_not_kept(source, cache, served):
     source.content = served
