@@ -121,7 +121,7 @@ def passing_cache():
     """A JAXBAKE_CACHE that shares the usual one's downloads, and whose layers go with it."""
     usual = cache_dir()
     folder = Path(tempfile.mkdtemp(dir=usual.parent))  # downloads are moved within one disk
-    for kind in (DOWNLOADS, "metadata"):
+    for kind in (DOWNLOADS, "metadata", "mutexes"):  # else two tests would write one download
         (usual / kind).mkdir(parents=True, exist_ok=True)
         (folder / kind).symlink_to(usual / kind)
     try:
