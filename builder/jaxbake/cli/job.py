@@ -8,6 +8,7 @@ import typer
 
 from jaxbake.cli import completion, options
 from jaxbake.cli.console import print_document
+from jaxbake.cli.progress import choose_progress
 from jaxbake.cluster.job import ClusterJob
 from jaxbake.cluster.kubernetes import Kubernetes, kubernetes_job
 from jaxbake.cluster.slurm import Slurm, slurm_job
@@ -152,6 +153,11 @@ def job(
     _check_numbers(nodes, {"--min-bandwidth": min_bandwidth, "--wait": wait})
     if no_gpu and (gpu or gres or count > 1):
         raise BadInput("--no-gpu does not go with --gpu, --count or --gres.", "Leave one out.")
+    if gres and count > 1 and not re.search(rf":{count}(,|$)", gres):
+        choose_progress().warn(
+            f"--count {count} has no effect beside --gres {gres}. "
+            f"Put the number into --gres, as in gpu:h100:{count}."
+        )
     known_gpu = named_gpu(gpu, "--gpu") if gpu else None
     if known_gpu and is_architecture(known_gpu.name) and scheduler == Scheduler.SLURM and not gres:
         raise BadInput(

@@ -119,6 +119,15 @@ def test_shellcheck_finds_nothing_in_a_script(job, tmp_path, runtime):
     subprocess.run([conda_programs("shellcheck") / "shellcheck", "-Swarning", *scripts], check=True)
 
 
+@pytest.mark.parametrize(
+    ("gres", "is_lost"), [("gpu:a:4", False), ("gpu:a", True), ("gpu:14", True)]
+)
+def test_a_count_that_gres_overrides_is_pointed_out(job, gres, is_lost):
+    run = job("slurm", "--count", "4", "--gres", gres)
+    assert f"\n#SBATCH --gres={gres}\n" in run.stdout
+    assert ("--count 4 has no effect" in run.stderr) == is_lost
+
+
 @pytest.mark.parametrize("nodes", [1, 2])
 def test_under_pyxis_nothing_of_the_site_spoils_the_run(shelf, job, tmp_path, nodes):
     flags = ("--runtime", "pyxis", "--gpu", "H100", "--partition", "gpu", "--account", "lab")
