@@ -13,8 +13,7 @@ from jaxbake.runtime.names import RuntimeName
 VARIABLE = "JAXBAKE_RUNTIME"
 
 _choosing = threading.Lock()
-# By the id of the runtime that it wraps, which it keeps alive.
-_emulating: dict[tuple[int, Platform], Runtime] = {}
+_emulating: dict[tuple[Runtime, Platform], Runtime] = {}  # trying an emulator takes seconds
 
 
 def open_runtime(progress: Progress | None = None, name: str | None = None) -> Runtime:
@@ -53,7 +52,7 @@ def runtime_for(runtime: Runtime, platform: str, progress: Progress | None = Non
     if (target := find_platform(platform)) is None:
         raise BadInput(f"The image is for {platform}.", f"Name one for {' or '.join(PLATFORMS)}.")
     with _choosing:
-        if (key := (id(runtime), target)) not in _emulating:
+        if (key := (runtime, target)) not in _emulating:
             _emulating[key] = EmulatingRuntime(runtime, target, progress or Progress())
         return _emulating[key]
 

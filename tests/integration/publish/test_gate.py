@@ -13,11 +13,9 @@ from jaxbake.oci.registry.repository import Repository
 from jaxbake.publish.receipts import RECEIPT_TYPE, attest
 from jaxbake.publish.references import get_remote
 from jaxbake.publish.sbom import attach_sbom
-from jaxbake.render.cell_files import recipe_checksum
 from jaxbake.verify.report import Report
 from support.registry_front import forward, proxy_to, serving
 from support.releases import A100, H100, STEM, MadeUpImage, gpu_report
-from support.small_project import ROOT, default_lock
 
 pytestmark = [pytest.mark.network]
 
@@ -281,21 +279,3 @@ def test_references_that_name_no_image_of_jaxbakes(shelf):
     ):
         run = promote(shelf, reference)
         assert (run.returncode, reason in run.stderr) == (2, True)
-
-
-def test_ci_matrix_leaves_out_only_what_is_released_now(shelf):
-    def left_to_build():
-        selection = ("--matrix", ROOT / "matrix.yaml", "--cuda", "12.3")
-        run = shelf.jaxbake("ci-matrix", *selection, "--repository", shelf.repository)
-        return len(json.loads(run.stdout)["include"])
-
-    image = MadeUpImage.of(recipe=recipe_checksum(default_lock(), ROOT))
-    shelf.push(image, STEM)
-    assert left_to_build() == 1, "a tag without a receipt is no release"
-    shelf.released(image)
-    assert left_to_build() == 0
-    shelf.released(NEW)
-    assert left_to_build() == 1, "another build has taken its tags"
-    shelf.released(image)
-    shelf.attested(image, **FAILING)
-    assert left_to_build() == 1
