@@ -15,8 +15,9 @@ from docker.errors import APIError, DockerException
 from jaxbake.errors import OutsideTrouble
 from jaxbake.runtime.errors import runtime_trouble
 
-# The daemon is silent while it copies or commits gigabytes.
+# The daemon is silent while it copies, commits or removes gigabytes, also for another client.
 ANSWER_SECONDS = 3600
+_VERSION_SECONDS = 20  # however busy it is, it tells its version at once
 FAILURES = (DockerException, StoreError, requests.RequestException, urllib3.exceptions.HTTPError)
 
 
@@ -25,7 +26,8 @@ def connect() -> docker.DockerClient:
     place = "the current Docker context"
     try:
         place = _address()
-        client = docker.from_env(timeout=20, use_ssh_client=True)
+        client = docker.from_env(version="auto", timeout=_VERSION_SECONDS, use_ssh_client=True)
+        client.api.timeout = ANSWER_SECONDS
         system = client.info()["OSType"]
     except (*FAILURES, OSError, ValueError) as error:
         if "Permission denied" in str(error):
@@ -43,7 +45,6 @@ def connect() -> docker.DockerClient:
             f"The Docker daemon at {place} runs {system} containers.",
             "Switch it to Linux containers: JAX's CUDA wheels exist only for Linux.",
         )
-    client.api.timeout = ANSWER_SECONDS
     return client
 
 
