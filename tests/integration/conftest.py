@@ -11,7 +11,7 @@ from jaxbake.errors import JaxbakeError
 from jaxbake.render.cell_files import BOOTSTRAP_IMAGE
 from support.bases import CUDA_COMPAT, own_base
 from support.engines import ENGINES
-from support.images import get_image
+from support.images import get_image, pausing_large_removals
 from support.internals import make_bootstrap
 from support.needs import unavailable
 from support.real_images import real_cell
@@ -40,6 +40,13 @@ def bootstrap(docker_client):
 def base(docker_client, bootstrap):
     with own_base(docker_client, bootstrap) as base:
         yield base
+
+
+@pytest.fixture
+def prompt_daemon():
+    """For a test of what a stopped command tidies up, for which it has only seconds."""
+    with pausing_large_removals():
+        yield
 
 
 @pytest.fixture

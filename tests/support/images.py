@@ -1,12 +1,16 @@
 """Making and running images through the Docker SDK, with none of jaxbake's own code."""
 
+import fcntl
 import hashlib
 import io
 import json
+import os
 import platform
 import tarfile
-from contextlib import contextmanager, suppress
+import tempfile
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 from docker.errors import NotFound
 from docker.types import LogConfig
@@ -60,7 +64,17 @@ def get_image(client, reference):
 
 def remove_image(client, reference):
     with suppress(NotFound):
-        client.api.remove_image(reference, force=True)
+        is_large = client.api.inspect_image(reference).get("Size", 0) > 1e9
+        with pausing_large_removals(fcntl.LOCK_EX) if is_large else nullcontext():
+            client.api.remove_image(reference, force=True)
+
+
+@contextmanager
+def pausing_large_removals(mode=fcntl.LOCK_SH):
+    """In every test process. Docker answers little else while it removes a large image."""
+    with Path(tempfile.gettempdir(), f"jaxbake-removals-{os.getuid()}").open("w") as file:
+        fcntl.flock(file, mode)
+        yield
 
 
 def once_cancelled(client, contents):

@@ -250,6 +250,7 @@ def test_a_childs_blobs_are_its_parents_and_one_more(docker_client, odd, registr
     assert subprocess.check_output(["tar", "-xzO", "child"], input=blob) == b"own"
 
 
+@pytest.mark.usefixtures("prompt_daemon")
 def test_an_interrupt_leaves_no_partial_image(odd, tmp_path, monkeypatch):
     monkeypatch.setenv("JAXBAKE_CACHE", odd.new_cache(tmp_path / "cache"))
     with odd.project.start(*odd.arguments(f"--output=oci:{tmp_path}/out")) as build:

@@ -12,7 +12,12 @@ from support.images import once_cancelled
 from support.internals import new_cache
 from support.small_project import SmallProject, default_lock
 
-pytestmark = [pytest.mark.docker, pytest.mark.network, pytest.mark.exhaustive]
+pytestmark = [
+    pytest.mark.docker,
+    pytest.mark.network,
+    pytest.mark.exhaustive,
+    pytest.mark.usefixtures("prompt_daemon"),
+]
 
 STOPS = [signal.SIGTERM, signal.SIGKILL]
 

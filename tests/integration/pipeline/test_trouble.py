@@ -26,6 +26,7 @@ def project(base, tmp_path, monkeypatch):
 
 
 @pytest.mark.exhaustive
+@pytest.mark.usefixtures("prompt_daemon")
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
 def test_an_interrupt_while_docker_builds(project, stop):
     with project.start("build", "--no-gpu", "--engine=dockerfile") as process:

@@ -13,7 +13,7 @@ from jaxbake.runtime.errors import BuildFailed
 from jaxbake.runtime.model import DockerfileBuild
 from support.images import once_cancelled
 
-pytestmark = [pytest.mark.docker, pytest.mark.network]
+pytestmark = [pytest.mark.docker, pytest.mark.network, pytest.mark.usefixtures("prompt_daemon")]
 
 RUN = """
 import sys, threading
