@@ -5,6 +5,7 @@ import shlex
 import shutil
 import subprocess
 from dataclasses import dataclass
+from uuid import uuid4
 
 import pytest
 
@@ -47,6 +48,7 @@ class Desk:
 def write_project(folder, name):
     (folder / "configs").mkdir(parents=True)
     files = {"train.py": TRAIN, "model.py": f"NAME = {name!r}\n", "configs/base.json": '"saved"'}
+    files["unique"] = uuid4().hex  # else it is the image that a killed run has left, with its tags
     for path, text in (files | {"requirements.txt": "jax==0.6.2\n"}).items():
         (folder / path).write_text(text)
     commit_all(folder)
