@@ -10,6 +10,7 @@ from jaxbake.platforms import AMD64, host_platform
 from jaxbake.runtime.choice import open_runtime
 from jaxbake.verify.store import standing_report
 from support.emulation import cpus_in, qemu_on_path
+from support.internals import passing_cache
 from support.runtimes import runtime_in_use
 from support.small_project import ROOT, assert_ordinary
 
@@ -19,7 +20,7 @@ pytestmark = [pytest.mark.network, pytest.mark.real_wheels, pytest.mark.exhausti
 @pytest.mark.skipif(host_platform() != AMD64, reason="nothing is emulated here")
 def test_it_is_all_aarch64_and_is_inspected_under_emulation():
     words = ["build", "--platform=arm64", "--base=bootstrap", "--json"]
-    with qemu_on_path(), runtime_in_use("rootless"):
+    with qemu_on_path(), runtime_in_use("rootless"), passing_cache():
         run = subprocess.run(
             [sys.executable, "-m", "jaxbake", *words], cwd=ROOT, capture_output=True, text=True
         )
