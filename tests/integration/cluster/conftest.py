@@ -1,5 +1,4 @@
 import json
-import os
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -10,6 +9,7 @@ import pytest
 from jaxbake.oci.tar import file_entry
 from jaxbake.spec.paths import PREFIX, VERIFIER
 from support.host_image import host_image, layer_of
+from support.internals import passing_cache
 from support.registry import running_registry
 from support.releases import MadeUpImage, gpu_report
 from support.shelf import jaxbake, nothing_of_the_developers, shelf  # noqa: F401
@@ -46,26 +46,17 @@ class JaxImage:
     sif: Path
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")  # its 5 GB must be gone before the recipes are built
 def jax_image(registry_program, tmp_path_factory):
     """The first default cell: pushed, and as a SIF. No other has much smaller wheels."""
     sif = tmp_path_factory.mktemp("jax") / "jax.sif"
     with running_registry(registry_program) as registry:
-
-        def run(*arguments):
-            ended = subprocess.run(
-                [sys.executable, "-m", "jaxbake", *arguments],
-                cwd=ROOT,
-                env=os.environ | {"JAXBAKE_RUNTIME": "rootless"},
-                capture_output=True,
-                text=True,
-            )
-            assert ended.returncode == 0, ended.stderr
-            return ended.stdout
-
         flags = ["--cuda=12.3", "--base=bootstrap", "--no-gpu", "--push", "--json"]
         flags += [f"--repository={registry.host}/jax", f"--output=sif:{sif}", "--compression=lz4"]
-        [built] = json.loads(run("build", *flags))["images"]
-        run("images", "--remove", built["tags"][0])
+        with passing_cache():
+            command = [sys.executable, "-m", "jaxbake", "build", "--runtime=rootless", *flags]
+            run = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+        assert run.returncode == 0, run.stderr
+        [built] = json.loads(run.stdout)["images"]
         yield JaxImage(registry, built["tags"][0], built["fingerprint"], sif)
         sif.unlink()

@@ -7,6 +7,7 @@ import sys
 
 import pytest
 
+from support.internals import passing_cache
 from support.runtimes import OTHERS, ROOTLESS, runtime_variables
 from support.small_project import ROOT, assert_ordinary
 from support.squashed import apptainer
@@ -18,7 +19,7 @@ PRODUCT = ["python", "-c", "import jax; print(jax.jit(lambda x: x @ x)(jax.numpy
 @pytest.fixture
 def user(request, tmp_path):
     """Runs a command that must succeed, and gives its output."""
-    with runtime_variables(request.param) as variables:
+    with runtime_variables(request.param) as variables, passing_cache():
 
         def output(*command):
             env = os.environ | variables | {"JAXBAKE_STATE": str(tmp_path / "state")}
@@ -36,21 +37,14 @@ def make(user, *words):
     return image
 
 
-def jaxbake(user, *words):
-    return user(sys.executable, "-m", "jaxbake", *words)
-
-
 @pytest.mark.parametrize("user", [ROOTLESS, OTHERS[0]], indirect=True)
 def test_it_is_built_pushed_and_run(user, registry):
     cell = ["CUDA=12.3", f"REPOSITORY={registry.host}/jax"]
     built = make(user, "build", *cell)
-    try:
-        assert built["level"] in ("inspected", "verified")
-        pushed = make(user, "push", *cell)
-        assert registry.digest("jax", built["tags"][0].rpartition(":")[2]) == pushed["digest"]
-        assert jaxbake(user, "run", "--no-gpu", "--", *PRODUCT) == "14\n"
-    finally:
-        jaxbake(user, "images", "--remove", built["image_id"])
+    assert built["level"] in ("inspected", "verified")
+    pushed = make(user, "push", *cell)
+    assert registry.digest("jax", built["tags"][0].rpartition(":")[2]) == pushed["digest"]
+    assert user(sys.executable, "-m", "jaxbake", "run", "--no-gpu", "--", *PRODUCT) == "14\n"
 
 
 @pytest.mark.parametrize("user", [ROOTLESS], indirect=True)
@@ -70,5 +64,4 @@ def test_its_sif_computes_and_names_the_image(user, tmp_path):
 @pytest.mark.parametrize("user", [ROOTLESS], indirect=True)
 def test_the_devel_cell_passes_its_checks(user):
     built = make(user, "build", "FLAVOR=devel", "REPOSITORY=devel-without-a-daemon")
-    jaxbake(user, "images", "--remove", built["image_id"])
     assert built["level"] in ("inspected", "verified")
