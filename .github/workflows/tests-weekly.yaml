@@ -10,7 +10,7 @@ permissions:
 
 jobs:
   tests:
-    # The recipes need about 60 GB of disk. The variable names a runner that has it.
+    # The tests need up to 70 GB of disk. The variable names a runner that has it.
     runs-on: ${{ vars.TESTS_RUNNER || 'ubuntu-24.04' }}
     timeout-minutes: 300
     steps:
