@@ -128,7 +128,17 @@ def mapped_copies(lock: Lock | None) -> Iterator[str]:
 
 
 def _is_or_equals(path: str, provider: Library) -> bool:
-    return path == provider.path or _is_torchs_twin(path, provider)
+    return (
+        path == provider.path
+        or _is_the_toolkits_builtins(path, provider)
+        or _is_torchs_twin(path, provider)
+    )
+
+
+def _is_the_toolkits_builtins(path: str, provider: Library) -> bool:
+    """NVRTC 13.0 does not look beside itself. A toolkit's copy of the same release serves it."""
+    release = provider.owner.version if provider.owner else None
+    return Path(path).name == f"libnvrtc-builtins.so.{release}"
 
 
 def _is_torchs_twin(path: str, provider: Library) -> bool:

@@ -2,11 +2,14 @@ import json
 import platform
 import tempfile
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from support.made_up_stack import CUDA, assert_failed, assert_passed, checks_of
 from support.native import cuda_library, driver_files, fatbin, in_section, shared_library
+from verify.checks import libraries
+from verify.cuda import Library
 from verify.fatbin import targets
 from verify.versions import numbers
 
@@ -241,3 +244,20 @@ def test_a_jaxlib_named_for_cuda_must_hold_kernels(loading_stack, kernels):
         assert_passed(loading_stack.check("plugin"))
     else:
         assert_failed(loading_stack.check("plugin"), "a build for the CPU", "release page")
+
+
+@pytest.mark.parametrize(
+    ("mapped", "faults"),
+    [
+        (["libnvrtc-builtins.so.13.0.88"], 0),
+        (["libnvrtc-builtins.so.13.0.48"], 1),
+        (["libnvrtc-builtins.so.13.0"], 1),
+        (["libnvrtc-builtins.so.13.0.88", "libnvrtc-builtins.so.13.0"], 1),
+    ],
+)
+def test_a_toolkit_may_lend_nvrtc_the_builtins_of_its_own_release(monkeypatch, mapped, faults):
+    wheel = SimpleNamespace(name="nvidia-cuda-nvrtc", version="13.0.88")
+    provider = Library("nvrtc-builtins", "/site/nvidia/cu13/lib/libnvrtc-builtins.so.13.0", wheel)
+    monkeypatch.setattr(libraries, "libraries", lambda lock: [provider])
+    monkeypatch.setattr(libraries, "mapped_files", lambda: [f"/toolkit/{it}" for it in mapped])
+    assert len(list(libraries.mapped_copies(None))) == faults
