@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from dataclasses import dataclass, field
 from datetime import datetime, timezone
 from typing import Any
@@ -43,11 +44,15 @@ class Report:
                 "a GPU is required, but this run is emulated; use a machine of the image's platform"
             )
         if self.require_gpu and not self.machine.gpus:
-            reasons.append(
-                f"a GPU is required, but {self.machine.absent}; start the container with "
-                "`--gpus all` on a machine that has one"
-            )
+            reasons.append(f"a GPU is required, but {self.machine.absent}; {self._way_to_a_gpu}")
         return next(filter(None, reasons), None)
+
+    @property
+    def _way_to_a_gpu(self) -> str:
+        chosen = os.environ.get("CUDA_VISIBLE_DEVICES")
+        if self.machine.driver and chosen is not None:
+            return f"CUDA_VISIBLE_DEVICES is {chosen!r}: unset it, or ask the scheduler for a GPU"
+        return "start the container with `--gpus all` on a machine that has one"
 
     @property
     def level(self) -> str:

@@ -90,6 +90,17 @@ def test_only_the_gpus_that_a_scheduler_gave_are_used(run_on, monkeypatch, chose
     assert (report["ran_on"], report["level"]) == (used, "verified" if used else "inspected")
 
 
+@pytest.mark.parametrize("chosen", ["", "7"])
+def test_a_variable_that_hides_the_required_gpu_is_named(stack, tmp_path, chosen):
+    for name, content in driver_files().items():
+        (tmp_path / name).write_bytes(content)
+    variables = {**driver_variables(H100), "LD_LIBRARY_PATH": str(tmp_path)}
+    arguments = ("--json", "--only", "packages", "--require-gpu")
+    run = stack.run(*arguments, CUDA_VISIBLE_DEVICES=chosen, **variables)
+    assert run.returncode == 3
+    assert f"CUDA_VISIBLE_DEVICES is {chosen!r}: unset it" in json.loads(run.stdout)["trouble"]
+
+
 def test_torch_adds_both_import_orders_and_no_two_jobs_share_a_gpu(run_on):
     busy, clashes, guard = Counter(), [], threading.Lock()
 
