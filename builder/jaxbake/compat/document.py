@@ -16,7 +16,7 @@ _PAGE = """\
 
 The facts and rules by which jaxbake refuses a cell or holds a package back, for Linux on x86_64
 and [aarch64](#arm64).
-**No row has been run on a real GPU by this project.** `jaxbake facts --markdown` writes this page
+**This project has proved no row on a real GPU.** `jaxbake facts --markdown` writes this page
 from the files in `builder/jaxbake/compat/data/`; edit those, not the page.
 
 Each row names its evidence: upstream `source` code, a wheel's `metadata`, NVIDIA's
