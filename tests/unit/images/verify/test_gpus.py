@@ -44,10 +44,15 @@ class ScriptedLauncher(Launcher):
 
 
 @pytest.fixture
-def run_on(tmp_path, monkeypatch):
+def driver_folder(tmp_path):
     for name, content in driver_files().items():
         (tmp_path / name).write_bytes(content)
-    monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path))
+    return str(tmp_path)
+
+
+@pytest.fixture
+def run_on(driver_folder, tmp_path, monkeypatch):
+    monkeypatch.setenv("LD_LIBRARY_PATH", driver_folder)
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
 
     def run(
@@ -91,10 +96,8 @@ def test_only_the_gpus_that_a_scheduler_gave_are_used(run_on, monkeypatch, chose
 
 
 @pytest.mark.parametrize("chosen", ["", "7"])
-def test_a_variable_that_hides_the_required_gpu_is_named(stack, tmp_path, chosen):
-    for name, content in driver_files().items():
-        (tmp_path / name).write_bytes(content)
-    variables = {**driver_variables(H100), "LD_LIBRARY_PATH": str(tmp_path)}
+def test_a_variable_that_hides_the_required_gpu_is_named(stack, driver_folder, chosen):
+    variables = {**driver_variables(H100), "LD_LIBRARY_PATH": driver_folder}
     arguments = ("--json", "--only", "packages", "--require-gpu")
     run = stack.run(*arguments, CUDA_VISIBLE_DEVICES=chosen, **variables)
     assert run.returncode == 3
